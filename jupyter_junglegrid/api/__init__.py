@@ -1,0 +1,1 @@
+"""The orchestrator's process, and its HTTP API."""

@@ -1,0 +1,3 @@
+from .app import OrchestratorApp
+
+OrchestratorApp.launch_instance()

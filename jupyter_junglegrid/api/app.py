@@ -1,0 +1,116 @@
+"""The application: takes the home's lock, listens, and exits when it is no longer needed."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import socket
+import sys
+import time
+from urllib.parse import urlsplit
+
+from filelock import Timeout
+from tornado import httpserver, netutil
+from traitlets import Bool, Int, Unicode
+from traitlets.config import Application
+
+from .._version import __version__
+from ..home import Address, Home
+from ..model.errors import JungleGridError
+from ..model.request import MAX_BODY_BYTES
+from ..model.settings import VARIABLES, Duration, pick_settings
+from ..model.tokens import OWNER_PREFIX, new_token
+from ..orchestrator.orchestrator import Orchestrator
+from .handler import Service
+from .routes import make_application
+from .supervisor import CANNOT_START
+
+# Clients take the lock for an instant to see whether we run.
+_LOCK_WAIT_S = 1.0
+
+
+class OrchestratorApp(Application):
+    name = "junglegrid-orchestrator"
+    description = "Runs jupyter_junglegrid's jobs. Start it with `junglegrid serve`."
+    version = __version__
+    classes = [Orchestrator]  # noqa: RUF012 - as traitlets declares it
+    aliases = {  # noqa: RUF012
+        name.replace("_", "-"): f"OrchestratorApp.{name}" for name in ("ip", "port", "on_demand")
+    }
+
+    ip = Unicode("", help="The address to listen on. Unset means 127.0.0.1.").tag(config=True)
+    port = Int(0, help="The port. Unset means the last one used, or any.").tag(config=True)
+    on_demand = Bool(False, help="Whether a client started us, not a person.").tag(config=True)
+    idle_exit_s = Duration(
+        600, help="How long an orchestrator started on demand stays with nothing to do."
+    ).tag(config=True)
+
+    def start(self) -> None:
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        home = Home()
+        try:
+            home.create()
+            self.load_config_file("junglegrid_config", str(home.path))
+            with home.lock().acquire(timeout=_LOCK_WAIT_S):
+                asyncio.run(self._serve(home))
+        except Timeout:
+            if not self.on_demand:
+                sys.exit(
+                    f"An orchestrator serves {home.path} already. Run `junglegrid stop` first."
+                )
+        except JungleGridError as error:
+            print(error.message, file=sys.stderr)
+            sys.exit(CANNOT_START if self.on_demand else 1)
+
+    async def _serve(self, home: Home) -> None:
+        orchestrator = Orchestrator(home.path, parent=self)
+        last = home.read_address()
+        sockets = self._bind(last)
+        host, port = sockets[0].getsockname()[:2]
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104 - not a bind
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        token = last.token if last else new_token(OWNER_PREFIX)
+        if self.on_demand:
+            # These are the settings of whichever client came first, and must not bind the rest.
+            for variable in VARIABLES:
+                os.environ.pop(variable, None)
+        address = Address(url, token, __version__, os.getpid())
+        service = Service(orchestrator, address, pick_settings(os.environ))
+        # Above the limit that handlers enforce, so that most senders get to read the refusal.
+        server = httpserver.HTTPServer(make_application(service), max_body_size=16 * MAX_BODY_BYTES)
+        server.add_sockets(sockets)
+        home.write_address(address)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            with contextlib.suppress(NotImplementedError):  # Windows
+                asyncio.get_running_loop().add_signal_handler(number, service.stopping.set)
+        logging.getLogger(__name__).info("Serving %s at %s", home.path, url)
+        await self._wait_for_exit(service)
+        server.stop()
+        await server.close_all_connections()
+        await orchestrator.close()
+
+    def _bind(self, last: Address | None) -> list[socket.socket]:
+        ip = self.ip or "127.0.0.1"
+        # Joined runners and reverse proxies know the old port.
+        if last and not self.port:
+            with contextlib.suppress(OSError):
+                return netutil.bind_sockets(urlsplit(last.url).port or 0, ip)
+        try:
+            return netutil.bind_sockets(self.port, ip)
+        except (OSError, OverflowError) as error:
+            message = f"Cannot listen on {ip}:{self.port}: {error}. Choose another --ip or --port."
+            raise JungleGridError(message) from None
+
+    async def _wait_for_exit(self, service: Service) -> None:
+        while not service.stopping.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(service.stopping.wait(), self.idle_exit_s / 4)
+            if not (self.on_demand and service.orchestrator.is_idle):
+                service.last_active = time.monotonic()
+            elif time.monotonic() - service.last_active > self.idle_exit_s:
+                await service.orchestrator.stop_local_runner()
+                if service.orchestrator.is_idle:
+                    return

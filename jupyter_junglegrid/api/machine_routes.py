@@ -1,0 +1,61 @@
+"""The routes for machines, invites and sessions."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ..model.settings import parse_base_url
+from ..providers.byo import write_invitation
+from .handler import Handler
+
+_MAX_INVITE_S = 7 * 86_400
+
+
+class MachinesHandler(Handler):
+    def get(self) -> None:
+        machines = self.state.machines.unreleased.values()
+        self.answer({"machines": [machine.to_json() for machine in machines]})
+
+
+class MachineHandler(Handler):
+    def get(self, name: str) -> None:
+        self.answer(self.state.machines.find(name)[0].to_json())
+
+    def delete(self, name: str) -> None:
+        force = self.read_choice("force", "true", "false") == "true"
+        self.orchestrator.remove_machine(name, force=force)
+        self.answer({"removed": name})
+
+
+class _InviteRequest(Struct):
+    name: str
+    url: str | None = None
+    lifetime_seconds: Annotated[float, Meta(gt=0, le=_MAX_INVITE_S)] = 1800
+
+
+class InvitesHandler(Handler):
+    def post(self) -> None:
+        request = self.read_body(_InviteRequest)
+        url = parse_base_url(
+            request.url or self.read_settings().public_url or self.service.address.url,
+            "The invite's URL" if request.url else "ORCH_BASE_URL",
+        )
+        machine, invite = self.orchestrator.invite(request.name, request.lifetime_seconds)
+        self.answer({**machine.to_json(), "url": url, **write_invitation(url, invite)}, 201)
+
+
+class SessionsHandler(Handler):
+    def get(self) -> None:
+        sessions = self.state.sessions.open
+        if target := self.get_query_argument("target", ""):
+            names = {machine.name for machine in self.orchestrator.router.machines_of(target)}
+            sessions = [session for session in sessions if session.machine_name in names]
+        self.answer({"sessions": [session.to_json() for session in sessions]})
+
+
+class SessionHandler(Handler):
+    def delete(self, session_id: str) -> None:
+        self.orchestrator.reset_session(session_id)
+        self.answer({"removed": session_id})

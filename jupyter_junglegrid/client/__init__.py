@@ -1,0 +1,1 @@
+"""Finds or starts the orchestrator, and talks to it. Everything here is synchronous."""

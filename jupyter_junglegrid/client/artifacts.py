@@ -1,0 +1,118 @@
+"""Brings a job's artifacts into a local folder, without ever costing the user a file."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import os
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..model.errors import JungleGridError
+from ..model.paths import is_contained_path
+from .transport import BREAKS, Transport, route
+
+_PIECE_BYTES = 1 << 20
+_TRIES = 3
+
+
+class Download(NamedTuple):
+    path: Path
+    # Where the file that was in the way now is, if no job had written it.
+    kept_copy: Path | None
+
+
+class Artifact:
+    """A file that a job wrote under ``artifacts/``."""
+
+    def __init__(self, transport: Transport, info: dict[str, Any]) -> None:
+        self._transport = transport
+        self._route = route("jobs", info["job_id"], "artifacts", info["id"], "content")
+        self.filename: str = info["filename"]
+        self.size_bytes: int = info["size_bytes"]
+        self.sha256: str = info["sha256"]
+        self.info = info
+
+    def __repr__(self) -> str:
+        return f"<Artifact {self.filename!r}, {self.size_bytes:,} bytes>"
+
+    def read_bytes(self) -> bytes:
+        with self._transport.open("GET", self._route) as response:
+            return response.read()
+
+    def download(self, folder: str | os.PathLike[str] = "artifacts") -> Download:
+        """Save the file under ``folder``. It appears whole and verified, or not at all."""
+        root = Path(folder).absolute()
+        path = root / self.filename
+        # The second test is for a link that leads out of the folder.
+        if not is_contained_path(self.filename) or not path.parent.resolve().is_relative_to(
+            root.resolve()
+        ):
+            raise JungleGridError(f"The artifact {self.filename!r} would land outside {root}.")
+        draft = path.with_name(f".junglegrid-{uuid.uuid4().hex}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            present = _checksum(path)
+            kept_copy = None
+            if present != self.sha256:
+                self._fetch(draft)
+                if os.path.lexists(path) and present != self._read_receipt(path):
+                    kept_copy = path.rename(_free_name(path))
+                draft.replace(path)
+                self._write_receipt(path)
+        except OSError as error:
+            raise JungleGridError(f"Cannot save {path}: {error.strerror}.") from None
+        finally:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+        return Download(path, kept_copy)
+
+    def _fetch(self, draft: Path) -> None:
+        for _ in range(_TRIES):
+            digest = hashlib.sha256()
+            with self._transport.open("GET", self._route) as response, draft.open("wb") as file:
+                while piece := _read_piece(response):
+                    digest.update(piece)
+                    file.write(piece)
+            if digest.hexdigest() == self.sha256:
+                return
+        raise JungleGridError(f"The artifact {self.filename!r} did not arrive whole.")
+
+    def _receipt(self, path: Path) -> Path:
+        """Return the file that holds the checksum of what a job last wrote at a path."""
+        name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
+        return self._transport.home.path / "receipts" / name
+
+    def _read_receipt(self, path: Path) -> str:
+        try:
+            return self._receipt(path).read_text()
+        except OSError:
+            return ""
+
+    def _write_receipt(self, path: Path) -> None:
+        # Without a receipt, the worst that follows is a copy that was not needed.
+        with contextlib.suppress(OSError, JungleGridError):
+            self._transport.home.create()
+            self._receipt(path).parent.mkdir(exist_ok=True)
+            self._receipt(path).write_text(self.sha256)
+
+
+def _read_piece(response: Any) -> bytes:
+    try:
+        return bytes(response.read(_PIECE_BYTES))
+    except BREAKS:  # The checksum tells that the file is short.
+        return b""
+
+
+def _checksum(path: Path) -> str | None:
+    if path.is_symlink() or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _free_name(path: Path) -> Path:
+    names = (path.with_name(f"{path.stem}.local-{n}{path.suffix}") for n in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))

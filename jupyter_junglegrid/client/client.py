@@ -1,0 +1,83 @@
+"""The public Python API."""
+
+from __future__ import annotations
+
+import os
+import uuid
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..home import Home
+from ..model.units import parse_duration
+from .job import Job
+from .launcher import remote_address
+from .transport import Transport, route
+
+_PAGE_SIZE = 100
+
+
+class Client:
+    """Submits and finds jobs.
+
+    It talks to the orchestrator at ``url`` (default ``JUNGLEGRID_URL``) if there is one, and
+    otherwise to that of ``home`` (default ``JUNGLEGRID_HOME``), which it starts when needed.
+    """
+
+    def __init__(
+        self,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.transport = Transport(Home(home), remote_address(url, token))
+        weakref.finalize(self, self.transport.close)
+
+    def submit(
+        self,
+        code: str | None = None,
+        *,
+        command: str | Sequence[str] | None = None,
+        target: str | None = None,
+        session: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | str | None = None,
+        **fields: Any,
+    ) -> Job:
+        """Start a cell's ``code`` or a ``command``, and return at once.
+
+        With no ``session`` the job gets a clean process. Other keywords, such as ``name`` and
+        ``metadata``, are sent as fields of the request.
+        """
+        request = {
+            "code": code,
+            "command": command if command is None or isinstance(command, str) else list(command),
+            "provider_target": target,
+            "session": session,
+            "environment": dict(env or {}),
+            "timeout_seconds": parse_duration(timeout) if isinstance(timeout, str) else timeout,
+            **fields,
+        }
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+        return Job(self.transport, self.transport.request("POST", "jobs", request, headers=headers))
+
+    def job(self, reference: str) -> Job:
+        """Return the job with this id or unique prefix of one, or the newest for ``"last"``."""
+        return Job(self.transport, self.transport.request("GET", route("jobs", reference or " ")))
+
+    def jobs(self, *, limit: int = 20, status: str | None = None) -> list[Job]:
+        """Return the newest jobs, newest first."""
+        found: list[Job] = []
+        cursor: str | None = ""
+        while cursor is not None and len(found) < limit:
+            size = min(_PAGE_SIZE, limit - len(found))
+            query = f"limit={size}&status={route(status or '')}&cursor={cursor}"
+            page = self.transport.request("GET", f"jobs?{query}")
+            found += [Job(self.transport, info) for info in page["jobs"]]
+            cursor = page["next_cursor"]
+        return found
+
+    def machines(self) -> list[dict[str, Any]]:
+        """Return the machines that are in use, joined or invited."""
+        return list(self.transport.request("GET", "machines")["machines"])

@@ -1,0 +1,152 @@
+"""A job's live events, each delivered once however often the connection breaks."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..model.errors import UnreachableError
+from .transport import BREAKS, Transport, route
+
+# How long a watcher keeps trying to get back to a job that is under way.
+_RESUME_PATIENCE_S = 300.0
+# Short, because an interrupt is acted on only between waits.
+_MAX_WAIT_S = 0.1
+
+
+class Event(NamedTuple):
+    name: str
+    data: dict[str, Any]
+
+
+class EventStream:
+    """Watches an existing job, or submits a request and watches the job that it makes."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        job_id: str | None = None,
+        request: dict[str, Any] | None = None,
+        cursor: str = "0",
+        follow: bool = True,
+    ) -> None:
+        self.transport = transport
+        self.job_id = job_id
+        self._request = request
+        # The same on each try, so that a lost answer cannot make two jobs.
+        self._idempotency_key = uuid.uuid4().hex
+        self._cursor = cursor
+        self._follow = follow
+        self._last_notice = -1
+        self._last_reading = 0.0
+
+    def __iter__(self) -> Iterator[list[Event]]:
+        """Yield the events of each read; the last is ``terminal`` if the job has ended."""
+        while True:
+            try:
+                with self._open() as response:
+                    for blocks in _read_blocks(response):
+                        events = [event for block in blocks if (event := self._accept(block))]
+                        if events and events[-1].name == "terminal":
+                            # Reading to the end frees the connection for the next cell.
+                            with contextlib.suppress(*BREAKS):
+                                response.read()
+                            break
+                        yield events
+                    else:
+                        if not self._follow:
+                            return
+                        raise ConnectionError
+            except BREAKS:
+                time.sleep(0.05)
+            except UnreachableError as error:
+                if self.job_id is None:
+                    raise
+                hint = f"The job may still be running: `junglegrid attach {self.job_id}`."
+                raise UnreachableError(f"{error} {hint}") from None
+            else:
+                yield events
+                return
+
+    def _open(self) -> contextlib.AbstractContextManager[http.client.HTTPResponse]:
+        headers = {"Accept": "text/event-stream"}
+        if self.job_id is None:
+            headers["Idempotency-Key"] = self._idempotency_key
+            return self.transport.open("POST", "jobs", self._request, headers=headers)
+        path = route("jobs", self.job_id, "logs", "live")
+        path += f"?cursor={self._cursor}&follow={self._follow}"
+        patience_s = _RESUME_PATIENCE_S if self._follow else None
+        return self.transport.open("GET", path, headers=headers, patience_s=patience_s)
+
+    def _accept(self, block: bytearray) -> Event | None:
+        fields = dict(line.split(": ", 1) for line in block.decode().split("\n"))
+        event = Event(fields["event"], json.loads(fields["data"]))
+        self._cursor = fields.get("id", self._cursor)
+        if event.name == "status":
+            self.job_id = event.data["id"]
+        # These two kinds are sent from their start on each connection.
+        elif event.name == "notice":
+            if event.data["sequence"] <= self._last_notice:
+                return None
+            self._last_notice = event.data["sequence"]
+        elif event.name == "gpus":
+            if event.data["time"] <= self._last_reading:
+                return None
+            self._last_reading = event.data["time"]
+        return event
+
+
+class Reader:
+    """Reads events on a thread, so that the caller can wait for them with a timeout."""
+
+    def __init__(self, stream: EventStream) -> None:
+        self.stream = stream
+        # Small, so that a slow viewer leaves the backlog on disk rather than in memory.
+        self._batches: queue.Queue[list[Event] | Exception | None] = queue.Queue(maxsize=8)
+        self._is_closed = False
+        self.is_exhausted = False
+        threading.Thread(target=self._read, name="junglegrid-reader", daemon=True).start()
+
+    def get(self, timeout_s: float) -> list[Event]:
+        try:
+            batch = self._batches.get(timeout=max(0.0, min(timeout_s, _MAX_WAIT_S)))
+        except queue.Empty:
+            return []
+        if isinstance(batch, Exception):
+            raise batch
+        self.is_exhausted = batch is None
+        return batch or []
+
+    def close(self) -> None:
+        self._is_closed = True
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._batches.get_nowait()
+
+    def _read(self) -> None:
+        try:
+            for batch in self.stream:
+                if self._is_closed:
+                    return
+                self._batches.put(batch)
+            self._batches.put(None)
+        except Exception as error:
+            self._batches.put(error)
+
+
+def _read_blocks(response: http.client.HTTPResponse) -> Iterator[list[bytearray]]:
+    buffer = bytearray()
+    while data := response.read1(1 << 20):
+        searched = max(0, len(buffer) - 1)
+        buffer += data
+        if buffer.find(b"\n\n", searched) >= 0:
+            *blocks, buffer = buffer.split(b"\n\n")
+            yield blocks

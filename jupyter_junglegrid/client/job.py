@@ -1,0 +1,79 @@
+"""A handle on one job."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from ..model.plain_text import output_as_text
+from .artifacts import Artifact
+from .events import EventStream, Reader
+from .transport import Transport, route
+
+
+class Job:
+    """A cell or a command. It lives in the orchestrator, and outlasts this object."""
+
+    def __init__(self, transport: Transport, info: dict[str, Any]) -> None:
+        self._transport = transport
+        self.id: str = info["id"]
+        #: The job as the API last described it.
+        self.info = info
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.info['status']} on {self.info['machine']}>"
+
+    @property
+    def status(self) -> str:
+        """One of queued, assigned and running; in the end, completed, failed or cancelled."""
+        if "completed_at" not in self.info:
+            self.info = self._transport.request("GET", route("jobs", self.id))
+        return str(self.info["status"])
+
+    @property
+    def exit_code(self) -> int | None:
+        """The exit code, once the job has ended and if its process gave one."""
+        return self.info.get("exit_code") if self.status else None
+
+    def wait(self, timeout: float | None = None) -> Job:
+        """Return this job once it has ended, in whatever way, or raise TimeoutError."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        stream = EventStream(self._transport, job_id=self.id, cursor="end")
+        with contextlib.closing(Reader(stream)) as reader:
+            while "completed_at" not in self.info:
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"{self.id} is still {self.info['status']}.")
+                for event in reader.get(deadline - time.monotonic()):
+                    if event.name in ("status", "terminal"):
+                        self.info = event.data
+        return self
+
+    def logs(self, stream: Literal["all", "stdout", "stderr"] = "all") -> str:
+        """Return all the output so far, as text."""
+        return "".join(text for name, text in self.output() if stream in ("all", name))
+
+    def output(self, *, follow: bool = False) -> Iterator[tuple[str, str]]:
+        """Yield ``(stream, text)`` pieces of the output; with ``follow``, until the job ends."""
+        for events in EventStream(self._transport, job_id=self.id, follow=follow):
+            yield from filter(None, (output_as_text(*event) for event in events))
+
+    def events(self) -> list[dict[str, Any]]:
+        """Return the job's changes of phase and its notices, oldest first."""
+        return list(self._transport.request("GET", route("jobs", self.id, "events"))["items"])
+
+    def diagnostics(self) -> dict[str, Any]:
+        """Return what the job's machine reported of itself before the job began."""
+        return dict(self._transport.request("GET", route("jobs", self.id, "diagnostics")))
+
+    def cancel(self, *, force: bool = False) -> bool:
+        """Interrupt the job, or with ``force`` kill it. Return False if it had already ended."""
+        answer = self._transport.request("POST", route("jobs", self.id, "cancel"), {"force": force})
+        return bool(answer["cancelled"])
+
+    def artifacts(self) -> list[Artifact]:
+        """Return the files that the job wrote under ``artifacts/`` and that have arrived."""
+        answer = self._transport.request("GET", route("jobs", self.id, "artifacts"))
+        return [Artifact(self._transport, info) for info in answer["artifacts"] if info["ready"]]

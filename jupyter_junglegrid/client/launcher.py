@@ -1,0 +1,99 @@
+"""Finds the orchestrator, and starts one if the home has none."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+
+from filelock import FileLock
+
+from ..home import Address, Home
+from ..model.errors import InvalidRequestError, UnreachableError
+from ..model.settings import clean_value, parse_base_url
+
+START_TIMEOUT_S = 30.0
+_POLL_S = 0.02
+_MAX_LOG_BYTES = 5 << 20
+
+
+def remote_address(url: str | None = None, token: str | None = None) -> Address | None:
+    """Return the orchestrator elsewhere that the arguments or the environment name, if any."""
+    url = url or clean_value(os.environ.get("JUNGLEGRID_URL", ""))
+    if not url:
+        return None
+    token = clean_value(token or os.environ.get("JUNGLEGRID_TOKEN", ""))
+    if not re.fullmatch(r"[!-~]+", token):
+        raise InvalidRequestError(
+            "JUNGLEGRID_URL is set, so set JUNGLEGRID_TOKEN to its token too."
+        )
+    return Address(parse_base_url(url, "JUNGLEGRID_URL"), token)
+
+
+def running_address(home: Home) -> Address | None:
+    # With the lock free, whatever listens on the old port is a stranger.
+    return home.read_address() if home.is_served() else None
+
+
+def ensure_running(home: Home) -> Address:
+    """Return the address of the home's orchestrator, which may need a moment more to listen."""
+    if address := running_address(home):
+        return address
+    home.create()
+    # Clients take turns, so that two notebooks starting together start one orchestrator.
+    with FileLock(home.path / "start.lock", mode=0o600):
+        return running_address(home) or _start(home)
+
+
+def wait_until_stopped(home: Home, pid: int) -> None:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while (address := running_address(home)) and address.pid == pid:
+        if time.monotonic() > deadline:
+            raise UnreachableError(f"The orchestrator (process {pid}) did not stop. Kill it.")
+        time.sleep(_POLL_S)
+
+
+def is_older(version: str, than: str) -> bool:
+    def numbers(text: str) -> list[int]:
+        return [int(number) for number in re.findall(r"[0-9]+", text)[:3]]
+
+    return numbers(version) < numbers(than)
+
+
+def _start(home: Home) -> Address:
+    stale = home.read_address()
+    if home.log_file.exists() and home.log_file.stat().st_size > _MAX_LOG_BYTES:
+        home.log_file.replace(home.log_file.with_suffix(".log.1"))
+    with home.log_file.open("ab") as log:
+        log_start = log.tell()
+        supervisor = subprocess.Popen(
+            # -P keeps the home's files, such as a stray json.py, off the module path.
+            [sys.executable, "-P", "-m", "jupyter_junglegrid.api.supervisor", "--on-demand=True"],
+            env={**os.environ, "JUNGLEGRID_HOME": str(home.path)},
+            cwd=home.path,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            creationflags=_detach_flags(),
+        )
+    threading.Thread(target=supervisor.wait, name="junglegrid-reaper", daemon=True).start()
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while time.monotonic() < deadline and not supervisor.returncode:
+        address = home.read_address()
+        # Status 0 means that it found another orchestrator, which may have been there all along.
+        if address and (address != stale or supervisor.returncode == 0):
+            return address
+        time.sleep(_POLL_S)
+    said = home.log_file.read_bytes()[log_start:].decode(errors="replace").strip().splitlines()
+    cause = said[-1] if said else "it gave no reason."
+    raise UnreachableError(f"The orchestrator did not start: {cause} Its log is {home.log_file}.")
+
+
+def _detach_flags() -> int:
+    if sys.platform == "win32":
+        return subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    return 0

@@ -1,0 +1,38 @@
+"""Tells the orchestrator that this kernel is alive, which keeps its default sessions."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+import time
+
+from ..model.errors import JungleGridError
+from .transport import BREAKS, Transport, route
+
+_RETRY_S = 1.0
+
+
+def hold_presence(transport: Transport, client_id: str) -> None:
+    """Keep a request open for the rest of this process's life. It never starts an orchestrator."""
+    path, pid = route("clients", client_id), os.getpid()
+
+    def hold() -> None:
+        while True:
+            with (
+                contextlib.suppress(JungleGridError, *BREAKS),
+                transport.open("GET", path, patience_s=0, may_start=False) as response,
+            ):
+                while response.read1():
+                    pass
+            time.sleep(_RETRY_S)
+
+    def say_goodbye() -> None:
+        # Frees the GPU at once, where a killed kernel's sessions last a grace period.
+        if os.getpid() == pid:
+            with contextlib.suppress(JungleGridError):
+                transport.request("DELETE", path, patience_s=0, may_start=False)
+
+    threading.Thread(target=hold, name="junglegrid-presence", daemon=True).start()
+    atexit.register(say_goodbye)

@@ -1,0 +1,64 @@
+"""Shows a job to a person until it ends, and turns their interrupts into cancels."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from ..model.errors import JungleGridError
+from .events import Event, EventStream, Reader
+from .job import Job
+from .transport import route
+
+_INTERRUPTS_TO_DETACH = 3
+
+
+class Viewer(Protocol):
+    def show(self, event: Event) -> None:
+        """Take the next event."""
+
+    def tick(self) -> float:
+        """Do what is due, and return the seconds until more is."""
+
+
+def watch(reader: Reader, viewer: Viewer) -> Job:
+    """Return the ended job. One interrupt cancels it, two kill it, and three stop the waiting."""
+    stream, cancels_sent = reader.stream, 0
+    with contextlib.closing(reader), _counting_interrupts() as interrupts:
+        while interrupts() < _INTERRUPTS_TO_DETACH:
+            if stream.job_id and cancels_sent < interrupts():
+                cancels_sent = interrupts()
+                threading.Thread(
+                    target=_cancel, args=(stream, cancels_sent > 1), daemon=True
+                ).start()
+            for event in reader.get(viewer.tick()):
+                if event.name == "terminal":
+                    return Job(stream.transport, event.data)
+                viewer.show(event)
+        if cancels_sent < interrupts() - 1 and stream.job_id:
+            threading.Thread(target=_cancel, args=(stream, True), daemon=True).start()
+    raise KeyboardInterrupt
+
+
+def _cancel(stream: EventStream, force: bool) -> None:
+    # If the orchestrator is out of reach, the reader is about to say so.
+    with contextlib.suppress(JungleGridError):
+        path = route("jobs", str(stream.job_id), "cancel")
+        stream.transport.request("POST", path, {"force": force})
+
+
+@contextlib.contextmanager
+def _counting_interrupts() -> Iterator[Callable[[], int]]:
+    """Count SIGINTs; raised at any point, KeyboardInterrupt could lose or double output."""
+    received: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield received.__len__
+        return
+    previous = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield received.__len__
+    finally:
+        signal.signal(signal.SIGINT, previous)

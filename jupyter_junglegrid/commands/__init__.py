@@ -1,0 +1,1 @@
+"""One definition of each command, for the command line and the line magic alike."""

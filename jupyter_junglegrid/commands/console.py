@@ -1,0 +1,123 @@
+"""Where a command runs: a terminal here, and a notebook in its subclass."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ..client.client import Client
+from ..client.events import Event, EventStream, Reader
+from ..client.job import Job
+from ..client.watching import watch
+from ..model.errors import JungleGridError
+from ..model.plain_text import output_as_text
+from ..model.units import format_bytes, format_count, format_duration
+from .job_options import JobOptions
+
+_MAX_LISTED_ARTIFACTS = 10
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Console:
+    program = "junglegrid"
+    is_notebook = False
+    # Whose default sessions `reset` clears.
+    client_id: str | None = None
+
+    def __init__(self) -> None:
+        self.defaults = JobOptions()
+        self.folder = Path.cwd()
+
+    @property
+    def client(self) -> Client:
+        return Client()
+
+    def watch(self, stream: EventStream) -> int:
+        """Show a job until it ends, fetch its artifacts, and return the command's exit status."""
+        job = watch(Reader(stream), TerminalViewer())
+        is_delivered = self.deliver_artifacts(job, self.folder / "artifacts")
+        if job.status != "completed" and job.info["status_reason"] != "exception":
+            say(job.info["status_message"])
+        say(summarize(job.info))
+        if job.status == "completed":
+            return 0 if is_delivered else 1
+        return 130 if job.status == "cancelled" else job.exit_code or 1
+
+    def deliver_artifacts(self, job: Job, folder: Path) -> bool:
+        """Save the job's artifacts, say where they are, and tell whether all were saved."""
+        artifacts = job.artifacts() if job.info["artifact_count"] else []
+        saved = []
+        for artifact in artifacts:
+            try:
+                path, kept_copy = artifact.download(folder)
+            except JungleGridError as error:
+                say(f"{error} It is kept: `{self.program} artifacts {job.id} --to FOLDER`.")
+                continue
+            saved.append(f"Saved {_shorten(path)} ({format_bytes(artifact.size_bytes)})")
+            if kept_copy:
+                say(f"No job wrote your {_shorten(path)}, so it is kept as {kept_copy.name}.")
+        for line in saved[:_MAX_LISTED_ARTIFACTS]:
+            self.report(line)
+        if (unlisted := len(saved) - _MAX_LISTED_ARTIFACTS) > 0:
+            self.report(f"Saved {format_count(unlisted, 'more file')} under {_shorten(folder)}")
+        return len(saved) == len(artifacts)
+
+    def report(self, news: str) -> None:
+        """Tell of something that went well, without mixing it into a job's stdout."""
+        say(news)
+
+    def print_log(self, job: Job, *, follow: bool) -> None:
+        for stream, text in job.output(follow=follow):
+            write(stream, text)
+
+
+class TerminalViewer:
+    def show(self, event: Event) -> None:
+        if output := output_as_text(*event):
+            write(*output)
+        elif event.name == "notice":
+            say(event.data["message"])
+        elif event.name == "status" and event.data["status"] == "queued":
+            say(event.data["status_message"])
+
+    def tick(self) -> float:
+        return math.inf
+
+
+def write(stream: str, text: str) -> None:
+    print(text, end="", file=sys.stderr if stream == "stderr" else sys.stdout, flush=True)
+
+
+def say(message: str) -> None:
+    write("stderr", f"junglegrid: {message}\n")
+
+
+def summarize(job: dict[str, Any]) -> str:
+    """Describe a job in one line: how it went, where, for how long and at what cost."""
+    status = job["status"].capitalize()
+    if "run_seconds" in job:
+        word = "in" if job["status"] == "completed" else "after"
+        status += f" {word} {format_duration(job['run_seconds'])}"
+    facts = [f"{status} on {job['machine']}", job.get("device"), f"${job['actual_cost_usd']:.2f}"]
+    return " · ".join(filter(None, [*facts, job["id"]]))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    # Names come from users and runners, and must not steer the terminal.
+    cells = [[_CONTROL_CHARACTER.sub(" ", str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _shorten(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,137 @@
+"""Commands that start, list, watch and cancel jobs."""
+
+from __future__ import annotations
+
+import argparse
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from ..client.events import EventStream
+from ..client.transport import route
+from ..model.errors import JungleGridError
+from ..model.units import format_bytes, format_duration
+from .console import Console, print_json, print_table, write
+from .job_options import JobOptions, add_job_options
+from .parsing import Parser, Subcommands, UsageError, positive_number
+from .source import read_script
+
+
+def add_commands(commands: Subcommands) -> None:
+    def add_for_job(name: str, summary: str) -> Parser:
+        parser = commands.add_parser(name, help=summary)
+        parser.add_argument("job", metavar="JOB", help="an id, a unique prefix of one, or `last`")
+        return parser
+
+    parser = commands.add_parser("run", help="run FILE.py, or `-- COMMAND`, as a job")
+    add_job_options(parser)
+    parser.add_argument("words", metavar="FILE.py | -- COMMAND", nargs=argparse.REMAINDER)
+    parser.set_defaults(action=run)
+
+    parser = commands.add_parser("use", help="set the defaults for this notebook's cells")
+    add_job_options(parser)
+    parser.set_defaults(action=use)
+
+    parser = commands.add_parser("jobs", help="list jobs, newest first")
+    parser.add_argument("--limit", metavar="N", type=positive_number, default=20)
+    parser.add_argument("--status", help="only jobs with this status, such as running")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=list_jobs)
+
+    parser = add_for_job("logs", "print a job's whole output")
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
+    extent.add_argument("--tail", metavar="N", type=positive_number, help="only the last N lines")
+    parser.set_defaults(action=logs)
+
+    add_for_job("attach", "show a job as if it had been started here").set_defaults(action=attach)
+
+    parser = add_for_job("cancel", "interrupt a job, and kill it if it does not obey")
+    parser.add_argument("--force", action="store_true", help="kill it at once")
+    parser.set_defaults(action=cancel)
+
+    parser = add_for_job("artifacts", "save a job's artifacts")
+    parser.add_argument("--to", metavar="FOLDER", type=Path, help="default: artifacts")
+    parser.add_argument("--list", action="store_true", help="list them, and save nothing")
+    parser.add_argument("--json", action="store_true", help="the same, as JSON")
+    parser.set_defaults(action=artifacts)
+
+
+def run(arguments: argparse.Namespace, console: Console) -> int:
+    words: list[str] = arguments.words
+    request = console.defaults.overridden_by(arguments).to_request()
+    if words[:1] == ["--"] and words[1:]:
+        request["command"] = words[1:]
+    elif words and words[0].lower().endswith(".py"):
+        request |= {"script": read_script(Path(words[0])), "args": words[1:]}
+    else:
+        raise UsageError(
+            f"Give a Python file, or a command after `--`: `{console.program} run -- rocm-smi`."
+        )
+    return console.watch(EventStream(console.client.transport, request=request))
+
+
+def use(arguments: argparse.Namespace, console: Console) -> None:
+    if not console.is_notebook:
+        raise UsageError("`use` is for notebooks. In a shell, set JUNGLEGRID_TARGET instead.")
+    console.defaults = options = JobOptions().overridden_by(arguments)
+    choices = [
+        options.target and f"on {options.target}",
+        options.session and f"in the session {options.session}",
+        options.fresh and "in a clean process",
+        options.env and f"with {', '.join(options.env)} set",
+        options.timeout_s and f"for at most {format_duration(options.timeout_s)}",
+    ]
+    chosen = ", ".join(str(choice) for choice in choices if choice)
+    print(f"%%junglegrid cells now run {chosen or 'with no defaults of their own'}.")
+
+
+def list_jobs(arguments: argparse.Namespace, console: Console) -> None:
+    jobs = [job.info for job in console.client.jobs(limit=arguments.limit, status=arguments.status)]
+    if arguments.json:
+        print_json(jobs)
+    elif jobs:
+        print_table(("JOB", "STATUS", "MACHINE", "CREATED", "RAN", "NAME"), list(map(_row, jobs)))
+    else:
+        print("There are no jobs to list. Start one with a %%junglegrid cell or `junglegrid run`.")
+
+
+def logs(arguments: argparse.Namespace, console: Console) -> None:
+    job = console.client.job(arguments.job)
+    if not arguments.tail:
+        console.print_log(job, follow=arguments.follow)
+        return
+    path = f"{route('jobs', job.id, 'logs')}?tail={arguments.tail}"
+    lines = console.client.transport.request("GET", path)["items"]
+    write("stdout", "".join(line["message"] + "\n" for line in lines))
+
+
+def attach(arguments: argparse.Namespace, console: Console) -> int:
+    client = console.client
+    return console.watch(EventStream(client.transport, job_id=client.job(arguments.job).id))
+
+
+def cancel(arguments: argparse.Namespace, console: Console) -> None:
+    job = console.client.job(arguments.job)
+    was_cancelled = job.cancel(force=arguments.force)
+    print(f"Cancelling {job.id}." if was_cancelled else f"{job.id} had already {job.status}.")
+
+
+def artifacts(arguments: argparse.Namespace, console: Console) -> None:
+    job = console.client.job(arguments.job)
+    found = job.artifacts()
+    if arguments.json:
+        print_json([artifact.info for artifact in found])
+    elif not found:
+        print(f"{job.id} has no artifacts. They are the files that a job writes under artifacts/.")
+    elif arguments.list:
+        rows = [(artifact.filename, format_bytes(artifact.size_bytes)) for artifact in found]
+        print_table(("FILE", "SIZE"), rows)
+    elif not console.deliver_artifacts(job, arguments.to or console.folder / "artifacts"):
+        raise JungleGridError("Not every artifact was saved.")
+
+
+def _row(job: dict[str, Any]) -> tuple[str, ...]:
+    created = datetime.fromisoformat(job["created_at"]).astimezone().strftime("%b %d %H:%M:%S")
+    ran = format_duration(job["run_seconds"]) if "run_seconds" in job else ""
+    return job["id"], job["status"], job["machine"], created, ran, job["name"][:50]

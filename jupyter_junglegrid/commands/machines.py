@@ -1,0 +1,160 @@
+"""Commands about machines, runners and sessions."""
+
+from __future__ import annotations
+
+import argparse
+import ipaddress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..client.transport import route
+from ..model.errors import ConflictError, NotFoundError
+from ..model.units import format_bytes, format_count
+from .console import Console, print_json, print_table, say
+from .parsing import Subcommands, UsageError, duration
+
+
+def add_commands(commands: Subcommands) -> None:
+    parser = commands.add_parser("machines", help="list the machines in use")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=list_machines, only_runners=False)
+
+    parser = commands.add_parser("reset", help="clear a session's variables; its files stay")
+    parser.add_argument("--session", metavar="NAME", help="default: this notebook's own sessions")
+    parser.add_argument("-t", "--target", metavar="T", help="only the session on this target")
+    parser.set_defaults(action=reset)
+
+    parser = commands.add_parser("diagnostics", help="report this computer's GPUs and tools")
+    parser.add_argument("machine", metavar="RUNNER", nargs="?", help="a joined machine instead")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=diagnostics)
+
+    runner = commands.add_parser("runner", help="join, list and remove borrowed machines")
+    runner_commands = runner.add_subparsers(metavar="invite|list|remove", required=True)
+
+    parser = runner_commands.add_parser("invite", help="print what joins a machine")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--url", help="the address at which it reaches the orchestrator")
+    parser.add_argument("--expires", metavar="D", type=duration, default=1800, help="default: 30m")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=invite)
+
+    parser = runner_commands.add_parser("list", help="list joined and invited machines")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=list_machines, only_runners=True)
+
+    parser = runner_commands.add_parser("remove", help="stop a runner and delete its files")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--force", action="store_true", help="even if it has jobs")
+    parser.set_defaults(action=remove)
+
+
+def list_machines(arguments: argparse.Namespace, console: Console) -> None:
+    machines = console.client.machines()
+    if arguments.only_runners:
+        machines = [machine for machine in machines if machine["provider"] != "local"]
+    if arguments.json:
+        print_json(machines)
+    elif machines:
+        rows = [(m["name"], m["state"], m["provider"], m.get("device", "")) for m in machines]
+        print_table(("NAME", "STATE", "TARGET", "DEVICE"), rows)
+    else:
+        print(f"There are none yet. Join a machine with `{console.program} runner invite NAME`.")
+
+
+def reset(arguments: argparse.Namespace, console: Console) -> None:
+    name = arguments.session or console.defaults.session
+    if not (name or console.client_id):
+        raise UsageError(f"Name the session: `{console.program} reset --session NAME`.")
+    transport = console.client.transport
+    query = f"?target={route(arguments.target or '')}"
+    sessions = transport.request("GET", "sessions" + query)["sessions"]
+    key, value = ("name", name) if name else ("client_id", console.client_id)
+    chosen = [session for session in sessions if session.get(key) == value]
+    if name and not chosen:
+        known = ", ".join(session["name"] for session in sessions if "name" in session)
+        raise NotFoundError(f"There is no session {name!r}; there are: {known or 'none'}.")
+    for session in chosen:
+        transport.request("DELETE", route("sessions", session["id"]))
+    print(f"Cleared {format_count(len(chosen), 'session')}.")
+
+
+def diagnostics(arguments: argparse.Namespace, console: Console) -> None:
+    report = _stored_report(arguments.machine, console) if arguments.machine else _own_report()
+    if arguments.json:
+        print_json(report)
+        return
+    python, docker, telemetry = report["python"], report["docker"], report["telemetry"]
+    print_table(
+        ("Machine", f"{report['hostname']}, {report['system']}"),
+        [
+            *((f"GPU {number}", _describe_gpu(gpu)) for number, gpu in enumerate(report["gpus"])),
+            ("Readings", telemetry["source"] or f"unavailable: {telemetry['problem']}"),
+            ("ROCm", report["rocm_version"] or "not found"),
+            ("Python", f"{python['version']} at {python['executable']}"),
+            ("Docker", docker["version"] or f"unavailable: {docker['problem']}"),
+            ("Disk", f"{format_bytes(report['disk']['free_bytes'])} free"),
+        ],
+    )
+    if report["gpus"]:
+        print(f"\n{report['rocm_smi']}")
+
+
+def invite(arguments: argparse.Namespace, console: Console) -> None:
+    request = {"name": arguments.name, "url": arguments.url, "lifetime_seconds": arguments.expires}
+    answer = console.client.transport.request("POST", "invites", request)
+    if arguments.json:
+        print_json(answer)
+    else:
+        expiry = datetime.fromisoformat(answer["expires_at"]).astimezone().strftime("%b %d %H:%M")
+        print(
+            f"Run one of these on the machine. It works once, until {expiry}.\n\n"
+            f"In a notebook cell:\n\n{answer['python']}\n\n"
+            f"Or in a shell:\n\n{answer['shell']}\n\n"
+            f"Then start a cell here with: %%junglegrid --target {answer['name']}",
+            flush=True,
+        )
+    if _is_loopback(urlsplit(answer["url"]).hostname or ""):
+        say(
+            f"The invite calls {answer['url']}, which another machine reaches only through a "
+            "tunnel. Give an address that it can reach with --url or ORCH_BASE_URL."
+        )
+
+
+def remove(arguments: argparse.Namespace, console: Console) -> None:
+    path = f"{route('machines', arguments.name)}?force={arguments.force}"
+    console.client.transport.request("DELETE", path)
+    print(f"Removed {arguments.name}. Its runner stops and deletes its files when it next calls.")
+
+
+def _own_report() -> dict[str, Any]:
+    # Imported late, to keep %load_ext quick.
+    from ..runner.diagnostics import collect  # noqa: PLC0415
+    from ..runner.gpus.telemetry import Telemetry  # noqa: PLC0415
+
+    return collect(Path.cwd(), Telemetry())
+
+
+def _stored_report(name: str, console: Console) -> dict[str, Any]:
+    machine = console.client.transport.request("GET", route("machines", name))
+    if "diagnostics" not in machine:
+        raise ConflictError(f"{name} has not connected yet, so it has reported nothing.")
+    return dict(machine["diagnostics"])
+
+
+def _describe_gpu(gpu: dict[str, Any]) -> str:
+    used, total = gpu["vram_used_bytes"], gpu["vram_total_bytes"]
+    units = {"utilization_percent": "% busy", "power_w": " W", "temperature_c": " °C"}
+    facts = [f"{gpu[key]:g}{unit}" for key, unit in units.items() if gpu[key] is not None]
+    if used is not None and total:
+        facts.append(f"{format_bytes(used)} of {format_bytes(total)} VRAM")
+    return ", ".join([gpu["name"] or "AMD GPU", *facts])
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

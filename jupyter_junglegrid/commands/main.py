@@ -1,0 +1,56 @@
+"""The ``junglegrid`` program, whose parser ``%junglegrid`` shares."""
+
+from __future__ import annotations
+
+import functools
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from .._version import __version__
+from ..model.errors import JungleGridError
+from . import jobs, machines, service
+from .console import Console, say
+from .parsing import HelpShown, Parser, UsageError
+
+
+@functools.cache
+def build_parser(program: str) -> Parser:
+    parser = Parser(prog=program, description="Run cells and commands on AMD GPUs.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for group in (jobs, machines, service):
+        group.add_commands(commands)
+    return parser
+
+
+def execute(words: Sequence[str], console: Console) -> int:
+    """Carry out a command, and return its exit status."""
+    parser = build_parser(console.program)
+    try:
+        arguments = parser.parse_args(words)
+    except HelpShown:
+        return 0
+    if "action" not in arguments:
+        parser.print_help()
+        return 0 if console.is_notebook else 2
+    return int(arguments.action(arguments, console) or 0)
+
+
+def main() -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A job's output must not crash a terminal that lacks one of its characters.
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        return execute(sys.argv[1:], Console())
+    except JungleGridError as error:
+        say(error.message)
+        return 2 if isinstance(error, UsageError) or error.code == "UNKNOWN_TARGET" else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # As in `junglegrid logs last | head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1

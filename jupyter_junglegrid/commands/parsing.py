@@ -1,0 +1,70 @@
+"""An argument parser that raises instead of exiting, and guesses what a typo meant."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn, TypeAlias
+
+from ..model.errors import InvalidRequestError
+from ..model.units import parse_duration
+
+
+class UsageError(InvalidRequestError):
+    code = "USAGE"
+
+
+class HelpShown(Exception):  # noqa: N818 - not an error
+    """The user asked for help, and it has been printed."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a similar option is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: Sequence[str], namespace: Any = None
+    ) -> tuple[argparse.Namespace, list[str]]:
+        """Refuse extras here, where a subcommand's own options are known."""
+        parsed, extras = super().parse_known_args(args, namespace)
+        if extras and extras[0].startswith("-"):
+            option = extras[0].partition("=")[0]
+            self.error(f"there is no option {option}{_guess(option, self._option_string_actions)}")
+        if extras:
+            self.error(f"{extras[0]!r} is not expected here")
+        return parsed, extras
+
+    def error(self, message: str) -> NoReturn:
+        if choice := re.search(r"invalid choice: '(.*)'.*\(choose from (.*)\)", message):
+            known = choice[2].replace("'", "").split(", ")
+            message = f"{choice[1]!r} is not one of {', '.join(known)}{_guess(choice[1], known)}"
+        sentence = message[0].upper() + message[1:] if message[0].isalpha() else message
+        end = "" if sentence.endswith((".", "?")) else "."
+        raise UsageError(f"{sentence}{end} See `{self.prog} --help`.")
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        raise HelpShown
+
+
+Subcommands: TypeAlias = "argparse._SubParsersAction[Parser]"
+
+
+def duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except InvalidRequestError as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+
+
+def positive_number(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def _guess(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=0.7)
+    return f". Did you mean {close[0]}?" if close else ""

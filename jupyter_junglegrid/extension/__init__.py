@@ -1,0 +1,1 @@
+"""The Jupyter server extension: the browser's door to the orchestrator."""

@@ -1,0 +1,29 @@
+"""Registers the route, and starts the orchestrator along with Jupyter."""
+
+from __future__ import annotations
+
+from jupyter_server.extension.application import ExtensionApp
+from jupyter_server.serverapp import ServerApp
+
+from ..model.errors import JungleGridError
+from .gateway import Gateway
+from .handler import GatewayHandler
+
+
+class JungleGridExtension(ExtensionApp):
+    name = "jupyter_junglegrid"
+
+    def initialize_handlers(self) -> None:
+        self._gateway = Gateway()
+        self.handlers = [(r"/junglegrid/v1/.*", GatewayHandler, {"gateway": self._gateway})]
+
+    async def _start_jupyter_server_extension(self, serverapp: ServerApp) -> None:
+        # Jobs and machines left from last time are seen to before anyone opens a notebook.
+        try:
+            await self._gateway.locate(may_start=True)
+        except (JungleGridError, OSError) as error:
+            self.log.warning("%s", error)
+
+    async def stop_extension(self) -> None:
+        """Close our connections. The orchestrator goes on, since it owns the jobs."""
+        await self._gateway.close()

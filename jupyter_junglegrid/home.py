@@ -1,0 +1,68 @@
+"""The folder that holds one orchestrator's state, and the file by which clients find it."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+from jupyter_core.paths import jupyter_data_dir
+
+from .model.errors import JungleGridError
+from .model.settings import clean_value
+
+
+class Address(NamedTuple):
+    url: str
+    token: str
+    version: str = ""
+    pid: int = 0
+
+
+class Home:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = path or clean_value(os.environ.get("JUNGLEGRID_HOME", ""))
+        self.path = Path(chosen or Path(jupyter_data_dir(), "junglegrid")).expanduser().absolute()
+        self.log_file = self.path / "orchestrator.log"
+        self._address_file = self.path / "orchestrator.json"
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise JungleGridError(
+                f"Cannot use {self.path}: {error.strerror}. "
+                "Set JUNGLEGRID_HOME to a folder that you can write to."
+            ) from None
+
+    def lock(self) -> FileLock:
+        """Return the lock that the orchestrator holds for as long as it runs."""
+        return FileLock(self.path / "orchestrator.lock", mode=0o600)
+
+    def is_served(self) -> bool:
+        if not self.path.is_dir():
+            return False
+        try:
+            with self.lock().acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def has_local_runner(self) -> bool:
+        return (self.path / "runner" / "socket-path").exists()
+
+    def read_address(self) -> Address | None:
+        """Return the last orchestrator's address. It stays on file so the port stays the same."""
+        try:
+            fields = json.loads(self._address_file.read_bytes())
+            return Address(*(fields[name] for name in Address._fields))
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def write_address(self, address: Address) -> None:
+        draft = self._address_file.with_suffix(".draft")
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(address._asdict()))
+        draft.replace(self._address_file)

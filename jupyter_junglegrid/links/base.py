@@ -1,0 +1,24 @@
+"""What every link provides."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+
+class Link(Protocol):
+    """An ordered byte stream in both directions.
+
+    A link never repairs itself: once a byte may have been lost, it ends. The protocol above
+    resumes on the next link from what each side has stored.
+    """
+
+    kind: str
+
+    async def receive(self) -> bytes:
+        """Return the next bytes, cut anywhere, or ``b""`` once the link has ended."""
+
+    def send(self, data: bytes) -> None:
+        """Queue bytes without waiting. On an ended link, do nothing."""
+
+    def close(self) -> None:
+        """End the link, waking ``receive``. Safe to repeat."""

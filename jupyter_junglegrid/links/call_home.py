@@ -1,0 +1,73 @@
+"""The orchestrator's end of the call-home link, which a runner drives with HTTP requests."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from ..model.errors import NotFoundError
+
+# Below the 30 s at which many proxies cut an idle request.
+LONG_POLL_S = 20.0
+_MAX_BODY_BYTES = 512 << 10
+_MAX_UNREAD_BYTES = 4 << 20
+
+
+class CallHomeLink:
+    kind = "call home"
+
+    def __init__(self) -> None:
+        self._inbound = bytearray()
+        self._received_bytes = 0
+        self._outbound = bytearray()
+        self._outbound_offset = 0
+        self._is_closed = False
+        self._changed = asyncio.Event()
+
+    async def receive(self) -> bytes:
+        while not (self._inbound or self._is_closed):
+            await self._changed.wait()
+        data = bytes(self._inbound)
+        self._inbound.clear()
+        self._announce()
+        return data
+
+    def send(self, data: bytes) -> None:
+        if not self._is_closed:
+            self._outbound += data
+            self._announce()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._announce()
+
+    async def accept_upload(self, offset: int, data: bytes) -> None:
+        """Take bytes that start at ``offset`` in the runner's stream, skipping any seen before."""
+        while len(self._inbound) > _MAX_UNREAD_BYTES and not self._is_closed:
+            await self._changed.wait()
+        self._require(offset <= self._received_bytes)
+        fresh = data[self._received_bytes - offset :]
+        self._inbound += fresh
+        self._received_bytes += len(fresh)
+        self._announce()
+
+    async def poll(self, offset: int) -> bytes:
+        """Return our stream from ``offset``, which also confirms that all before it arrived."""
+        self._require(0 <= offset - self._outbound_offset <= len(self._outbound))
+        del self._outbound[: offset - self._outbound_offset]
+        self._outbound_offset = offset
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LONG_POLL_S):
+                while not (self._outbound or self._is_closed):
+                    await self._changed.wait()
+        self._require(offset == self._outbound_offset)
+        return bytes(self._outbound[:_MAX_BODY_BYTES])
+
+    def _require(self, is_in_step: bool) -> None:
+        if self._is_closed or not is_in_step:
+            self.close()
+            raise NotFoundError("This link has ended. Open a new one.")
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed.clear()

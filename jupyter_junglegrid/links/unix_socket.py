@@ -1,0 +1,32 @@
+"""The link to a runner on this computer."""
+
+from __future__ import annotations
+
+import asyncio
+
+_READ_BYTES = 1 << 20
+
+
+class UnixSocketLink:
+    kind = "local socket"
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def open(cls, path: str) -> UnixSocketLink:
+        return cls(*await asyncio.open_unix_connection(path, limit=_READ_BYTES))
+
+    async def receive(self) -> bytes:
+        try:
+            return await self._reader.read(_READ_BYTES)
+        except OSError:
+            return b""
+
+    def send(self, data: bytes) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(data)
+
+    def close(self) -> None:
+        self._writer.transport.abort()

@@ -1,0 +1,1 @@
+"""Jobs, machines, settings and errors, as data. Nothing here does I/O."""

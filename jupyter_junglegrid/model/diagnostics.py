@@ -1,0 +1,79 @@
+"""What a runner reports of its machine, checked like everything else that it sends."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+_Text = Annotated[str, Meta(max_length=4096)]
+
+
+class GpuReading(Struct):
+    name: _Text | None = None
+    utilization_percent: float | None = None
+    vram_used_bytes: int | None = None
+    vram_total_bytes: int | None = None
+    vram_percent: float | None = None
+    power_w: float | None = None
+    power_cap_w: float | None = None
+    temperature_c: float | None = None
+
+
+Readings = Annotated[list[GpuReading], Meta(max_length=128)]
+
+
+class Python(Struct):
+    version: _Text
+    executable: _Text
+    has_ipython: bool
+
+
+class Telemetry(Struct):
+    source: _Text | None
+    problem: _Text | None
+
+
+class Docker(Struct):
+    version: _Text | None
+    problem: _Text | None
+
+
+class Disk(Struct):
+    free_bytes: int
+    total_bytes: int
+
+
+class LinkReport(Struct):
+    kind: str
+    round_trip_ms: float
+
+
+class Diagnostics(Struct):
+    hostname: _Text
+    system: _Text
+    cpu_count: Annotated[int, Meta(ge=1, le=100_000)]
+    python: Python
+    gpus: Readings
+    telemetry: Telemetry
+    has_kfd: bool
+    rocm_version: _Text | None
+    rocm_smi: Annotated[str, Meta(max_length=20_000)]
+    docker: Docker
+    disk: Disk
+    # Measured by the orchestrator.
+    link: LinkReport | None = None
+
+    @property
+    def has_amd_gpu(self) -> bool:
+        # The driver can work where no tool reads it, as in a slim container.
+        return bool(self.gpus) or self.has_kfd
+
+    @property
+    def device(self) -> str:
+        """Name what a job computes on, in a few words."""
+        if not self.gpus:
+            return "AMD GPU (no readings)" if self.has_kfd else "CPU (no AMD GPU found)"
+        names = {gpu.name for gpu in self.gpus}
+        name = (names.pop() if len(names) == 1 else None) or "AMD GPU"
+        return name if len(self.gpus) == 1 else f"{len(self.gpus)} x {name}"

@@ -1,0 +1,169 @@
+"""A job as it is stored, and as the jobs API shows it."""
+
+from __future__ import annotations
+
+import mimetypes
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .lifecycles import WAITING_PHASES, Phase
+from .units import format_time
+
+STATUSES = ("queued", "assigned", "running", "completed", "failed", "cancelled")
+
+
+class Outcome(Struct):
+    """Why a job ended. Its final status follows from the reason."""
+
+    reason: str
+    message: str = ""
+    exit_code: int | None = None
+
+
+class Event(Struct):
+    """A change of phase, or a notice that the user should read."""
+
+    type: Literal["phase", "notice"]
+    time: float
+    phase: Phase
+    message: str
+    level: str = "info"
+
+
+class Artifact(Struct):
+    number: int
+    path: str
+    size_bytes: int
+    sha256: str
+    created_at: float
+    status: Literal["pending", "ready", "failed"] = "pending"
+
+    def to_json(self, job_id: str) -> dict[str, Any]:
+        artifact_id = f"art_{self.number}"
+        content_type = mimetypes.guess_type("/" + self.path)[0] or "application/octet-stream"
+        return {
+            "artifact_id": artifact_id,
+            "id": artifact_id,
+            "job_id": job_id,
+            "filename": self.path,
+            "name": self.path,
+            "content_type": content_type,
+            "mime_type": content_type,
+            "size_bytes": self.size_bytes,
+            "sha256": self.sha256,
+            "status": self.status,
+            "ready": self.status == "ready",
+            "created_at": format_time(self.created_at),
+        }
+
+
+class Job(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    name: str
+    workload_type: str
+    metadata: dict[str, Any] = {}
+    notebook: str | None = None
+    created_at: float
+    updated_at: float
+    phase: Phase = Phase.QUEUED
+    status_message: str = ""
+    events: list[Event] = []
+
+    provider: str
+    machine_id: str
+    machine_name: str
+    needs_amd: bool = False
+    session_id: str | None = None
+    session_name: str | None = None
+    timeout_s: float | None = None
+    boot_timeout_s: float
+    diagnostics_id: str | None = None
+    device: str | None = None
+
+    # Set once someone asks: "interrupt" lets the job clean up, and "kill" does not.
+    stop: Literal["interrupt", "kill"] | None = None
+    stop_message: str = ""
+    # The end of the last journal record that changed this job; the log notes the same for output.
+    journal_offset: int = 0
+    journal_is_complete: bool = False
+    # By the runner's clock, which goes on while a laptop sleeps.
+    runner_started_at: float | None = None
+    run_s: float | None = None
+    artifact_count: int = 0
+    outcome: Outcome | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase is Phase.ENDED
+
+    @property
+    def status(self) -> str:
+        if self.has_ended and self.outcome:
+            reason = self.outcome.reason
+            return reason if reason in ("completed", "cancelled") else "failed"
+        if self.phase in WAITING_PHASES:
+            return "queued"
+        return "assigned" if self.phase is Phase.STARTING else "running"
+
+    def to_json(self) -> dict[str, Any]:
+        phases = [
+            {"phase": self._phase_name(event.phase), "started_at": format_time(event.time)}
+            for event in self.events
+            if event.type == "phase"
+        ]
+        times = {entry["phase"]: entry["started_at"] for entry in phases}
+        outcome = self.outcome if self.has_ended else None
+        fields = {
+            "job_id": self.id,
+            "id": self.id,
+            "name": self.name,
+            "workload_type": self.workload_type,
+            "metadata": self.metadata,
+            "notebook": self.notebook,
+            "status": self.status,
+            "status_reason": outcome and outcome.reason,
+            "status_message": self.status_message,
+            "phase": phases[-1]["phase"],
+            "execution_phase": phases[-1]["phase"],
+            "phases": phases,
+            "phase_started_at": phases[-1]["started_at"],
+            "created_at": phases[0]["started_at"],
+            "queued_at": phases[0]["started_at"],
+            "updated_at": format_time(self.updated_at),
+            "started_at": times.get(Phase.RUNNING),
+            "completed_at": outcome and phases[-1]["started_at"],
+            "run_seconds": self.run_s,
+            "exit_code": outcome and outcome.exit_code,
+            "timed_out": bool(outcome and outcome.reason == "timed_out"),
+            "failure": {"summary": self.status_message} if self.status == "failed" else None,
+            "provider": self.provider,
+            "assigned_node_id": self.machine_id,
+            "machine": self.machine_name,
+            "device": self.device,
+            "session": self.session_name,
+            "artifact_count": self.artifact_count,
+            "artifacts_ready": self.has_ended,
+            # This computer and borrowed machines are not paid for through us.
+            "actual_cost_usd": 0.0,
+        }
+        # Clients validate against schemas that allow a missing field but not a null.
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def event_to_json(self, sequence: int) -> dict[str, Any]:
+        event = self.events[sequence]
+        phase = self._phase_name(event.phase)
+        return {
+            "id": f"evt_{self.id.removeprefix('job_')}_{sequence}",
+            "sequence": sequence,
+            "type": f"job.{phase}" if event.type == "phase" else "notice",
+            "title": (phase if event.type == "phase" else event.type).capitalize(),
+            "message": event.message,
+            "phase": phase,
+            "level": event.level,
+            "created_at": format_time(event.time),
+        }
+
+    def _phase_name(self, phase: Phase) -> str:
+        # Some clients take the phase for the status, so the last phase is named after it.
+        return self.status if phase is Phase.ENDED else phase.value

@@ -1,0 +1,96 @@
+"""Every state change of a job or a machine, as tables. No I/O and no clock."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import TypeVar
+
+
+class Phase(StrEnum):
+    QUEUED = "queued"
+    PROVISIONING = "provisioning"
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    COLLECTING = "collecting"
+    ENDED = "ended"
+
+
+class JobStep(StrEnum):
+    WAIT_FOR_MACHINE = "wait for machine"
+    WAIT_FOR_TURN = "wait for turn"
+    DISPATCH = "dispatch"
+    START = "start"
+    CANCEL = "cancel"
+    EXIT = "exit"
+    END = "end"
+
+
+WAITING_PHASES = frozenset({Phase.QUEUED, Phase.PROVISIONING})
+
+JOB_TRANSITIONS: Mapping[tuple[Phase, JobStep], Phase] = {
+    **{(phase, JobStep.WAIT_FOR_MACHINE): Phase.PROVISIONING for phase in WAITING_PHASES},
+    **{(phase, JobStep.WAIT_FOR_TURN): Phase.QUEUED for phase in WAITING_PHASES},
+    **{(phase, JobStep.DISPATCH): Phase.STARTING for phase in WAITING_PHASES},
+    **{(phase, JobStep.CANCEL): Phase.ENDED for phase in WAITING_PHASES},
+    (Phase.STARTING, JobStep.START): Phase.RUNNING,
+    # From STARTING on the runner may have the job, so only it can say that the job has stopped.
+    (Phase.STARTING, JobStep.CANCEL): Phase.STOPPING,
+    (Phase.STARTING, JobStep.EXIT): Phase.COLLECTING,
+    (Phase.RUNNING, JobStep.CANCEL): Phase.STOPPING,
+    (Phase.RUNNING, JobStep.EXIT): Phase.COLLECTING,
+    (Phase.STOPPING, JobStep.START): Phase.STOPPING,  # The cancel and the start crossed.
+    (Phase.STOPPING, JobStep.CANCEL): Phase.STOPPING,
+    (Phase.STOPPING, JobStep.EXIT): Phase.COLLECTING,
+    (Phase.COLLECTING, JobStep.CANCEL): Phase.COLLECTING,  # Its code has finished already.
+    **{(phase, JobStep.END): Phase.ENDED for phase in Phase if phase is not Phase.ENDED},
+    # A runner that we gave up on may come back and report.
+    (Phase.ENDED, JobStep.START): Phase.ENDED,
+    (Phase.ENDED, JobStep.EXIT): Phase.ENDED,
+}
+
+
+class MachineState(StrEnum):
+    INVITED = "invited"
+    STARTING = "starting"
+    READY = "ready"
+    OFFLINE = "offline"
+    RELEASING = "releasing"
+    RELEASED = "released"
+
+
+class MachineStep(StrEnum):
+    JOIN = "join"
+    LINK = "link"
+    UNLINK = "unlink"
+    RELEASE = "release"
+    CONFIRM_GONE = "confirm gone"
+
+
+MACHINE_TRANSITIONS: Mapping[tuple[MachineState, MachineStep], MachineState] = {
+    (MachineState.INVITED, MachineStep.JOIN): MachineState.STARTING,
+    (MachineState.STARTING, MachineStep.LINK): MachineState.READY,
+    (MachineState.OFFLINE, MachineStep.LINK): MachineState.READY,
+    (MachineState.READY, MachineStep.UNLINK): MachineState.OFFLINE,
+    **{
+        (state, MachineStep.RELEASE): MachineState.RELEASING
+        for state in MachineState
+        if state is not MachineState.RELEASED
+    },
+    # The only way to RELEASED: the provider has confirmed it.
+    (MachineState.RELEASING, MachineStep.CONFIRM_GONE): MachineState.RELEASED,
+}
+
+State = TypeVar("State", Phase, MachineState)
+Step = TypeVar("Step", JobStep, MachineStep)
+
+
+class IllegalTransitionError(RuntimeError):
+    """A fault in our own code: a runner's misbehaviour is caught before it gets here."""
+
+
+def advance(table: Mapping[tuple[State, Step], State], state: State, step: Step) -> State:
+    if (state, step) not in table:
+        raise IllegalTransitionError(f"cannot {step} while {state}")
+    return table[state, step]

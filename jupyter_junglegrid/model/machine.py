@@ -1,0 +1,66 @@
+"""Machines and the sessions on them, as they are stored and as the API shows them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from msgspec import Struct
+
+from .diagnostics import Diagnostics
+from .lifecycles import MachineState
+from .units import format_time
+
+
+class Machine(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    name: str
+    provider: str
+    state: MachineState
+    created_at: float
+    # When an invite stops working, or a machine that never linked is given up.
+    expires_at: float
+    # Of the invite until the machine joins, and of the machine's own token after.
+    token_sha256: str | None = None
+    diagnostics_id: str | None = None
+    diagnostics: Diagnostics | None = None
+    release_reason: str = ""
+
+    @property
+    def is_usable(self) -> bool:
+        return self.state in (MachineState.STARTING, MachineState.READY, MachineState.OFFLINE)
+
+    @property
+    def has_amd_gpu(self) -> bool:
+        return self.diagnostics is not None and self.diagnostics.has_amd_gpu
+
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "id": self.id,
+            "name": self.name,
+            "provider": self.provider,
+            "state": self.state,
+            "created_at": format_time(self.created_at),
+        }
+        if self.state is MachineState.INVITED:
+            fields["expires_at"] = format_time(self.expires_at)
+        if self.diagnostics:
+            fields.update(device=self.diagnostics.device, diagnostics=self.diagnostics)
+        return fields
+
+
+class Session(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    # A session has a name, or else is the default one of a client on a machine.
+    name: str | None = None
+    client_id: str | None = None
+    # A name rather than an id, since the session is remembered across that machine's resets.
+    machine_name: str
+    workspace: str
+    is_open: bool = True
+    # The process that holds the variables. A job that starts in another has lost them.
+    worker_id: str | None = None
+    loss_reason: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"id": self.id, "name": self.name, "client_id": self.client_id}
+        return {"machine": self.machine_name, **{k: v for k, v in fields.items() if v}}

@@ -1,0 +1,81 @@
+"""The records of a job's journal. A runner is not trusted, so each is checked against these."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+_Word = Annotated[str, Meta(max_length=100)]
+_Message = Annotated[str, Meta(max_length=10_000)]
+_Count = Annotated[int, Meta(ge=0, lt=1 << 62)]
+
+
+class Record(Struct, tag_field="kind", tag=str.lower, kw_only=True):
+    time: Annotated[float, Meta(ge=0, le=1e10)]
+
+
+class Output(Record, kw_only=True):
+    """What the job showed. These go to its log; all other records change the job itself."""
+
+    # Where this record ends in the runner's journal, which is where to resume after it.
+    journal_offset: int = 0
+
+
+class Stdout(Output):
+    text: str
+
+
+class Stderr(Stdout):
+    pass
+
+
+class Display(Output):
+    data: dict[str, Any]
+    metadata: dict[str, Any]
+    display_id: str | None = None
+
+
+class Update(Display):
+    pass
+
+
+class Result(Display):
+    pass
+
+
+class Clear(Output):
+    wait: bool
+
+
+class Error(Output):
+    ename: str
+    evalue: str
+    traceback: list[str]
+
+
+class Started(Record):
+    worker: _Word | None
+
+
+class Notice(Record):
+    level: Literal["info", "warning"]
+    message: _Message
+
+
+class Artifact(Record):
+    number: _Count
+    path: Annotated[str, Meta(max_length=4096)]
+    size: _Count
+    sha256: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
+
+
+class Ended(Record):
+    reason: _Word
+    exit_code: Annotated[int, Meta(ge=0, le=255)] | None
+    message: _Message
+    worker_died: bool
+
+
+AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error
+AnyRecord = AnyOutput | Started | Notice | Artifact | Ended

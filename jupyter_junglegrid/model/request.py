@@ -1,0 +1,108 @@
+"""What a client asks for when it submits a job. Unknown fields are ignored."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .errors import InvalidRequestError, TooLargeError
+from .units import MAX_DURATION_S
+
+MAX_BODY_BYTES = 4 << 20
+MAX_CODE_CHARS = 1 << 20
+MAX_METADATA_BYTES = 16 << 10
+
+Label = Annotated[str, Meta(max_length=200)]
+PathText = Annotated[str, Meta(max_length=4096)]
+T = TypeVar("T")
+
+
+class Script(Struct):
+    filename: Label
+    text: str
+
+
+class Origin(Struct, omit_defaults=True):
+    """The notebook that a cell came from."""
+
+    notebook: PathText | None = None
+    cell_number: Annotated[int, Meta(ge=0, lt=1 << 31)] | None = None
+    # The kernel's interpreter, which a job on the same computer runs under.
+    python: PathText | None = None
+
+
+class JobRequest(Struct, kw_only=True, omit_defaults=True):
+    name: Label | None = None
+    code: str | None = None
+    command: str | list[str] | None = None
+    script: Script | None = None
+    args: list[str] | None = None
+    environment: dict[str, str] | None = None
+    timeout_seconds: Annotated[float, Meta(gt=0, le=MAX_DURATION_S)] | None = None
+    provider_target: Label | None = None
+    gpu_vendor: Label | None = None
+    runtime: Label | None = None
+    image: PathText | None = None
+    workload_type: Label | None = None
+    session: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    # The client whose default session runs the job when no session is named.
+    client_id: Label | None = None
+    origin: Origin | None = None
+    metadata: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if sum((self.code is not None, bool(self.command), bool(self.script))) != 1:
+            raise InvalidRequestError("Give exactly one of `code`, `command` and `script`.")
+        if len(self.script.text if self.script else self.code or "") > MAX_CODE_CHARS:
+            raise TooLargeError(
+                f"The code is over the limit of {MAX_CODE_CHARS:,} characters. "
+                "Have the job download its data instead of holding it."
+            )
+        if self.script and not re.fullmatch(r"(?!\.+$)[^/\\\0]+", self.script.filename):
+            raise InvalidRequestError("`script.filename` must be a file's name, with no folder.")
+        for name, value in (self.environment or {}).items():
+            if not re.fullmatch(r"[^=\0]+", name) or "\0" in value:
+                raise InvalidRequestError(
+                    f"`environment` cannot hold {name!r}: a name is not empty and has no '=', "
+                    "and neither a name nor a value has a NUL character."
+                )
+        if any("\0" in word for word in self.argv):
+            raise InvalidRequestError("`command` and `args` cannot hold a NUL character.")
+        if self.metadata and len(msgspec.json.encode(self.metadata)) > MAX_METADATA_BYTES:
+            raise TooLargeError(f"`metadata` is over the limit of {MAX_METADATA_BYTES:,} bytes.")
+
+    @property
+    def argv(self) -> list[str]:
+        """The program and its arguments; for a script, the arguments alone."""
+        if isinstance(self.command, str):
+            is_command_line = not self.args and len(self.command.split()) > 1
+            words = ["/bin/sh", "-c", self.command] if is_command_line else [self.command]
+        else:
+            words = self.command or []
+        return [*words, *(self.args or [])]
+
+    @property
+    def asks_for_amd(self) -> bool:
+        return (self.gpu_vendor or "").lower() == "amd" or (self.runtime or "").lower() == "rocm"
+
+    @property
+    def title(self) -> str:
+        if self.name:
+            return self.name
+        if self.script:
+            return self.script.filename
+        first_line = re.search(r"^[ \t]*([^\s#].{0,79})", self.code or "", re.MULTILINE)
+        return first_line[1].strip() if first_line else " ".join(self.argv)[:80] or "cell"
+
+
+def decode_body(body: bytes, shape: type[T]) -> T:
+    """Read a request's JSON; an empty body reads as ``{}``."""
+    try:
+        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}", type=shape)
+    except msgspec.ValidationError as error:
+        raise InvalidRequestError(f"A field of the request is wrong: {error}.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidRequestError(f"The request's body must be JSON in UTF-8: {error}.") from None

@@ -1,0 +1,1 @@
+"""The magics, and how a job appears in a cell."""

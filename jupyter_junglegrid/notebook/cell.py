@@ -1,0 +1,80 @@
+"""A job in a cell: routes its events to the output and the status, and fails as it fails."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from ..client.events import Event
+from ..client.transport import Transport
+from ..model.errors import JungleGridError
+from .relay import Relay
+from .status import Status
+
+_OUTPUT_KINDS = frozenset({"stdout", "stderr", "display", "update", "result", "clear"})
+_FAILURE_NAMES = {
+    "cancelled": "KeyboardInterrupt",
+    "timed_out": "TimeoutError",
+    "out_of_memory": "MemoryError",
+    "exit_code": "CalledProcessError",
+}
+
+
+class CellViewer:
+    def __init__(self, shell: InteractiveShell, transport: Transport) -> None:
+        self.status = Status(shell, transport)
+        self.relay = Relay(shell, self.status.make_room)
+        self.error: dict[str, Any] | None = None
+
+    def show(self, event: Event) -> None:
+        name, data = event
+        if name in _OUTPUT_KINDS:
+            self.relay.add(name, data)
+            if "text" in data:
+                self.status.note_text(data["text"])
+        elif name == "error":
+            self.relay.clear_if_waiting()
+            self.error = data
+        elif name == "status":
+            self.relay.job_id = data["id"]
+            self.status.note_job(data)
+        elif name == "gpus":
+            self.status.note_readings(data)
+        elif name == "notice":
+            self.status.note_message(data["created_at"], data["message"], data["level"])
+            if data["level"] != "info":
+                self.relay.add("stderr", {"text": f"junglegrid: {data['message']}\n"})
+
+    def tick(self) -> float:
+        return min(self.relay.tick(), self.status.tick())
+
+
+class JobFailedError(JungleGridError):
+    """Fails the local cell. IPython names an error after its class, so each gets a subclass."""
+
+    code = "JOB_FAILED"
+
+    def __init__(self, message: str, traceback: list[str]) -> None:
+        super().__init__(message)
+        self._traceback = traceback
+
+    def _render_traceback_(self) -> list[str]:
+        return self._traceback
+
+
+def failure_of(job: dict[str, Any], error: dict[str, Any] | None) -> JobFailedError:
+    """Return the exception that fails a cell as its job failed, under the remote name."""
+    traceback = list(error["traceback"]) if error else []
+    if error and job["status_reason"] == "exception":
+        name, message = error["ename"], error["evalue"]
+    else:
+        name, message = _FAILURE_NAMES.get(job["status_reason"], "JobFailed"), job["status_message"]
+        traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {message}")
+    return make_failure(name, message, traceback)
+
+
+def make_failure(name: str, message: str, traceback: list[str]) -> JobFailedError:
+    kind = type(name if name.isidentifier() else "JobFailed", (JobFailedError,), {})
+    failure: JobFailedError = kind(message, traceback)
+    return failure

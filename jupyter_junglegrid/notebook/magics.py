@@ -1,0 +1,73 @@
+"""``%%junglegrid`` and ``%junglegrid``."""
+
+from __future__ import annotations
+
+import re
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+
+from ..commands.job_options import add_job_options
+from ..commands.main import execute
+from ..commands.parsing import HelpShown, Parser
+from ..commands.source import check_syntax
+from .cell import make_failure
+from .console import NotebookConsole
+from .magic_line import read_line
+
+
+@magics_class
+class JungleGridMagics(Magics):
+    shell: InteractiveShell
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self._console = NotebookConsole(shell)
+        self._cell_parser = Parser(prog="%%junglegrid", description="Run this cell as a job.")
+        # argparse treats `prog` as a format in the usage line alone.
+        self._cell_parser.usage = "%%%%junglegrid [options]"
+        add_job_options(self._cell_parser)
+
+    @no_var_expand
+    @line_cell_magic
+    def junglegrid(self, line: str, cell: str | None = None) -> None:
+        """Run a cell on an AMD GPU somewhere else, or give a junglegrid command.
+
+        ``%%junglegrid [options]`` runs the rest of the cell as a job, in a session that keeps
+        its variables. ``--target`` says where; ``%%junglegrid --help`` lists all the options.
+
+        ``%junglegrid COMMAND`` is the ``junglegrid`` program; ``%junglegrid --help`` lists them.
+        """
+        words = read_line(line, self.shell.user_ns)
+        if cell is None:
+            execute(words, self._console)
+            return
+        try:
+            options = self._console.defaults.overridden_by(self._cell_parser.parse_args(words))
+        except HelpShown:
+            return
+        code = _keep_line_numbers(cell)
+        self._check_syntax(code)
+        self._console.run_cell(
+            {**options.to_request(), "code": code},
+            in_default_session=not (options.fresh or options.session),
+        )
+
+    def _check_syntax(self, code: str) -> None:
+        try:
+            check_syntax(self.shell.input_transformer_manager.transform_cell(code), "the cell")
+        except SyntaxError as error:
+            name, source = type(error).__name__, (error.text or "").rstrip()
+            traceback = [
+                f"  Cell, line {error.lineno}",
+                f"    {source}\n    {'^':>{error.offset or 1}}",
+                f"\x1b[31m{name}:\x1b[0m {error.msg}. Nothing was started; fix the line and rerun.",
+            ]
+            raise make_failure(name, f"{error.msg} (line {error.lineno})", traceback) from None
+
+
+def _keep_line_numbers(cell: str) -> str:
+    """Put a comment where the magic's line was, so that tracebacks count lines as the user does."""
+    # IPython needs a cell magic, or a pasted indent or prompt, to come first.
+    needs_first_line = re.match(r"(?:[ \t]*\n)*(?:%%|[ \t]+\S|>>> )", cell)
+    return cell if needs_first_line else f"# %%junglegrid\n{cell}"

@@ -1,0 +1,205 @@
+"""Passes a job's output on as ordinary cell output, within what a notebook can bear.
+
+A Jupyter server drops what a kernel sends above 1,000 messages or 1 MB a second, and a browser
+chokes on far less. So output goes in paced batches, and once a cell holds its share of text,
+only the end is kept for it. The whole of it is always in the job's log.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from ..commands.console import write
+from ..model.units import format_count
+from .text import Budget, Tail, drop_overwritten
+
+HEAD_CHARS = 256 << 10
+TAIL_CHARS = 64 << 10
+MAX_DISPLAYS = 1000
+MAX_DISPLAY_BYTES = 64 << 20
+
+_MIN_PAUSE_S = 0.02
+_MESSAGES_PER_S = 400
+_CHARS_PER_S = 250_000
+# Past this many pieces in a batch, stdout and stderr are no longer kept strictly interleaved.
+_MAX_PIECES = 20
+_STREAMS = ("stdout", "stderr")
+
+
+@dataclass
+class _Output:
+    kind: str
+    text: str = ""
+    record: Any = None
+
+
+class _RemoteValue:
+    """Stands for a cell's last expression, whose value stays on the machine."""
+
+    def __init__(self, record: dict[str, Any]) -> None:
+        self._record = record
+
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._record["data"], self._record["metadata"]
+
+    def __repr__(self) -> str:
+        return str(self._record["data"].get("text/plain", ""))
+
+
+class Relay:
+    def __init__(self, shell: InteractiveShell, make_room: Callable[[bool], None]) -> None:
+        """``make_room(was_cleared)`` is called before each batch, to put the status above it."""
+        self.job_id = ""
+        self._shell = shell
+        self._make_room = make_room
+        self._next_flush = 0.0
+        self._clear_is_due = False
+        self._clear_is_waiting = False
+        self._updates: dict[str, dict[str, Any]] = {}
+        self._start_afresh()
+
+    def add(self, kind: str, record: dict[str, Any]) -> None:
+        if kind == "update":
+            self._updates[record["display_id"]] = record
+        elif kind == "clear":
+            self._clear_is_waiting = True
+            if not record["wait"]:
+                self.clear_if_waiting()
+        else:
+            self.clear_if_waiting()
+            if kind in _STREAMS:
+                self._add_text(kind, drop_overwritten(record["text"]))
+            else:
+                self._add_display(kind, record)
+
+    def clear_if_waiting(self) -> None:
+        if self._clear_is_waiting:
+            self._clear_is_waiting, self._clear_is_due = False, True
+            self._start_afresh()
+
+    def tick(self) -> float:
+        """Send what has gathered if it is time, and return the seconds until it will be."""
+        if not (self._pending or self._updates or self._clear_is_due or self._tail_has_grown):
+            return math.inf
+        if (wait_s := self._next_flush - time.monotonic()) > 0:
+            return wait_s
+        self._flush()
+        return math.inf
+
+    def finish(self) -> None:
+        """Send everything that is left, the end of the text included."""
+        if (wait_s := self._next_flush - time.monotonic()) > 1:
+            time.sleep(wait_s - 1)  # The server averages over three seconds.
+        if self._tail:
+            self._tail_has_grown = False
+            self._show_in_gap(self._describe_gap(self._tail))
+            for stream, text in self._tail.pieces:
+                self._queue_text(stream, text)
+        if self._last_omitted:
+            omitted = format_count(self._omitted_displays - 1, "display")
+            note = f"junglegrid: {omitted} left out to keep the notebook small; the last follows.\n"
+            self._queue_text("stderr", note if self._omitted_displays > 1 else "")
+            self._pending.append(self._last_omitted)
+        self._next_flush = 0
+        self.tick()
+
+    def _start_afresh(self) -> None:
+        self._pending: list[_Output] = []
+        self._budget = Budget(HEAD_CHARS)
+        self._tail: Tail | None = None
+        self._tail_has_grown = False
+        self._gap_id: str | None = None
+        self._displays = self._display_bytes = self._omitted_displays = 0
+        self._last_omitted: _Output | None = None
+
+    def _add_text(self, stream: str, text: str) -> None:
+        if self._tail is None:
+            fitting, text = self._budget.take(text)
+            self._queue_text(stream, fitting)
+            if not text:
+                return
+            self._tail = Tail(TAIL_CHARS)
+        self._tail.add(stream, text)
+        self._tail_has_grown = True
+
+    def _queue_text(self, stream: str, text: str) -> None:
+        reach = 2 if len(self._pending) > _MAX_PIECES else 1
+        for output in reversed(self._pending[-reach:]):
+            if output.kind == stream:
+                output.text += text
+                return
+            if output.kind not in _STREAMS:
+                break
+        if text:
+            self._pending.append(_Output(stream, text))
+
+    def _add_display(self, kind: str, record: dict[str, Any]) -> None:
+        # An update that came before this display must not be applied after it.
+        self._updates.pop(record.get("display_id") or "", None)
+        self._displays += 1
+        self._display_bytes += len(json.dumps(record["data"]))
+        if self._displays > MAX_DISPLAYS or self._display_bytes > MAX_DISPLAY_BYTES:
+            self._omitted_displays += 1
+            self._last_omitted = _Output(kind, record=record)
+        else:
+            self._pending.append(_Output(kind, record=record))
+
+    def _flush(self) -> None:
+        if self._tail and self._tail_has_grown:
+            self._tail_has_grown = False
+            self._show_in_gap("…\n" + self._tail.last_lines(10, 1500))
+        outputs = self._pending + [_Output("update", record=r) for r in self._updates.values()]
+        self._pending, self._updates = [], {}
+        if self._clear_is_due:
+            # The status follows at once, so waiting for it only saves a flicker.
+            self._shell.display_pub.clear_output(wait=True)
+        self._make_room(self._clear_is_due)
+        self._clear_is_due = False
+        for output in outputs:
+            output.text = drop_overwritten(output.text)
+            self._publish(output)
+        chars = sum(len(output.text) for output in outputs)
+        pause_s = max(
+            _MIN_PAUSE_S, len(outputs) / _MESSAGES_PER_S, (chars - HEAD_CHARS / 8) / _CHARS_PER_S
+        )
+        self._next_flush = time.monotonic() + pause_s
+
+    def _publish(self, output: _Output) -> None:
+        record = output.record
+        if output.kind in _STREAMS:
+            write(output.kind, output.text)
+        elif output.kind == "result":
+            self._shell.displayhook(_RemoteValue(record))
+        else:
+            display_id = record.get("display_id")
+            self._shell.display_pub.publish(
+                record["data"],
+                record["metadata"],
+                transient={"display_id": display_id} if display_id else None,
+                update=output.kind == "update",
+            )
+
+    def _show_in_gap(self, text: str) -> None:
+        """Set the display that stands between the text's start and its end."""
+        is_new = self._gap_id is None
+        self._gap_id = self._gap_id or uuid4().hex
+        record = {"data": {"text/plain": text}, "metadata": {}, "display_id": self._gap_id}
+        if is_new:
+            self._pending.append(_Output("display", record=record))
+        else:
+            self._updates[self._gap_id] = record
+
+    def _describe_gap(self, tail: Tail) -> str:
+        if not tail.dropped_chars:
+            return ""
+        lines, chars = tail.dropped_lines, tail.dropped_chars
+        amount = format_count(lines, "line") if lines > 1 else format_count(chars, "character")
+        return f"… {amount} not shown. The whole log: junglegrid logs {self.job_id}"

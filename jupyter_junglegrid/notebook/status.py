@@ -1,0 +1,121 @@
+"""The display at the top of a cell: nothing at first, then the live widget, then one line."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import time
+from collections import deque
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from ..client.transport import Transport, route
+from ..commands.console import summarize
+from ..model.errors import JungleGridError
+from .text import Tail
+
+if TYPE_CHECKING:
+    from .widget import JobWidget
+
+# A cell that ends sooner than this never creates a widget.
+_BLINK_S = 0.4
+_REFRESH_S = 0.25
+_CHART_POINTS = 120
+_MAX_LOG_ENTRIES = 50
+_MARKS = {"completed": ("✓", "success"), "cancelled": ("■", "warn"), "failed": ("✗", "error")}
+
+
+class Status:
+    def __init__(self, shell: InteractiveShell, transport: Transport) -> None:
+        self._shell = shell
+        self._transport = transport
+        self._display_id = uuid4().hex
+        self._is_placed = False
+        self._widget: JobWidget | None = None
+        self._next_refresh = time.monotonic() + _BLINK_S
+        self._job: dict[str, Any] = {}
+        self._platform_log: deque[dict[str, str]] = deque(maxlen=_MAX_LOG_ENTRIES)
+        self._readings: deque[dict[str, Any]] = deque(maxlen=_CHART_POINTS)
+        self._peak_use: float | None = None
+        self._tail = Tail(4000)
+
+    def note_job(self, job: dict[str, Any]) -> None:
+        self._job = job
+        self.note_message(job["updated_at"], job["status_message"])
+
+    def note_message(self, at: str, message: str, level: str = "info") -> None:
+        if not self._platform_log or self._platform_log[-1]["message"] != message:
+            self._platform_log.append({"at": at, "message": message, "level": level})
+
+    def note_readings(self, readings: dict[str, Any]) -> None:
+        self._readings.append(readings)
+        uses = [self._peak_use, *(gpu["utilization_percent"] for gpu in readings["gpus"])]
+        self._peak_use = max((use for use in uses if use is not None), default=None)
+
+    def note_text(self, text: str) -> None:
+        self._tail.add("stdout", text[-4000:])
+
+    def make_room(self, was_cleared: bool) -> None:
+        """Take the first place in the cell, before any output can."""
+        if was_cleared:
+            self._is_placed = False
+        if not self._is_placed:
+            self._publish(self._widget.bundle() if self._widget else {"text/plain": ""})
+
+    def tick(self) -> float:
+        if (wait_s := self._next_refresh - time.monotonic()) > 0:
+            return wait_s
+        self._next_refresh = time.monotonic() + _REFRESH_S
+        is_new = self._widget is None
+        self._widget = widget = self._widget or load_widget()()
+        with widget.hold_sync():
+            if widget.job != self._job:
+                widget.job, widget.sent_at = self._job, time.time()
+            widget.platform_log = list(self._platform_log)
+            widget.readings = list(self._readings)
+            widget.tail = self._tail.last_lines(12, 2000)
+            if "device" in self._job and not widget.diagnostics:
+                with contextlib.suppress(JungleGridError):
+                    path = route("jobs", self._job["id"], "diagnostics")
+                    widget.diagnostics = self._transport.request("GET", path, patience_s=0)
+        if is_new:
+            self._publish(widget.bundle())
+        return _REFRESH_S
+
+    def finish(self, job: dict[str, Any] | None) -> None:
+        """Leave a line that needs no kernel, so that it survives saving and export."""
+        if job:
+            peak = "" if self._peak_use is None else f" · peak GPU use {self._peak_use:.0f}%"
+            self._publish(_render_line(summarize(job) + peak, *_MARKS[job["status"]]))
+        elif self._job:
+            line = f"No longer watching. To see it again: %junglegrid attach {self._job['id']}"
+            self._publish(_render_line(line, *_MARKS["cancelled"]))
+        elif self._is_placed:
+            self._publish({"text/plain": ""})
+        if self._widget:
+            self._widget.close()
+
+    def _publish(self, data: dict[str, Any]) -> None:
+        transient = {"display_id": self._display_id}
+        self._shell.display_pub.publish(data, {}, transient=transient, update=self._is_placed)
+        self._is_placed = True
+
+
+def load_widget() -> type[JobWidget]:
+    """Import the widget, which takes too long for ``%load_ext`` or for the middle of a cell."""
+    from .widget import JobWidget  # noqa: PLC0415
+
+    return JobWidget
+
+
+def _render_line(text: str, mark: str, color: str) -> dict[str, str]:
+    style = "font:12px var(--jp-ui-font-family,sans-serif);color:var(--jp-ui-font-color2,#666)"
+    return {
+        "text/plain": f"{mark} {text}",
+        "text/html": (
+            f'<div class="junglegrid-summary tex2jax_ignore mathjax_ignore" style="{style}">'
+            f'<span style="color:var(--jp-{color}-color1)">{mark}</span> {html.escape(text)}</div>'
+        ),
+    }

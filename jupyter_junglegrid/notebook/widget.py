@@ -1,0 +1,44 @@
+"""The live view of a job. Each trait holds whole state, so the next update repairs a lost one."""
+
+from __future__ import annotations
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import anywidget
+from traitlets import Dict, Float, List, Unicode, default
+
+_STATIC = Path(__file__).parent / "static"
+
+
+class JobWidget(anywidget.AnyWidget):
+    _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
+    _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
+
+    job = Dict().tag(sync=True)
+    # The kernel's clock when `job` was sent; the browser's may differ.
+    sent_at = Float().tag(sync=True)
+    platform_log: List[dict[str, str]] = List().tag(sync=True)
+    diagnostics = Dict().tag(sync=True)
+    readings: List[dict[str, Any]] = List().tag(sync=True)
+    tail = Unicode().tag(sync=True)
+    # Lets Cancel interrupt the kernel where the server cannot reach the job.
+    kernel_id = Unicode().tag(sync=True)
+
+    @default("kernel_id")
+    def _find_kernel_id(self) -> str:
+        match = re.search(r"kernel-([\w-]+)\.json", " ".join(sys.orig_argv))
+        return match[1] if match else ""
+
+    def bundle(self) -> dict[str, Any]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        # The text is what a notebook saved in mid-job shows when it is opened again.
+        text = "Running as a junglegrid job. To see it again: %junglegrid attach last"
+        return {"application/vnd.jupyter.widget-view+json": view, "text/plain": text}
+
+    def close(self) -> None:
+        layout = self.layout
+        super().close()
+        layout.close()

@@ -1,0 +1,241 @@
+"""The orchestrator's side of the protocol, for the life of one link.
+
+Nothing that we send is numbered or retried. Each new link starts from the runner's list of jobs
+and what the store says, and the runner takes a repeated frame as it took the first.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections import deque
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..links.base import Link
+from ..model.diagnostics import Diagnostics, LinkReport, Readings
+from ..model.job import Job, Outcome
+from ..model.lifecycles import MachineState, MachineStep, Phase
+from ..model.machine import Machine
+from ..runner import frames
+from ..runner.frames import Frame, ProtocolError
+from .artifacts import collect_artifacts
+from .intake import Intake
+from .state import State
+
+log = logging.getLogger(__name__)
+
+_PING_INTERVAL_S = 15.0
+_SILENCE_LIMIT_S = 60.0
+
+
+class _Hello(Struct):
+    protocol: int
+    jobs: list[str]
+    diagnostics: Diagnostics
+
+
+class _Records(Struct):
+    job: str
+    offset: int
+
+
+class _Missing(Struct):
+    job: str
+    cause: str
+
+
+class Connection:
+    def __init__(self, machine: Machine, link: Link, state: State) -> None:
+        self.link = link
+        self._machine = machine
+        self._state = state
+        self._hello: _Hello | None = None
+        self._hello_time = 0.0
+        self._is_ready = False
+        self._is_closed = False
+        self._intakes: dict[str, Intake] = {}
+        self._stops_sent: dict[str, str] = {}
+        self._sessions_sent: set[str] | None = None
+        self._collectors: dict[str, asyncio.Task[None]] = {}
+        self._asked_pieces: deque[asyncio.Future[bytes]] = deque()
+
+    async def serve(self) -> None:
+        decoder, pinger = frames.Decoder(), asyncio.create_task(self._ping())
+        try:
+            while True:
+                async with asyncio.timeout(_SILENCE_LIMIT_S):
+                    data = await self.link.receive()
+                if not data or self._is_closed:
+                    break
+                for frame in decoder.feed(data):
+                    self._on_frame(frame)
+        except (TimeoutError, ProtocolError, msgspec.ValidationError) as error:
+            log.warning("Dropping the link to %s: %r", self._machine.name, error)
+        finally:
+            pinger.cancel()
+            self.close()
+
+    def close(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self.link.close()
+        for collector in self._collectors.values():
+            collector.cancel()
+        if self._machine.state is MachineState.READY and self._is_ready:
+            self._state.machines.advance(self._machine, MachineStep.UNLINK)
+
+    def sync_job(self, job: Job) -> None:
+        """Tell the runner whatever it does not know yet about a job that was dispatched to it."""
+        if job.id not in self._intakes and not self._follow(job):
+            return
+        stop = "kill" if job.has_ended else job.stop
+        if stop and self._stops_sent.get(job.id) != stop:
+            self._stops_sent[job.id] = stop
+            self._send("cancel", job=job.id, force=stop == "kill")
+
+    def sync_sessions(self, session_ids: set[str]) -> None:
+        if self._sessions_sent is None or self._sessions_sent - session_ids:
+            self._send("sessions", keep=list(session_ids))
+        self._sessions_sent = session_ids
+
+    def _follow(self, job: Job) -> bool:
+        is_on_runner = self._hello is not None and job.id in self._hello.jobs
+        if job.phase is Phase.STOPPING and not (is_on_runner or job.journal_offset):
+            self._state.jobs.end(job, Outcome("cancelled", job.stop_message))
+            return False
+        intake = self._intakes[job.id] = Intake(job, self._state)
+        if job.journal_is_complete:
+            self._finish(job)
+        elif is_on_runner or intake.offset:
+            self._send("follow", job=job.id, offset=intake.offset)
+        else:
+            self._send("run", job=job.id, spec=self._describe(job))
+        return not job.journal_is_complete
+
+    def _describe(self, job: Job) -> dict[str, Any]:
+        request = self._state.store.request(job.id)
+        session = self._state.sessions.get(job.session_id)
+        origin = request.origin
+        return {
+            "code": request.code,
+            "command": request.argv,
+            "script": request.script and msgspec.to_builtins(request.script),
+            "env": request.environment or {},
+            "timeout_s": job.timeout_s,
+            "session": session and session.id,
+            "workspace": session and session.workspace,
+            "cell_number": origin and origin.cell_number,
+            "python": origin.python if origin and job.provider == "local" else None,
+        }
+
+    def _on_frame(self, frame: Frame) -> None:
+        match frame.kind:
+            case "hello" if self._hello is None:
+                self._hello, self._hello_time = (
+                    msgspec.convert(frame.fields, _Hello),
+                    time.monotonic(),
+                )
+                if self._hello.protocol > frames.PROTOCOL_VERSION:
+                    raise ProtocolError("the runner is newer than this orchestrator")
+                self._send("ping")
+            case "pong" if self._hello and not self._is_ready:
+                self._become_ready(self._hello)
+            case "records":
+                self._on_records(msgspec.convert(frame.fields, _Records), frame.body)
+            case "missing":
+                missing = msgspec.convert(frame.fields, _Missing)
+                message = f"The job was lost on {self._machine.name}: {missing.cause[:200]}."
+                self._give_up(missing.job, Outcome("lost", f"{message} Run it again."))
+            case "piece" if self._asked_pieces:
+                if not (asker := self._asked_pieces.popleft()).done():
+                    asker.set_result(frame.body)
+            case "readings":
+                self._on_readings(msgspec.convert(frame.fields.get("gpus"), Readings))
+
+    def _become_ready(self, hello: _Hello) -> None:
+        if not self._machine.is_usable:
+            raise ProtocolError("the machine has been released")
+        self._is_ready = True
+        round_trip_ms = round((time.monotonic() - self._hello_time) * 1000, 1)
+        link = LinkReport(self.link.kind, round_trip_ms)
+        self._state.machines.note_link(self._machine, hello.diagnostics, link)
+        # The reconciler syncs unfinished jobs. These are the ones that ended here without it.
+        for job_id in hello.jobs:
+            job = self._state.jobs.get(job_id)
+            if job is None or job.machine_id != self._machine.id:
+                self._disown(job_id)
+            elif job.has_ended:
+                self.sync_job(job)
+
+    def _on_records(self, header: _Records, data: bytes) -> None:
+        # Only a job that was dispatched to this machine has an intake.
+        intake = self._intakes.get(header.job)
+        if intake is None or intake.job.journal_is_complete:
+            return
+        try:
+            intake.feed(header.offset, data)
+        except ProtocolError as error:
+            self._give_up(header.job, Outcome("lost", f"The runner misbehaved: {error}."))
+        except OSError as error:
+            message = f"The job's log cannot be stored: {error.strerror}. Free some disk space."
+            self._give_up(header.job, Outcome("disk_full", message))
+        else:
+            if intake.job.journal_is_complete:
+                self._finish(intake.job)
+            elif intake.offset - intake.acknowledged >= frames.PIECE_BYTES:
+                intake.acknowledged = intake.offset
+                self._send("ack", job=header.job, offset=intake.offset)
+
+    def _on_readings(self, gpus: Readings) -> None:
+        line = msgspec.json.encode({"time": round(time.time(), 3), "gpus": gpus})
+        for intake in self._intakes.values():
+            if intake.job.phase in (Phase.RUNNING, Phase.STOPPING):
+                try:
+                    self._state.jobs.files(intake.job).readings.append([line])
+                except OSError as error:
+                    log.warning("A GPU reading was not stored: %s", error)
+                self._state.jobs.announce(intake.job)
+
+    def _finish(self, job: Job) -> None:
+        def ask_for_piece(number: int, offset: int) -> asyncio.Future[bytes]:
+            # The runner answers in the order asked.
+            self._asked_pieces.append(asyncio.get_running_loop().create_future())
+            self._send("read", job=job.id, number=number, offset=offset)
+            return self._asked_pieces[-1]
+
+        async def collect() -> None:
+            await collect_artifacts(job, self._state, ask_for_piece)
+            self._forget(job.id)
+
+        if job.artifact_count:
+            self._collectors[job.id] = asyncio.create_task(collect())
+        else:
+            self._forget(job.id)
+
+    def _forget(self, job_id: str) -> None:
+        for table in (self._intakes, self._stops_sent, self._collectors):
+            table.pop(job_id, None)
+        self._send("forget", job=job_id)
+
+    def _give_up(self, job_id: str, outcome: Outcome) -> None:
+        if intake := self._intakes.get(job_id):
+            self._state.jobs.end(intake.job, outcome)
+            self._disown(job_id)
+
+    def _disown(self, job_id: str) -> None:
+        self._send("cancel", job=job_id, force=True)
+        self._forget(job_id)
+
+    async def _ping(self) -> None:
+        while True:
+            await asyncio.sleep(_PING_INTERVAL_S)
+            if self._is_ready:
+                self._send("ping")
+
+    def _send(self, kind: str, /, **fields: Any) -> None:
+        self.link.send(frames.encode(kind, **fields))

@@ -1,0 +1,130 @@
+"""Takes in one job's journal: output goes to its log, and all else changes the job.
+
+Records are stored strictly in order, each with its place in the journal. So wherever a crash
+falls, the furthest stored place is exactly where to resume.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+import msgspec
+
+from ..model import records
+from ..model.job import Artifact, Job, Outcome
+from ..model.lifecycles import JobStep
+from ..model.paths import is_contained_path
+from ..model.units import format_count, format_duration
+from ..runner.frames import MAX_RECORD_BYTES, ProtocolError
+from ..runner.workspace import MAX_ARTIFACTS
+from .state import State
+
+_decode_record = msgspec.json.Decoder(records.AnyRecord).decode
+
+
+class Intake:
+    def __init__(self, job: Job, state: State) -> None:
+        self.job = job
+        self._state = state
+        self._log = state.jobs.files(job).log
+        self._partial_record = bytearray()
+        self._log.repair()
+        last_line = next(self._log.read_backwards(), None)
+        logged = msgspec.json.decode(last_line[1])["journal_offset"] if last_line else 0
+        # How much of the journal has arrived, a record that is not yet whole included.
+        self.offset = max(job.journal_offset, logged)
+        self.acknowledged = self.offset
+
+    def feed(self, offset: int, data: bytes) -> None:
+        if not 0 <= offset <= self.offset:
+            raise ProtocolError("part of the job's journal was skipped")
+        data = data[self.offset - offset :]
+        start = self.offset - len(self._partial_record)
+        self.offset += len(data)
+        self._partial_record += data
+        if b"\n" not in data:
+            if len(self._partial_record) > MAX_RECORD_BYTES:
+                raise ProtocolError(f"a record is over the limit of {MAX_RECORD_BYTES} bytes")
+            return
+        *lines, self._partial_record = self._partial_record.split(b"\n")
+        ends = itertools.accumulate(len(line) + 1 for line in lines)
+        found = [(_parse(line), start + end) for line, end in zip(lines, ends, strict=True)]
+        for is_output, run in itertools.groupby(found, lambda x: isinstance(x[0], records.Output)):
+            (self._log_outputs if is_output else self._apply_changes)(list(run))
+
+    def _log_outputs(self, outputs: list[tuple[records.Record, int]]) -> None:
+        placed = (msgspec.structs.replace(record, journal_offset=end) for record, end in outputs)
+        self._log.append(map(msgspec.json.encode, placed))
+        self._state.jobs.announce(self.job)
+
+    def _apply_changes(self, changes: list[tuple[records.Record, int]]) -> None:
+        with self._state.store.transaction():
+            for record, end in changes:
+                if self.job.journal_is_complete:
+                    break
+                self.job.journal_offset = end
+                match record:
+                    case records.Started() if self.job.runner_started_at is None:
+                        self._start(record)
+                    case records.Notice():
+                        self._state.jobs.notify(self.job, record.message, record.level)
+                    case records.Artifact():
+                        self._expect_artifact(record)
+                    case records.Ended():
+                        self._exit(record)
+            self._state.jobs.save(self.job)
+
+    def _start(self, record: records.Started) -> None:
+        job, jobs, sessions = self.job, self._state.jobs, self._state.sessions
+        job.runner_started_at = record.time
+        session = sessions.get(job.session_id)
+        if session and record.worker and (news := sessions.note_start(session, record.worker)):
+            jobs.notify(job, news)
+        jobs.advance(job, JobStep.START, f"Running on {job.machine_name}: {job.device}.")
+
+    def _expect_artifact(self, record: records.Artifact) -> None:
+        if not is_contained_path(record.path) or self.job.artifact_count >= MAX_ARTIFACTS:
+            message = f"The artifact {record.path[:200]!r} has no safe place under artifacts/"
+            self._state.jobs.notify(self.job, f"{message} and was left out. Rename it.")
+            return
+        artifact = Artifact(record.number, record.path, record.size, record.sha256, record.time)
+        self._state.store.save_artifact(self.job.id, artifact)
+        self.job.artifact_count += 1
+
+    def _exit(self, record: records.Ended) -> None:
+        job, jobs = self.job, self._state.jobs
+        job.journal_is_complete = True
+        if job.runner_started_at is not None:
+            job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
+        outcome = Outcome(record.reason, record.message or self._explain(record), record.exit_code)
+        if record.worker_died and (session := self._state.sessions.get(job.session_id)):
+            was_stopped = record.reason in ("cancelled", "timed_out")
+            cause = "A cell did not obey an interrupt, so its process was killed."
+            self._state.sessions.note_loss(session, cause if was_stopped else outcome.message)
+        if job.has_ended:
+            return
+        if job.artifact_count:
+            job.outcome = outcome
+            jobs.advance(
+                job, JobStep.EXIT, f"Collecting {format_count(job.artifact_count, 'artifact')}."
+            )
+        else:
+            jobs.end(job, outcome)
+
+    def _explain(self, record: records.Ended) -> str:
+        limit = format_duration(self.job.timeout_s or 0)
+        return {
+            "completed": "Completed.",
+            "cancelled": self.job.stop_message or "Cancelled.",
+            "timed_out": f"The job was stopped at its time limit of {limit}. Raise --timeout.",
+            "runner_stopped": "The runner was stopped or crashed mid-job. Run the job again.",
+        }.get(record.reason, record.reason)
+
+
+def _parse(line: bytearray) -> records.Record:
+    try:
+        record: records.Record = _decode_record(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        message = f"An output could not be read and is left out: {str(error)[:200]}"
+        return records.Notice(time=0, level="warning", message=message)
+    return record

@@ -1,0 +1,118 @@
+"""The jobs: every change goes through here, to be stored and told to whoever watches."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ..model.errors import InvalidRequestError, NotFoundError
+from ..model.job import Event, Job, Outcome
+from ..model.lifecycles import JOB_TRANSITIONS, WAITING_PHASES, JobStep, Phase, advance
+from ..model.request import JobRequest
+from .files import JobFiles
+from .store import Store
+
+_MAX_EVENTS = 100
+
+
+class Jobs:
+    def __init__(self, home: Path, store: Store, wake: Callable[[], None]) -> None:
+        self._home = home
+        self._store = store
+        self._wake = wake
+        self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        # Oldest first, which is the order of the queue.
+        self.unfinished = {job.id: job for job in store.unfinished_jobs()}
+
+    def files(self, job: Job) -> JobFiles:
+        return JobFiles(self._home, job.id)
+
+    def get(self, job_id: str) -> Job | None:
+        return self.unfinished.get(job_id) or self._store.job(job_id)
+
+    def find(self, reference: str) -> Job:
+        """Return the job that an id, a unique prefix of one, or ``last`` stands for."""
+        if reference in self.unfinished:
+            return self.unfinished[reference]
+        if reference == "last":
+            found = [job for _, job in self._store.newest_jobs(1)]
+        else:
+            found = self._store.jobs_with_prefix("job_" + reference.removeprefix("job_"), 2)
+        if not found:
+            raise NotFoundError(f"There is no job {reference!r}. `junglegrid jobs` lists them.")
+        if len(found) > 1:
+            raise InvalidRequestError(
+                f"Several jobs start with {reference!r}. Give more of the id."
+            )
+        return self.unfinished.get(found[0].id, found[0])
+
+    def add(self, job: Job, request: JobRequest, idempotency_key: str | None) -> None:
+        job.status_message = f"Queued for {job.machine_name}."
+        job.events.append(Event("phase", job.created_at, job.phase, job.status_message))
+        self._store.add_job(job, request, idempotency_key)
+        self.unfinished[job.id] = job
+
+    def advance(self, job: Job, step: JobStep, message: str) -> None:
+        phase = advance(JOB_TRANSITIONS, job.phase, step)
+        if phase is not job.phase:
+            job.phase = phase
+            level = "error" if job.status == "failed" else "info"
+            job.events.append(Event("phase", time.time(), phase, message, level))
+        elif phase not in WAITING_PHASES or message == job.status_message:
+            return
+        job.status_message = message
+        self.save(job)
+        if job.has_ended:
+            del self.unfinished[job.id]
+            self._wake()
+
+    def end(self, job: Job, outcome: Outcome) -> None:
+        if not job.has_ended:
+            job.outcome = outcome
+            self.advance(job, JobStep.END, outcome.message)
+
+    def cancel(self, job: Job, message: str, *, force: bool = False) -> None:
+        """Stop a job. A second request kills it, as a second Ctrl-C would."""
+        if job.has_ended:
+            return
+        job.stop = "kill" if force or job.stop else "interrupt"
+        job.stop_message = job.stop_message or message
+        if job.phase in WAITING_PHASES:
+            job.outcome = Outcome("cancelled", message)
+            self.advance(job, JobStep.CANCEL, message)
+        elif job.phase is Phase.COLLECTING and job.stop == "kill":
+            self.end(job, Outcome("cancelled", "Cancelled before every artifact had arrived."))
+        else:
+            self.advance(job, JobStep.CANCEL, "Stopping.")
+            self.save(job)
+            self._wake()
+
+    def notify(self, job: Job, message: str, level: str = "warning") -> None:
+        """Tell the user something, in the cell and in the job's events."""
+        if len(job.events) < _MAX_EVENTS:
+            job.events.append(Event("notice", time.time(), job.phase, message, level))
+            self.save(job)
+
+    def save(self, job: Job) -> None:
+        job.updated_at = time.time()
+        self._store.save_job(job)
+        self.announce(job)
+
+    def announce(self, job: Job) -> None:
+        for watcher in self._watchers.get(job.id, ()):
+            watcher.set()
+
+    @contextlib.contextmanager
+    def watch(self, job: Job, changed: asyncio.Event) -> Iterator[None]:
+        """Set ``changed`` whenever the job, its log or its readings change."""
+        self._watchers[job.id].add(changed)
+        try:
+            yield
+        finally:
+            self._watchers[job.id].discard(changed)
+            if not self._watchers[job.id]:
+                del self._watchers[job.id]

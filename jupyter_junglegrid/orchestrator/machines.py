@@ -1,0 +1,130 @@
+"""The machines: their records, and the invites and tokens by which runners join."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from ..model.diagnostics import Diagnostics, LinkReport
+from ..model.errors import MachineReleasedError, NotFoundError, UnauthorizedError
+from ..model.lifecycles import MACHINE_TRANSITIONS, MachineState, MachineStep, advance
+from ..model.machine import Machine
+from ..model.tokens import INVITE_PREFIX, RUNNER_PREFIX, hash_token, new_id, new_token
+from .store import Store
+
+# How long a runner that has just joined has to open its first link.
+_FIRST_LINK_S = 900
+
+
+class Machines:
+    def __init__(self, store: Store, wake: Callable[[], None]) -> None:
+        self._store = store
+        self._wake = wake
+        self.unreleased = {machine.id: machine for machine in store.unreleased_machines()}
+        # On the monotonic clock and never stored, so that a sleeping laptop or a stopped
+        # orchestrator does not use up the time that a machine has to come back.
+        self.changed_at = dict.fromkeys(self.unreleased, time.monotonic())
+        for machine in self.usable:
+            if machine.state is MachineState.READY:
+                self.advance(machine, MachineStep.UNLINK)
+
+    @property
+    def usable(self) -> list[Machine]:
+        return [machine for machine in self.unreleased.values() if machine.is_usable]
+
+    def named(self, name: str) -> list[Machine]:
+        """Return the machine of that name, and any invite that would replace it."""
+        return [
+            machine
+            for machine in self.unreleased.values()
+            if name.lower() in (machine.name.lower(), machine.id)
+            and machine.state is not MachineState.RELEASING
+        ]
+
+    def find(self, name: str) -> list[Machine]:
+        if found := self.named(name):
+            return found
+        raise NotFoundError(f"There is no machine {name!r}. `junglegrid machines` lists them.")
+
+    def add(self, name: str, provider: str, state: MachineState, lifetime_s: float) -> Machine:
+        now = time.time()
+        machine = Machine(
+            id=new_id("mac"),
+            name=name,
+            provider=provider,
+            state=state,
+            created_at=now,
+            expires_at=now + lifetime_s,
+        )
+        self.unreleased[machine.id] = machine
+        self._save(machine)
+        return machine
+
+    def advance(self, machine: Machine, step: MachineStep) -> None:
+        machine.state = advance(MACHINE_TRANSITIONS, machine.state, step)
+        self._save(machine)
+        if machine.state is MachineState.RELEASED:
+            del self.unreleased[machine.id], self.changed_at[machine.id]
+
+    def release(self, machine: Machine, reason: str) -> None:
+        machine.release_reason = machine.release_reason or reason
+        self.advance(machine, MachineStep.RELEASE)
+
+    def note_link(self, machine: Machine, diagnostics: Diagnostics, link: LinkReport) -> None:
+        # A runner reports the same facts on each link, so they are stored once.
+        machine.diagnostics_id = hashlib.sha256(msgspec.json.encode(diagnostics)).hexdigest()[:16]
+        machine.diagnostics = msgspec.structs.replace(diagnostics, link=link)
+        self._store.save_diagnostics(machine.diagnostics_id, machine.diagnostics)
+        self.advance(machine, MachineStep.LINK)
+
+    def invite(self, name: str, provider: str, lifetime_s: float) -> tuple[Machine, str]:
+        for earlier in self.named(name):
+            if earlier.state is MachineState.INVITED:
+                self.release(earlier, "A newer invite replaced this one.")
+        machine = self.add(name, provider, MachineState.INVITED, lifetime_s)
+        return machine, self._issue_token(machine, INVITE_PREFIX)
+
+    def with_invite(self, invite: str) -> Machine:
+        machine = self._store.machine_with_token(hash_token(invite))
+        if (
+            not machine
+            or machine.state is not MachineState.INVITED
+            or machine.expires_at < time.time()
+        ):
+            raise UnauthorizedError(
+                "This invite is used, expired or unknown. "
+                "Make a new one with `junglegrid runner invite NAME`."
+            )
+        return self.unreleased[machine.id]
+
+    def join(self, machine: Machine) -> str:
+        """Spend a machine's invite, and return the token that takes its place."""
+        with self._store.transaction():
+            for earlier in self.named(machine.name):
+                if earlier is not machine:
+                    self.release(earlier, f"Another machine joined as {machine.name}.")
+            machine.expires_at = time.time() + _FIRST_LINK_S
+            self.advance(machine, MachineStep.JOIN)
+            return self._issue_token(machine, RUNNER_PREFIX)
+
+    def with_token(self, token: str) -> Machine:
+        machine = self._store.machine_with_token(hash_token(token))
+        if machine is None or not token.startswith(RUNNER_PREFIX):
+            raise UnauthorizedError("This route needs the token of a joined runner.")
+        if not machine.is_usable:
+            raise MachineReleasedError(machine.release_reason)
+        return self.unreleased[machine.id]
+
+    def _issue_token(self, machine: Machine, prefix: str) -> str:
+        token = new_token(prefix)
+        machine.token_sha256 = hash_token(token)
+        self._save(machine)
+        return token
+
+    def _save(self, machine: Machine) -> None:
+        self._store.save_machine(machine)
+        self.changed_at[machine.id] = time.monotonic()
+        self._wake()

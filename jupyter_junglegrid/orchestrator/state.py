@@ -1,0 +1,20 @@
+"""Everything that the orchestrator remembers, in one piece to hand to its parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from .jobs import Jobs
+from .machines import Machines
+from .sessions import Sessions
+from .store import Store
+
+
+class State:
+    def __init__(self, home: Path, wake: Callable[[], None]) -> None:
+        """Load the state. ``wake`` is called whenever a change may give the reconciler work."""
+        self.store = Store(home / "store.sqlite")
+        self.jobs = Jobs(home, self.store, wake)
+        self.machines = Machines(self.store, wake)
+        self.sessions = Sessions(self.store, wake)

@@ -1,0 +1,1 @@
+"""Providers get and release machines, and know nothing of jobs."""

@@ -1,0 +1,71 @@
+"""This computer."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from ..links.base import Link
+from ..links.unix_socket import UnixSocketLink
+from ..model.errors import JungleGridError
+from ..model.machine import Machine
+from .base import Provider
+from .zipapp import build_zipapp
+
+# The orchestrator inherits the environment of whichever kernel started it, secrets included.
+# Jobs get only the variables that describe the computer.
+_MACHINE_VARIABLE = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LC_\w+|TZ|TMPDIR|XDG_\w+"
+    r"|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME|USERBASE)|(DY)?LD_LIBRARY_PATH"
+    r"|(ROCM|ROCR|HIP|HSA|MIOPEN)_\w+|CUDA_VISIBLE_DEVICES|HF_HOME"
+    r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(HTTPS?|NO)_PROXY)"
+)
+
+
+class LocalProvider(Provider):
+    name = "local"
+    is_amd_target = False
+
+    async def connect(self, machine: Machine) -> Link:
+        if os.name != "posix":
+            raise JungleGridError(
+                "The local target needs Linux or macOS. Use WSL, or join another machine "
+                "with `junglegrid runner invite NAME`."
+            )
+        return await UnixSocketLink.open(await asyncio.to_thread(self._command_runner, "start"))
+
+    async def release(self, machine: Machine) -> None:
+        if os.name == "posix":
+            await asyncio.to_thread(self._command_runner, "stop")
+
+    def _command_runner(self, command: str) -> str:
+        folder = self.home / "runner"
+        result = subprocess.run(
+            [sys.executable, self._write_zipapp(folder), command, folder],
+            env={k: v for k, v in os.environ.items() if _MACHINE_VARIABLE.fullmatch(k)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if result.returncode:
+            cause = result.stderr.strip().rpartition("\n")[2]
+            raise JungleGridError(f"The local runner could not {command}: {cause}")
+        return result.stdout.removesuffix("\n")
+
+    @staticmethod
+    def _write_zipapp(folder: Path) -> Path:
+        # Named by content: a running runner still starts workers from the file it came from.
+        content = build_zipapp()
+        path = folder / f"runner-{hashlib.sha256(content).hexdigest()[:12]}.pyz"
+        if not path.exists():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = path.with_suffix(".draft")
+            draft.write_bytes(content)
+            draft.replace(path)
+        return path

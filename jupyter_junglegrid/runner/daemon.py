@@ -1,0 +1,129 @@
+"""The runner's state: its jobs and sessions, which outlive any link to the orchestrator."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import shutil
+from collections.abc import Callable, Coroutine, Iterable
+from pathlib import Path
+from typing import Any
+
+from . import diagnostics
+from .gpus.telemetry import Telemetry
+from .job import Job, Outcome
+from .session import Session
+
+# A collected job is never sent again, so these ids guard only against a late duplicate.
+_REMEMBERED_JOBS = 10_000
+_SAMPLE_INTERVAL_S = 1.0
+
+
+class Runner:
+    def __init__(self, home: Path) -> None:
+        self.jobs: dict[str, Job] = {}
+        self.on_growth: Callable[[Job], None] = lambda job: None
+        self.on_readings: Callable[[list[dict[str, Any]]], None] = lambda gpus: None
+        self._home = home
+        self._jobs_folder = home / "jobs"
+        self._sessions: dict[str, Session] = {}
+        self._tasks: set[asyncio.Future[None]] = set()
+        self._telemetry = Telemetry()
+        self._sampler: asyncio.Future[None] | None = None
+        self._collected_path = home / "collected"
+        self._collected = self._load_collected()
+        self._recover_jobs()
+        self.diagnostics = asyncio.ensure_future(
+            asyncio.to_thread(diagnostics.collect, home, self._telemetry)
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.jobs or self._sessions)
+
+    def run(self, job_id: str, spec: dict[str, Any]) -> None:
+        """Start a job, unless this id was seen before."""
+        if job_id in self.jobs or job_id in self._collected:
+            return
+        # The journal file is the mark that the id was seen, and it exists before the job does.
+        job = self._open_job(job_id)
+        job.timeout_s = spec.get("timeout_s")
+        self._spawn(self._session_for(job, spec).run(job, spec))
+        if self._sampler is None or self._sampler.done():
+            self._sampler = self._spawn(self._sample_while_busy())
+
+    def forget(self, job_id: str) -> None:
+        """Drop an ended job that the orchestrator has stored whole."""
+        job = self.jobs.get(job_id)
+        if job is None or not job.ended:
+            return
+        del self.jobs[job_id]
+        self._collected[job_id] = None
+        if len(self._collected) > _REMEMBERED_JOBS:
+            del self._collected[next(iter(self._collected))]
+        with contextlib.suppress(OSError), self._collected_path.open("a") as file:
+            file.write(job_id + "\n")
+        job.journal.delete()
+        for folder in (job.outbox, job.scratch):
+            if folder.exists():
+                self._spawn(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
+
+    def keep_sessions(self, session_ids: Iterable[str]) -> None:
+        """Close every other session, once its running job has ended."""
+        for session_id in set(self._sessions).difference(session_ids):
+            self._spawn(self._sessions.pop(session_id).close())
+
+    async def shut_down(self) -> None:
+        for job in self.jobs.values():
+            job.stop("runner_stopped", force=True)
+        self.keep_sessions([])
+        if self._sampler:
+            self._sampler.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _session_for(self, job: Job, spec: dict[str, Any]) -> Session:
+        session_id = spec.get("session")
+        if session_id is None:
+            return Session(job.scratch, self._home, is_warm=False)
+        if session_id not in self._sessions:
+            folder = hashlib.sha256(spec["workspace"].encode()).hexdigest()[:16]
+            workspace = self._home / "workspaces" / folder
+            self._sessions[session_id] = Session(workspace, self._home, is_warm=True)
+        return self._sessions[session_id]
+
+    def _open_job(self, job_id: str) -> Job:
+        # The lambda looks on_growth up anew, since each link replaces it.
+        job = Job(job_id, self._jobs_folder, lambda job: self.on_growth(job))  # noqa: PLW0108
+        self.jobs[job_id] = job
+        return job
+
+    def _recover_jobs(self) -> None:
+        self._jobs_folder.mkdir(exist_ok=True)
+        for path in self._jobs_folder.glob("*.jsonl"):
+            job = self._open_job(path.stem)
+            job.ended = job.journal.repair()
+            if not job.ended:
+                job.end(Outcome("runner_stopped"), worker_died=True)
+
+    def _load_collected(self) -> dict[str, None]:
+        recent: list[str] = []
+        with contextlib.suppress(OSError):
+            recent = self._collected_path.read_text().split()[-_REMEMBERED_JOBS:]
+            self._collected_path.write_text("".join(f"{job_id}\n" for job_id in recent))
+        return dict.fromkeys(recent)
+
+    async def _sample_while_busy(self) -> None:
+        loop = asyncio.get_running_loop()
+        # Waiting first keeps a slow SMI tool from competing with a short cell.
+        await asyncio.sleep(_SAMPLE_INTERVAL_S / 2)
+        while self._telemetry.source and not all(job.ended for job in self.jobs.values()):
+            next_sample = loop.time() + _SAMPLE_INTERVAL_S
+            self.on_readings(await asyncio.to_thread(self._telemetry.read))
+            await asyncio.sleep(next_sample - loop.time())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Future[None]:
+        task = asyncio.ensure_future(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task

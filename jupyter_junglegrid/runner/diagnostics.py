@@ -1,0 +1,71 @@
+"""What a machine has, looked at once before its first job."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import platform
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from . import tools
+from .gpus.telemetry import Telemetry
+
+_MAX_TABLE_CHARS = 16_000
+
+
+def collect(home: Path, telemetry: Telemetry) -> dict[str, Any]:
+    with ThreadPoolExecutor() as pool:
+        table, docker = pool.submit(_smi_table), pool.submit(_docker)
+        gpus = telemetry.probe()
+    disk = shutil.disk_usage(home)
+    return {
+        "hostname": platform.node(),
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "cpu_count": os.cpu_count() or 1,
+        "python": {
+            "version": platform.python_version(),
+            "executable": sys.executable,
+            "has_ipython": importlib.util.find_spec("IPython") is not None,
+        },
+        "gpus": gpus,
+        "telemetry": {"source": telemetry.source, "problem": telemetry.problem},
+        "has_kfd": os.path.exists("/dev/kfd"),
+        "rocm_version": _rocm_version(),
+        "rocm_smi": table.result(),
+        "docker": docker.result(),
+        "disk": {"free_bytes": disk.free, "total_bytes": disk.total},
+    }
+
+
+def _smi_table() -> str:
+    """Return the table as people know it; its layout changes too often to be parsed."""
+    only_amd_smi = tools.find("amd-smi") and not tools.find("rocm-smi")
+    command = ("amd-smi", "list") if only_amd_smi else ("rocm-smi",)
+    try:
+        return tools.run(*command).text[:_MAX_TABLE_CHARS]
+    except tools.ToolError as error:
+        return str(error)
+
+
+def _docker() -> dict[str, str | None]:
+    try:
+        answer = tools.run("docker", "version", "--format", "{{.Server.Version}}", timeout_s=3)
+    except tools.ToolError as error:
+        return {"version": None, "problem": str(error)}
+    if answer.exit_code:
+        return {"version": None, "problem": answer.text.strip()[:300]}
+    return {"version": answer.stdout.strip()[:100], "problem": None}
+
+
+def _rocm_version() -> str | None:
+    root = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
+    for path in (root / ".info/version", *sorted(root.glob("core*/.info/version"))):
+        try:
+            return path.read_text(errors="replace").strip()[:100]
+        except OSError:
+            continue
+    return None

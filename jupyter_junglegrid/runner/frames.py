@@ -1,0 +1,80 @@
+"""The wire format: a fixed prefix, a small JSON header, then raw bytes.
+
+``docs/architecture.md`` lists the kinds of frame and their fields.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+from typing import Any, NamedTuple
+
+PROTOCOL_VERSION = 1
+MAX_FRAME_BYTES = 8 << 20
+# A record holds one display, and one display can be a large image or a short video.
+MAX_RECORD_BYTES = 32 << 20
+# Journals and artifacts travel in pieces, so that nothing waits long behind them.
+PIECE_BYTES = 256 << 10
+# How much of one job's journal may be on its way without an acknowledgement.
+WINDOW_BYTES = 8 * PIECE_BYTES
+
+_MAGIC = b"JG"
+_PREFIX = struct.Struct(">2sII")
+
+
+class ProtocolError(Exception):
+    """The other end sent something that the protocol does not allow."""
+
+
+class Frame(NamedTuple):
+    kind: str
+    fields: dict[str, Any]
+    body: bytes
+
+
+def to_json(value: object) -> bytes:
+    """Return one line of strict JSON; a lone surrogate becomes ``?``."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+    return text.encode("utf-8", "replace")
+
+
+def encode(kind: str, body: bytes = b"", /, **fields: Any) -> bytes:
+    header = to_json({"kind": kind, **fields})
+    return b"".join((_PREFIX.pack(_MAGIC, len(header), len(body)), header, body))
+
+
+class Decoder:
+    """Turns a byte stream, cut anywhere, back into frames."""
+
+    def __init__(self, max_frame_bytes: int = MAX_FRAME_BYTES) -> None:
+        self._max_frame_bytes = max_frame_bytes
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[Frame]:
+        self._buffer += data
+        frames = []
+        while (frame := self._take_frame()) is not None:
+            frames.append(frame)
+        return frames
+
+    def _take_frame(self) -> Frame | None:
+        if len(self._buffer) < _PREFIX.size:
+            return None
+        magic, header_size, body_size = _PREFIX.unpack_from(self._buffer)
+        if magic != _MAGIC:
+            raise ProtocolError(f"not a frame: {bytes(self._buffer[:40])!r}")
+        if header_size + body_size > self._max_frame_bytes:
+            raise ProtocolError(f"a frame is over the limit of {self._max_frame_bytes} bytes")
+        body_start = _PREFIX.size + header_size
+        end = body_start + body_size
+        if len(self._buffer) < end:
+            return None
+        try:
+            fields = json.loads(self._buffer[_PREFIX.size : body_start])
+        except (ValueError, RecursionError) as error:
+            raise ProtocolError("a frame's header is not JSON") from error
+        if not isinstance(fields, dict) or not isinstance(fields.get("kind"), str):
+            raise ProtocolError("a frame's header has no kind")
+        body = bytes(self._buffer[body_start:end])
+        del self._buffer[:end]
+        return Frame(fields.pop("kind"), fields, body)

@@ -1,0 +1,101 @@
+"""One job as the runner sees it: its journal, its timeout, and the steps of stopping it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .journal import Journal
+from .processes import Process, boot_clock
+
+# How long a job has to obey SIGINT before its process group is killed.
+STOP_GRACE_S = 5.0
+# A job that ends sooner than this reports its start and its end in one frame.
+_ANNOUNCE_START_S = 0.005
+
+
+class Outcome(NamedTuple):
+    reason: str
+    exit_code: int | None = None
+    message: str = ""
+
+
+class Job:
+    def __init__(self, job_id: str, folder: Path, on_growth: Callable[[Job], None]) -> None:
+        self.id = job_id
+        self.journal = Journal(folder / f"{job_id}.jsonl", lambda: on_growth(self))
+        self.outbox = folder / f"{job_id}.artifacts"
+        self.scratch = folder / f"{job_id}.workspace"
+        self.ended = False
+        self.stop_reason: str | None = None
+        self.timeout_s: float | None = None
+        self._on_growth = on_growth
+        self._process: Process | None = None
+        self._process_is_warm = False
+        self._handed_at = 0.0
+        self._started = False
+        self._timers: list[asyncio.TimerHandle] = []
+
+    def record(self, kind: str, /, **fields: Any) -> None:
+        self.journal.append(kind, **fields)
+        if self.journal.write_error and not self.stop_reason:
+            self.stop("disk_full", force=True)
+
+    def record_output(self, stream: str, text: str) -> None:
+        self.record(stream, text=text)
+
+    def hand_to(self, process: Process, *, is_warm: bool = False) -> None:
+        """Name the process that runs the job. A warm one holds variables worth keeping."""
+        self._process, self._process_is_warm = process, is_warm
+        self._handed_at = boot_clock()
+
+    def mark_started(self, worker_id: str | None = None) -> None:
+        self._started = True
+        self.journal.append("started", announce=False, worker=worker_id)
+        self._call_later(_ANNOUNCE_START_S, lambda: self._on_growth(self))
+        if self.timeout_s:
+            self._call_later(self.timeout_s, lambda: self.stop("timed_out"))
+        if self.stop_reason and self._process:
+            self._process.interrupt()
+
+    def stop(self, reason: str, *, force: bool = False) -> None:
+        """Interrupt the job, and kill it if it does not obey in time or if ``force`` is set."""
+        is_first_request = self.stop_reason is None
+        self.stop_reason = self.stop_reason or reason
+        if self._process is None:
+            return
+        if force or not (self._started or self._process_is_warm):
+            self._process.kill()
+        elif is_first_request:
+            self._call_later(STOP_GRACE_S, self._process.kill)
+            # Before its start a worker would ignore the signal; mark_started sends it then.
+            if self._started:
+                self._process.interrupt()
+
+    def release_process(self) -> None:
+        """Note that the job's code has finished; a warm process lives on without it."""
+        for timer in self._timers:
+            timer.cancel()
+        if self._process and self.stop_reason:
+            # A child that ignored SIGINT would go on holding the GPU.
+            self._process.kill_children(started_after=self._handed_at)
+        self._process = None
+
+    def judge(self, outcome: Outcome) -> Outcome:
+        """Put the reason for which we stopped the job in place of how it happened to die."""
+        if self.journal.write_error:
+            cause = self.journal.write_error.strerror
+            message = f"The runner could not keep the job's output: {cause}. Free some disk space."
+            return Outcome("disk_full", outcome.exit_code, message)
+        if self.stop_reason:
+            return Outcome(self.stop_reason, outcome.exit_code)
+        return outcome
+
+    def end(self, outcome: Outcome, *, worker_died: bool = False) -> None:
+        self.ended = True
+        self.journal.append("ended", worker_died=worker_died, **outcome._asdict())
+
+    def _call_later(self, delay_s: float, callback: Callable[[], None]) -> None:
+        self._timers.append(asyncio.get_running_loop().call_later(delay_s, callback))

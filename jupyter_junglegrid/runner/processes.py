@@ -1,0 +1,138 @@
+"""A child process with its whole group: captured, interruptible, and never left behind."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from .output import OutputPipe
+
+# Kills the group when its stdin closes, which also happens if the runner is killed outright.
+_WATCHDOG = 'read _; kill -s KILL -- "-$0"'
+
+
+class Process:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        on_output: Callable[[str, str], None],
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._oom_kills_at_start = _count_oom_kills()
+        self._pipes = [OutputPipe(functools.partial(on_output, s)) for s in ("stdout", "stderr")]
+        try:
+            self._child = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=self._pipes[0].write_fd,
+                stderr=self._pipes[1].write_fd,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except BaseException:
+            self._close_pipes()
+            raise
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, str(self._child.pid)],
+            stdin=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self.exited: asyncio.Future[int] = self._loop.create_future()
+        threading.Thread(target=self._wait, daemon=True).start()
+
+    def drain(self) -> None:
+        for pipe in self._pipes:
+            pipe.drain()
+
+    def interrupt(self) -> None:
+        self._signal_group(signal.SIGINT)
+
+    def kill(self) -> None:
+        self.kill_children()
+        self._signal_group(signal.SIGKILL)
+
+    def kill_children(self, started_after: float = 0) -> None:
+        """Kill what the process started after a ``boot_clock()`` reading. Needs Linux."""
+        if self.exited.done():
+            return
+        for pid in _find_children(self._child.pid, started_after):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+
+    def explain_exit(self) -> tuple[str, int, str]:
+        """Return the reason, the exit code as a shell gives it, and the end of a sentence."""
+        status = self.exited.result()
+        if status >= 0:
+            return "exit_code", status, f"exited with code {status}"
+        number = -status
+        if number == signal.SIGKILL and _count_oom_kills() > self._oom_kills_at_start:
+            return "out_of_memory", 128 + number, "was killed because memory ran out"
+        if number == signal.SIGKILL:
+            return "crashed", 128 + number, "was killed (SIGKILL), as happens when memory runs out"
+        name = next((s.name for s in signal.Signals if s == number), f"signal {number}")
+        return "crashed", 128 + number, f"was killed by {name} ({signal.strsignal(number)})"
+
+    def _signal_group(self, number: int) -> None:
+        if not self.exited.done():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, number)
+
+    def _wait(self) -> None:
+        status = self._child.wait()
+        self._watchdog.communicate()
+        with contextlib.suppress(RuntimeError):  # The runner is on its way out.
+            self._loop.call_soon_threadsafe(self._finish, status)
+
+    def _finish(self, status: int) -> None:
+        self._close_pipes()
+        self.exited.set_result(status)
+
+    def _close_pipes(self) -> None:
+        while self._pipes:
+            self._pipes.pop(0).close()
+
+
+def boot_clock() -> float:
+    """Return the time on the clock by which Linux dates processes."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def _find_children(leader: int, started_after: float) -> list[int]:
+    """List the leader's process session, and its descendants that made sessions of their own."""
+    first_tick = int(started_after * os.sysconf("SC_CLK_TCK"))
+    parents: dict[int, int] = {}
+    family = {leader}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):
+            fields = stat.read_bytes().rpartition(b")")[2].split()
+            if int(fields[19]) >= first_tick:
+                pid = int(stat.parent.name)
+                parents[pid] = int(fields[1])
+                if int(fields[3]) == leader:
+                    family.add(pid)
+    while more := {pid for pid, parent in parents.items() if parent in family} - family:
+        family |= more
+    return sorted(family - {leader})
+
+
+def _count_oom_kills() -> int:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/vmstat").read_text().splitlines():
+            if line.startswith("oom_kill "):
+                return int(line.split()[1])
+    return 0

@@ -1,0 +1,78 @@
+"""The worker's loop: take a cell, run it, say how it went."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import traceback
+from pathlib import Path
+from typing import Protocol
+
+from .channel import Channel, flush_streams
+from .private_ipython import supply_ipython
+from .system import environment, refuse_input
+
+_MAX_MESSAGE_CHARS = 2000
+
+
+class Shell(Protocol):
+    def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
+        """Run a cell; if it fails, return the exception and the lines of its traceback."""
+
+
+def serve(home: Path, fd: int) -> None:
+    channel = Channel(fd)
+    pid = os.getpid()
+    sys.argv[:] = [""]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    refuse_input()
+    shell = _make_shell(home, channel)
+    # After our own imports, which a file in the workspace must not replace.
+    sys.path.insert(0, "")
+    for cell in channel.jobs():
+        try:
+            with environment(cell["env"]), channel.running_cell():
+                failure = shell.execute(cell["code"], cell["cell_number"])
+        except KeyboardInterrupt as error:
+            failure = error, ["KeyboardInterrupt"]
+        if os.getpid() != pid:  # The cell forked, and this is the child.
+            os._exit(0)
+        flush_streams()
+        if failure is None or _exit_code(failure[0]) == 0:
+            channel.send("finished", reason="completed", exit_code=0)
+        else:
+            _report_failure(channel, *failure)
+
+
+def _make_shell(home: Path, channel: Channel) -> Shell:
+    try:
+        supply_ipython(home, lambda text: channel.record("notice", level="info", message=text))
+        from .ipython_shell import make_shell  # noqa: PLC0415
+
+        return make_shell(home, channel)
+    except Exception as error:  # A broken IPython fails in any way it likes.
+        from .plain_shell import PlainShell  # noqa: PLC0415
+
+        message = f"IPython is not available ({error}), so only plain Python and ! lines work."
+        channel.record("notice", level="warning", message=message)
+        return PlainShell(channel)
+
+
+def _exit_code(error: BaseException) -> int:
+    if isinstance(error, SystemExit) and isinstance(error.code, (int, type(None))):
+        return (error.code or 0) % 256 or int(bool(error.code))
+    return 1
+
+
+def _report_failure(channel: Channel, error: BaseException, lines: list[str]) -> None:
+    name = type(error).__name__
+    try:
+        value = str(error)[:_MAX_MESSAGE_CHARS]
+    except Exception:
+        value = traceback.format_exception_only(type(error), error)[-1].strip()
+    message = f"{name}: {value}" if value else name
+    channel.record("error", ename=name, evalue=value, traceback=lines or [message])
+    channel.send("finished", reason="exception", exit_code=_exit_code(error), message=message)

@@ -1,0 +1,71 @@
+"""Supplies IPython to a Python that lacks it, without touching that Python's own packages."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import importlib
+import importlib.util
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+_INSTALL_TIMEOUT_S = 180
+# A machine with no package index must not make every new session wait for one.
+_RETRY_AFTER_S = 600
+
+
+def supply_ipython(home: Path, announce: Callable[[str], None]) -> None:
+    """Make ``import IPython`` work, or raise ImportError with the reason."""
+    if importlib.util.find_spec("IPython"):
+        return
+    folder = home / "ipython" / sys.implementation.cache_tag
+    folder.parent.mkdir(exist_ok=True)
+    failure = folder.with_suffix(".failed")
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            if failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_AFTER_S:
+                raise ImportError(failure.read_text())
+            try:
+                _install(folder, announce)
+            except ImportError as error:
+                failure.write_text(str(error))
+                raise
+    # Last on the path, it hides none of the machine's own packages.
+    sys.path.append(str(folder))
+    importlib.invalidate_caches()
+
+
+def _install(folder: Path, announce: Callable[[str], None]) -> None:
+    pip = _find_pip()
+    announce("Installing a private copy of IPython; this happens once on a machine.")
+    staging = folder.with_suffix(".partial")
+    shutil.rmtree(staging, ignore_errors=True)
+    options = ["--no-input", "--no-cache-dir", "--retries=1", "--disable-pip-version-check"]
+    try:
+        subprocess.run(
+            [sys.executable, *pip, "install", *options, f"--target={staging}", "ipython"],
+            check=True,
+            capture_output=True,
+            timeout=_INSTALL_TIMEOUT_S,
+        )
+    except subprocess.SubprocessError as error:
+        raise ImportError("pip could not install it") from error
+    staging.rename(folder)
+
+
+def _find_pip() -> list[str]:
+    if importlib.util.find_spec("pip"):
+        return ["-m", "pip"]
+    # pip runs straight from the wheel that the venv module would install.
+    folders = [Path("/usr/share/python-wheels")]
+    with contextlib.suppress(ImportError):
+        folders.insert(0, Path(str(importlib.import_module("ensurepip").__file__)).parent)
+    for folder in folders:
+        for wheel in folder.glob("**/pip-*.whl"):
+            return [str(wheel / "pip")]
+    raise ImportError("there is no pip to install it with")

@@ -1,0 +1,88 @@
+"""What a cell asks of its surroundings: ``!command``, ``input()`` and the environment."""
+
+from __future__ import annotations
+
+import builtins
+import codecs
+import contextlib
+import getpass
+import os
+import select
+import shutil
+import subprocess
+import sys
+import termios
+from collections.abc import Iterator, Mapping
+from typing import NoReturn
+
+
+class StdinNotImplementedError(NotImplementedError):
+    """Named as in ipykernel, which raises it when a front end cannot ask for input."""
+
+
+def refuse_input() -> None:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise StdinNotImplementedError(
+            "A %%junglegrid cell cannot ask for input. Ask in an ordinary cell, "
+            "and pass the answer on with --env NAME={answer}."
+        )
+
+    builtins.input = getpass.getpass = refuse
+
+
+def run_shell_command(command: str) -> int:
+    """Run a ``!`` line on a pseudo-terminal, so that programs print as they go.
+
+    IPython's own way starts a new process session, where a cancel could not reach it.
+    """
+    ours, theirs = os.openpty()
+    mode = termios.tcgetattr(theirs)
+    mode[1] &= ~termios.OPOST
+    termios.tcsetattr(theirs, termios.TCSANOW, mode)
+    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+    try:
+        process = subprocess.Popen(
+            [shutil.which("bash") or "/bin/sh", "-c", command],
+            stdin=subprocess.DEVNULL,
+            stdout=theirs,
+            stderr=theirs,
+            env={**os.environ, "PAGER": "cat", "GIT_PAGER": "cat"},
+        )
+    finally:
+        os.close(theirs)
+    try:
+        # Linux reports the end of a pseudo-terminal as an error.
+        with contextlib.suppress(OSError):
+            while data := _read_until_exit(ours, process):
+                sys.stdout.write(decoder.decode(data))
+        sys.stdout.write(decoder.decode(b"", final=True))
+    finally:
+        os.close(ours)
+    return process.wait()
+
+
+def _read_until_exit(fd: int, process: subprocess.Popen[bytes]) -> bytes:
+    # A child left in the background keeps the terminal open after the command has ended.
+    while True:
+        has_exited = process.poll() is not None
+        if select.select([fd], [], [], 0.1)[0]:
+            return os.read(fd, 1 << 16)
+        if has_exited:
+            return b""
+
+
+@contextlib.contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set variables for one cell. One that the cell changes itself keeps its new value."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if os.environ.get(name) != variables[name]:
+                continue
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
