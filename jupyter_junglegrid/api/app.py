@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -87,6 +88,7 @@ class OrchestratorApp(Application):
             with contextlib.suppress(NotImplementedError):  # Windows
                 asyncio.get_running_loop().add_signal_handler(number, service.stopping.set)
         logging.getLogger(__name__).info("Serving %s at %s", home.path, url)
+        gc.freeze()  # What was imported lives for good, and need not be scanned in mid-cell.
         await self._wait_for_exit(service)
         server.stop()
         await server.close_all_connections()

@@ -15,7 +15,7 @@ from ..model.request import JobRequest, Label
 from ..model.units import format_time
 from ..orchestrator.log_pages import Cursor, LogPages
 from .handler import Handler
-from .live import EVENT_STREAM, StreamingHandler
+from .live import EVENT_STREAM, FIRST_WAIT_S, StreamingHandler
 
 _MAX_KEY_CHARS = 200
 _DOWNLOAD_BYTES = 1 << 20
@@ -48,7 +48,7 @@ class JobsHandler(StreamingHandler):
         )
         # A cell submits and watches in one request, since a second would slow each one down.
         if self.request.headers.get("Accept") == EVENT_STREAM:
-            await self.stream_job(job)
+            await self.stream_job(job, first_wait_s=FIRST_WAIT_S)
         else:
             self.answer(job.to_json(), 202)
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+from collections.abc import Iterator
 
 import msgspec
 from tornado.iostream import StreamClosedError
 
 from ..model.job import Job
-from ..orchestrator.files import RecordFile
+from ..orchestrator.files import JobFiles
 from ..orchestrator.log_pages import Cursor
 from .handler import Handler
 
 EVENT_STREAM = "text/event-stream"
 _HEARTBEAT_S = 10.0
+# A job that ends this soon after it is submitted is answered in a single write.
+FIRST_WAIT_S = 0.01
 _BATCH_BYTES = 256 << 10
 _RECENT_READINGS = 120
 
@@ -27,50 +30,73 @@ class _Kind(msgspec.Struct):
 _decode_kind = msgspec.json.Decoder(_Kind).decode
 
 
+class _Feed:
+    """One client's place in everything that a job has to tell."""
+
+    def __init__(self, job: Job, files: JobFiles, offset: int) -> None:
+        self.has_more = False
+        self._job = job
+        self._files = files
+        self._offset = offset
+        recent = itertools.islice(files.readings.read_backwards(), _RECENT_READINGS)
+        self._readings_offset = min((start for start, _ in recent), default=0)
+        self._next_sequence = 0
+        self._status: object = None
+        self._job_json = b""
+
+    def read(self) -> Iterator[bytes]:
+        job = self._job
+        if self._status != (job.phase, job.status_message):
+            self._status = (job.phase, job.status_message)
+            self._job_json = msgspec.json.encode(job.to_json())
+            yield _event("status", self._job_json)
+        for sequence in range(self._next_sequence, len(job.events)):
+            if job.events[sequence].type == "notice":
+                yield _event("notice", msgspec.json.encode(job.event_to_json(sequence)))
+        self._next_sequence = len(job.events)
+        for end, line in self._files.readings.read(self._readings_offset, _BATCH_BYTES):
+            self._readings_offset = end
+            yield _event("gpus", line)
+        records = self._files.log.read(self._offset, _BATCH_BYTES)
+        for end, line in records:
+            self._offset = end
+            yield b"id: %d\n%s" % (end, _event(_decode_kind(line).kind, line))
+        self.has_more = bool(records) and self._offset < self._files.log.size
+        if job.has_ended and not self.has_more:
+            yield _event("terminal", self._job_json)
+
+
 class StreamingHandler(Handler):
     """Reads from the job's files at the client's pace, so a slow client holds nothing up."""
 
-    _changed: asyncio.Event | None = None
+    def prepare(self) -> None:
+        self._changed = asyncio.Event()
+        super().prepare()
 
     def on_connection_close(self) -> None:
-        # The next write finds out that the client has gone.
-        if self._changed:
-            self._changed.set()
+        self._changed.set()  # The next write finds out that the client has gone.
 
-    async def stream_job(self, job: Job, offset: int = 0, *, follow: bool = True) -> None:
+    async def stream_job(
+        self, job: Job, offset: int = 0, *, follow: bool = True, first_wait_s: float = 0
+    ) -> None:
         self.start_stream(EVENT_STREAM)
-        changed = self._changed = asyncio.Event()
-        files = self.state.jobs.files(job)
-        readings_offset = _start_of_recent(files.readings)
-        events_sent, status_sent = 0, None
-        with self.state.jobs.watch(job, changed), contextlib.suppress(StreamClosedError):
+        feed = _Feed(job, self.state.jobs.files(job), offset)
+        with self.state.jobs.watch(job, self._changed), contextlib.suppress(StreamClosedError):
+            if first_wait_s:
+                await self._wait_for_change(first_wait_s)
             while True:
-                changed.clear()
-                events = []
-                if status_sent != (status_sent := (job.phase, job.status_message)):
-                    events.append(_event("status", _encode(job.to_json())))
-                for sequence in range(events_sent, events_sent := len(job.events)):
-                    if job.events[sequence].type == "notice":
-                        events.append(_event("notice", _encode(job.event_to_json(sequence))))
-                for end, line in files.readings.read(readings_offset, _BATCH_BYTES):
-                    events.append(_event("gpus", line))
-                    readings_offset = end
-                for end, line in (records := files.log.read(offset, _BATCH_BYTES)):
-                    events.append(b"id: %d\n%s" % (end, _event(_decode_kind(line).kind, line)))
-                    offset = end
-                has_more = bool(records) and offset < files.log.size
-                if not has_more and (job.has_ended or not follow):
-                    events += [_event("terminal", _encode(job.to_json()))] if job.has_ended else []
-                    await self.finish(b"".join(events))
+                self._changed.clear()
+                self.write(b"".join(feed.read()) or _event("heartbeat", b"{}"))
+                if not feed.has_more and (job.has_ended or not follow):
                     return
-                self.write(b"".join(events) or _event("heartbeat", b"{}"))
                 await self.flush()
-                if has_more:
-                    await asyncio.sleep(0)  # A long log must not keep other requests waiting.
-                    continue
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_HEARTBEAT_S):
-                        await changed.wait()
+                # Even with more to send, other requests get a turn.
+                await (asyncio.sleep(0) if feed.has_more else self._wait_for_change(_HEARTBEAT_S))
+
+    async def _wait_for_change(self, at_most_s: float) -> None:
+        timer = asyncio.get_running_loop().call_later(at_most_s, self._changed.set)
+        await self._changed.wait()
+        timer.cancel()
 
 
 class LiveHandler(StreamingHandler):
@@ -83,13 +109,5 @@ class LiveHandler(StreamingHandler):
         await self.stream_job(job, offset, follow=follow)
 
 
-_encode = msgspec.json.encode
-
-
 def _event(name: str, data: bytes) -> bytes:
     return b"event: %s\ndata: %s\n\n" % (name.encode(), data)
-
-
-def _start_of_recent(readings: RecordFile) -> int:
-    recent = itertools.islice(readings.read_backwards(), _RECENT_READINGS)
-    return min((start for start, _ in recent), default=0)

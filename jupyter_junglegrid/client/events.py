@@ -109,15 +109,23 @@ class Reader:
 
     def __init__(self, stream: EventStream) -> None:
         self.stream = stream
-        # Small, so that a slow viewer leaves the backlog on disk rather than in memory.
-        self._batches: queue.Queue[list[Event] | Exception | None] = queue.Queue(maxsize=8)
-        self._is_closed = False
         self.is_exhausted = False
-        threading.Thread(target=self._read, name="junglegrid-reader", daemon=True).start()
+        self._source = iter(stream)
+        self._batches: queue.Queue[list[Event] | Exception | None] | None = None
+        self._is_closed = False
+        # A local orchestrator that we have talked to answers at once. That first answer is all
+        # of a short cell, so it is read without a thread.
+        self._reads_inline = stream.transport.is_warm
+        if not self._reads_inline:
+            self._start_thread()
 
     def get(self, timeout_s: float) -> list[Event]:
+        if self._reads_inline:
+            self._reads_inline = False
+            return next(self._source, [])
+        batches = self._batches or self._start_thread()
         try:
-            batch = self._batches.get(timeout=max(0.0, min(timeout_s, _MAX_WAIT_S)))
+            batch = batches.get(timeout=max(0.0, min(timeout_s, _MAX_WAIT_S)))
         except queue.Empty:
             return []
         if isinstance(batch, Exception):
@@ -127,19 +135,24 @@ class Reader:
 
     def close(self) -> None:
         self._is_closed = True
-        with contextlib.suppress(queue.Empty):
-            while True:
-                self._batches.get_nowait()
+        while self._batches and not self._batches.empty():
+            self._batches.get_nowait()
 
-    def _read(self) -> None:
-        try:
-            for batch in self.stream:
-                if self._is_closed:
-                    return
-                self._batches.put(batch)
-            self._batches.put(None)
-        except Exception as error:
-            self._batches.put(error)
+    def _start_thread(self) -> queue.Queue[list[Event] | Exception | None]:
+        def read() -> None:
+            try:
+                for batch in self._source:
+                    if self._is_closed:
+                        return
+                    batches.put(batch)
+                batches.put(None)
+            except Exception as error:
+                batches.put(error)
+
+        # Small, so that a slow viewer leaves the backlog on disk rather than in memory.
+        batches = self._batches = queue.Queue(maxsize=8)
+        threading.Thread(target=read, name="junglegrid-reader", daemon=True).start()
+        return batches
 
 
 def _read_blocks(response: http.client.HTTPResponse) -> Iterator[list[bytearray]]:

@@ -44,6 +44,11 @@ class Transport:
         self.remote = remote
         self._idle: list[_Line] = []
 
+    @property
+    def is_warm(self) -> bool:
+        """Whether a connection to an orchestrator on this computer is open and free."""
+        return bool(self._idle) and not self.remote
+
     def request(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         with self.open(method, path, body, **options) as response:
             try:

@@ -37,6 +37,7 @@ class NotebookConsole(Console):
         self.client_id = shell.meta.setdefault("junglegrid_client_id", uuid.uuid4().hex)
         # A kernel starts in its notebook's folder, and may be moved later by %cd.
         self.folder = Path(shell.starting_dir)
+        self._notebook = str(self.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
 
     @property
     def client(self) -> Client:
@@ -54,7 +55,7 @@ class NotebookConsole(Console):
                 self._present_at.add(client)
                 hold_presence(client.transport, str(self.client_id))
         request["origin"] = {
-            "notebook": str(self.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name),
+            "notebook": self._notebook,
             "cell_number": self._cell_number(),
             "python": None if client.transport.remote else sys.executable,
         }

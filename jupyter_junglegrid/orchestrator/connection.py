@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _PING_INTERVAL_S = 15.0
 _SILENCE_LIMIT_S = 60.0
+_FORGET_DELAY_S = 1.0
 
 
 class _Hello(Struct):
@@ -59,6 +60,7 @@ class Connection:
         self._is_closed = False
         self._intakes: dict[str, Intake] = {}
         self._stops_sent: dict[str, str] = {}
+        self._to_forget: list[str] = []
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
         self._asked_pieces: deque[asyncio.Future[bytes]] = deque()
@@ -220,7 +222,14 @@ class Connection:
     def _forget(self, job_id: str) -> None:
         for table in (self._intakes, self._stops_sent, self._collectors):
             table.pop(job_id, None)
-        self._send("forget", job=job_id)
+        # Later and together, to keep the runner's tidying out of a warm cell's way.
+        if not self._to_forget:
+            asyncio.get_running_loop().call_later(_FORGET_DELAY_S, self._send_forget)
+        self._to_forget.append(job_id)
+
+    def _send_forget(self) -> None:
+        self._send("forget", jobs=self._to_forget)
+        self._to_forget = []
 
     def _give_up(self, job_id: str, outcome: Outcome) -> None:
         if intake := self._intakes.get(job_id):

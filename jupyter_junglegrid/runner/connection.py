@@ -91,9 +91,10 @@ class Connection:
                 piece = os.pread(file.fileno(), PIECE_BYTES, offset)
         self._send("piece", piece)
 
-    def _on_forget(self, job: str, **_: Any) -> None:
-        self._followed.pop(job, None)
-        self._runner.forget(job)
+    def _on_forget(self, jobs: list[str], **_: Any) -> None:
+        for job in jobs:
+            self._followed.pop(job, None)
+            self._runner.forget(job)
 
     def _on_sessions(self, keep: list[str], **_: Any) -> None:
         self._runner.keep_sessions(keep)

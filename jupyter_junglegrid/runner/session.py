@@ -37,6 +37,8 @@ class Worker:
 
     def __init__(self, python: str, cwd: Path, home: Path, env: Mapping[str, str]) -> None:
         self.id = secrets.token_hex(8)
+        self._loop = asyncio.get_running_loop()
+        self._decoder = Decoder(MAX_RECORD_BYTES)
         self._job: Job | None = None
         self._is_warm = False
         self._finished: asyncio.Future[Outcome] | None = None
@@ -53,17 +55,18 @@ class Worker:
                 on_output=self._on_output,
                 pass_fds=[theirs.fileno()],
             )
-        self._listener = asyncio.ensure_future(self._listen())
+        self._loop.add_reader(self._socket, self._on_readable)
         self.process.exited.add_done_callback(self._on_exit)
 
     async def run(self, job: Job, spec: dict[str, Any]) -> Outcome:
-        self._finished = asyncio.get_running_loop().create_future()
+        self._finished = self._loop.create_future()
         self._job = job
         job.hand_to(self.process, is_warm=self._is_warm)
         while self._stray_output:
             job.record_output(*self._stray_output.popleft())
         self._stray_chars = 0
-        await self._send(encode("run", **spec))
+        with contextlib.suppress(OSError):  # Its exit tells the job why.
+            await self._loop.sock_sendall(self._socket, encode("run", **spec))
         try:
             return await self._finished
         finally:
@@ -76,36 +79,38 @@ class Worker:
         await asyncio.wait([self.process.exited], timeout=_EXIT_GRACE_S)
         self.process.kill()
         await asyncio.wait([self.process.exited])
+        self._socket.close()
 
     def detach(self) -> None:
         self._job = None
 
-    async def _listen(self) -> None:
-        loop, decoder = asyncio.get_running_loop(), Decoder(MAX_RECORD_BYTES)
+    def _on_readable(self) -> None:
         try:
-            while data := await loop.sock_recv(self._socket, 1 << 16):
-                for frame in decoder.feed(data):
-                    await self._on_frame(frame)
+            data = self._socket.recv(1 << 18)
+            for frame in self._decoder.feed(data):
+                self._on_frame(frame)
+        except BlockingIOError:
+            return
         except (ProtocolError, OSError):
             self.process.kill()
+            data = b""
+        if not data:
+            self._loop.remove_reader(self._socket)
 
-    async def _on_frame(self, frame: Frame) -> None:
-        if frame.kind == "started" and self._job:
+    def _on_frame(self, frame: Frame) -> None:
+        if self._job is None:
+            return
+        if frame.kind == "started":
             self._is_warm = True
             self._job.mark_started(self.id)
         elif frame.kind == "record":
             # The worker waits for our answer, so all that is in the pipes came before this.
             self.process.drain()
-            if self._job:
-                self._job.record(frame.fields["record"], **json.loads(frame.body))
-            await self._send(encode("recorded"))
+            self._job.record(frame.fields["record"], **json.loads(frame.body))
+            self._socket.send(encode("recorded"))
         elif frame.kind == "finished":
             self.process.drain()
             self._finish(Outcome(**frame.fields))
-
-    async def _send(self, data: bytes) -> None:
-        with contextlib.suppress(OSError):  # Its exit tells the job why.
-            await asyncio.get_running_loop().sock_sendall(self._socket, data)
 
     def _on_output(self, stream: str, text: str) -> None:
         if self._job:
@@ -117,8 +122,7 @@ class Worker:
             self._stray_chars -= len(self._stray_output.popleft()[1])
 
     def _on_exit(self, _: object) -> None:
-        self._listener.cancel()
-        self._listener.add_done_callback(lambda _: self._socket.close())
+        self._loop.remove_reader(self._socket)
         reason, exit_code, how = self.process.explain_exit()
         reason = "crashed" if reason == "exit_code" else reason
         self._finish(Outcome(reason, exit_code, f"The cell's process {how}."))
@@ -168,7 +172,10 @@ class Session:
         env = {**spec["env"], "JUNGLEGRID_JOB_ID": job.id}
         if spec.get("code") is None:
             return await self._run_command(job, spec, python, env)
-        if self._worker is None or self._worker.process.exited.done():
+        if self._worker and self._worker.process.exited.done():
+            dead, self._worker = self._worker, None
+            await dead.close()
+        if self._worker is None:
             # A warm worker sets variables for one cell at a time, so none may be baked in.
             baked = {} if self._is_warm else env
             self._worker = Worker(python, self._workspace_path, self._home, baked)

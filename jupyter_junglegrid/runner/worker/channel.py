@@ -8,7 +8,6 @@ import datetime
 import json
 import numbers
 import os
-import queue
 import signal
 import socket
 import sys
@@ -23,26 +22,30 @@ _MAX_BODY_BYTES = MAX_RECORD_BYTES - 1024
 
 
 class Channel:
+    """Every read answers something that we sent, so no thread has to listen."""
+
     def __init__(self, fd: int) -> None:
         self._socket = socket.socket(fileno=fd)
         self._socket.set_inheritable(False)
+        self._decoder = Decoder()
         self._pid = os.getpid()
+        # The cell's own threads may display things too.
         self._lock = threading.RLock()
-        self._jobs: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
-        self._receipts: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._is_open = True
+        self._has_job = False
         self._is_interruptible = False
         self._interrupt_is_due = False
         signal.signal(signal.SIGINT, self._on_interrupt)
-        threading.Thread(target=self._listen, name="junglegrid-channel", daemon=True).start()
 
-    def jobs(self) -> Iterator[dict[str, Any]]:
-        while (frame := self._jobs.get()) is not None:
-            yield frame.fields
+    def next_job(self) -> dict[str, Any] | None:
+        """Wait for a cell, or return None when the session is over."""
+        frame = self._receive()
+        self._has_job = frame is not None
+        return frame.fields if frame else None
 
-    def send(self, kind: str, body: bytes = b"", /, **fields: Any) -> None:
+    def finish_job(self, **outcome: Any) -> None:
         with self._lock:
-            self._socket.sendall(encode(kind, body, **fields))
+            self._has_job = False
+            self._socket.sendall(encode("finished", **outcome))
 
     def record(self, kind: str, /, **fields: Any) -> None:
         """Add to the job's journal, after all that was printed so far and before all to come."""
@@ -53,14 +56,17 @@ class Channel:
                 "MiB and is not shown. Save it under artifacts/ instead.",
                 file=sys.stderr,
             )
-        elif os.getpid() != self._pid or not self._is_open:
-            # A forked child shares our socket, and its frames would mix with ours.
-            print(fields.get("data", {}).get("text/plain", ""))
-        else:
+            return
+        # A forked child shares our socket, and its frames would mix with ours.
+        if os.getpid() == self._pid:
             flush_streams()
             with self._deferring_interrupts(), self._lock:
-                self.send("record", body, record=kind)
-                self._receipts.get()
+                if self._has_job:
+                    self._socket.sendall(encode("record", body, record=kind))
+                    self._receive()
+                    return
+        if kind == "display":
+            print(fields["data"].get("text/plain", ""))
 
     @contextlib.contextmanager
     def running_cell(self) -> Iterator[None]:
@@ -68,8 +74,8 @@ class Channel:
         self._interrupt_is_due = False
         try:
             self._is_interruptible = True
-            with self._deferring_interrupts():
-                self.send("started")
+            with self._deferring_interrupts(), self._lock:
+                self._socket.sendall(encode("started"))
             yield
         finally:
             self._is_interruptible = False
@@ -96,20 +102,12 @@ class Channel:
             raise KeyboardInterrupt
         self._interrupt_is_due = True
 
-    def _listen(self) -> None:
-        # The signal must wake the main thread, whatever that is blocked in.
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        decoder = Decoder()
+    def _receive(self) -> Frame | None:
         with contextlib.suppress(OSError):
             while data := self._socket.recv(1 << 16):
-                for frame in decoder.feed(data):
-                    if frame.kind == "run":
-                        self._jobs.put(frame)
-                    else:
-                        self._receipts.put(None)
-        self._is_open = False
-        self._receipts.put(None)
-        self._jobs.put(None)
+                if frames := self._decoder.feed(data):
+                    return frames[0]
+        return None
 
 
 def flush_streams() -> None:

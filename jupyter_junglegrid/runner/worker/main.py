@@ -29,10 +29,12 @@ def serve(home: Path, fd: int) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     refuse_input()
+    # The first job comes first, because making the shell may have something to tell it.
+    cell = channel.next_job()
     shell = _make_shell(home, channel)
     # After our own imports, which a file in the workspace must not replace.
     sys.path.insert(0, "")
-    for cell in channel.jobs():
+    while cell:
         try:
             with environment(cell["env"]), channel.running_cell():
                 failure = shell.execute(cell["code"], cell["cell_number"])
@@ -42,9 +44,10 @@ def serve(home: Path, fd: int) -> None:
             os._exit(0)
         flush_streams()
         if failure is None or _exit_code(failure[0]) == 0:
-            channel.send("finished", reason="completed", exit_code=0)
+            channel.finish_job(reason="completed", exit_code=0)
         else:
             _report_failure(channel, *failure)
+        cell = channel.next_job()
 
 
 def _make_shell(home: Path, channel: Channel) -> Shell:
@@ -75,4 +78,4 @@ def _report_failure(channel: Channel, error: BaseException, lines: list[str]) ->
         value = traceback.format_exception_only(type(error), error)[-1].strip()
     message = f"{name}: {value}" if value else name
     channel.record("error", ename=name, evalue=value, traceback=lines or [message])
-    channel.send("finished", reason="exception", exit_code=_exit_code(error), message=message)
+    channel.finish_job(reason="exception", exit_code=_exit_code(error), message=message)
