@@ -1,0 +1,31 @@
+"""Where the rigs keep what ``python -m tests.rigs.prepare`` builds."""
+
+import os
+import shutil
+from pathlib import Path
+
+# Raise this when the recipe changes, so that older builds are left unused.
+RECIPE_VERSION = 1
+
+CACHE = Path(os.environ.get("JUNGLEGRID_RIG_CACHE", "/var/cache/junglegrid-rigs")).absolute()
+PREPARED = CACHE / f"recipe-{RECIPE_VERSION}"
+# On the same file system as PREPARED, because image layers are hard-linked from there.
+RUNNING = CACHE / "running"
+
+BASE_ROOT = PREPARED / "base-root"
+DOCKER_LAYER = PREPARED / "docker-layer"
+APT_REPOSITORY = PREPARED / "apt-repository"
+DOCKER_DATA = PREPARED / "docker-data"
+
+PROGRAMS = ("busybox", "catatonit", "docker-registry", "dockerd", "ip", "systemd-nspawn")
+
+
+def why_unavailable():
+    """Return the reason that the rigs cannot run here, or None."""
+    if os.geteuid() != 0:
+        return "the rigs make namespaces and mounts, which needs root"
+    if missing := [program for program in PROGRAMS if not shutil.which(program)]:
+        return f"no {', '.join(missing)}: install the packages in tests/rigs/debian-packages.txt"
+    if not PREPARED.exists():
+        return "the rigs are not built: run `python -m tests.rigs.prepare`"
+    return None
