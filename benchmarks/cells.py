@@ -53,7 +53,7 @@ class Notebook:
         self._client.wait_for_ready(60)
 
     def run(self, code: str, *, with_magic: bool = True) -> Received:
-        session, socket = self._client.session, self._client.iopub_channel.socket  # type: ignore[attr-defined]
+        session, socket = self._client.session, self._client.iopub_channel.socket
         received, start = Received(), time.perf_counter()
         request = self._client.execute(self._magic * with_magic + code, store_history=False)
         while True:

@@ -22,7 +22,7 @@ from .._version import __version__
 from ..home import Address, Home
 from ..model.errors import JungleGridError
 from ..model.request import MAX_BODY_BYTES
-from ..model.settings import VARIABLES, Duration, pick_settings
+from ..model.settings import Duration
 from ..model.tokens import OWNER_PREFIX, new_token
 from ..orchestrator.orchestrator import Orchestrator
 from .handler import Service
@@ -67,19 +67,16 @@ class OrchestratorApp(Application):
             sys.exit(CANNOT_START if self.on_demand else 1)
 
     async def _serve(self, home: Home) -> None:
-        orchestrator = Orchestrator(home.path, parent=self)
+        # On demand, our environment is that of whichever client came first, and binds no other.
+        orchestrator = Orchestrator(home.path, {} if self.on_demand else os.environ, parent=self)
         last = home.read_address()
         sockets = self._bind(last)
         host, port = sockets[0].getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)  # noqa: S104 - not a bind
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         token = last.token if last else new_token(OWNER_PREFIX)
-        if self.on_demand:
-            # These are the settings of whichever client came first, and must not bind the rest.
-            for variable in VARIABLES:
-                os.environ.pop(variable, None)
         address = Address(url, token, __version__, os.getpid())
-        service = Service(orchestrator, address, pick_settings(os.environ))
+        service = Service(orchestrator, address)
         # Above the limit that handlers enforce, so that most senders get to read the refusal.
         server = httpserver.HTTPServer(make_application(service), max_body_size=16 * MAX_BODY_BYTES)
         server.add_sockets(sockets)

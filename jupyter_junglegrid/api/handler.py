@@ -35,8 +35,6 @@ T = TypeVar("T")
 class Service:
     orchestrator: Orchestrator
     address: Address
-    # From the environment of `junglegrid serve`; a client's own settings go before these.
-    default_settings: dict[str, str]
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     last_active: float = field(default_factory=time.monotonic)
     # Each machine's newest call-home link, with its id.
@@ -76,7 +74,7 @@ class Handler(web.RequestHandler):
 
     def read_settings(self) -> Settings:
         own = decode_settings(self.request.headers.get(SETTINGS_HEADER, "{}"))
-        return Settings.from_variables(self.service.default_settings | own)
+        return self.orchestrator.preferences.resolve(own)
 
     def read_number(self, name: str, lowest: int, highest: int) -> int | None:
         text = self.get_query_argument(name, "")

@@ -43,7 +43,7 @@ class JobsHandler(StreamingHandler):
         key = self.request.headers.get("Idempotency-Key")
         if key and len(key) > _MAX_KEY_CHARS:
             raise InvalidRequestError(f"Idempotency-Key is over {_MAX_KEY_CHARS} characters.")
-        job = self.orchestrator.submit(
+        job = await self.orchestrator.submit(
             self.read_body(JobRequest), self.read_settings(), key or None
         )
         # A cell submits and watches in one request, since a second would slow each one down.

@@ -59,3 +59,12 @@ class SessionHandler(Handler):
     def delete(self, session_id: str) -> None:
         self.orchestrator.reset_session(session_id)
         self.answer({"removed": session_id})
+
+
+ROUTES: dict[str, type[Handler]] = {
+    "machines": MachinesHandler,
+    "machines/{}": MachineHandler,
+    "invites": InvitesHandler,
+    "sessions": SessionsHandler,
+    "sessions/{}": SessionHandler,
+}

@@ -114,7 +114,7 @@ def attach(arguments: argparse.Namespace, console: Console) -> int:
 def cancel(arguments: argparse.Namespace, console: Console) -> None:
     job = console.client.job(arguments.job)
     was_cancelled = job.cancel(force=arguments.force)
-    print(f"Cancelling {job.id}." if was_cancelled else f"{job.id} had already {job.status}.")
+    print(f"Cancelling {job.id}." if was_cancelled else f"{job.id} had already ended.")
 
 
 def artifacts(arguments: argparse.Namespace, console: Console) -> None:

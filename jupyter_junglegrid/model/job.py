@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from .inputs import InputFile
 from .lifecycles import WAITING_PHASES, Phase
 from .units import format_time
 
@@ -64,6 +65,9 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     workload_type: str
     metadata: dict[str, Any] = {}
     notebook: str | None = None
+    # The API key that submitted it, if the owner did not.
+    key_id: str | None = None
+    inputs: list[InputFile] = []
     created_at: float
     updated_at: float
     phase: Phase = Phase.QUEUED
@@ -108,7 +112,11 @@ class Job(Struct, kw_only=True, omit_defaults=True):
 
     def to_json(self) -> dict[str, Any]:
         phases = [
-            {"phase": self._phase_name(event.phase), "started_at": format_time(event.time)}
+            {
+                "phase": self._phase_name(event.phase),
+                "started_at": format_time(event.time),
+                "message": event.message,
+            }
             for event in self.events
             if event.type == "phase"
         ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,6 +17,7 @@ MAX_METADATA_BYTES = 16 << 10
 
 Label = Annotated[str, Meta(max_length=200)]
 PathText = Annotated[str, Meta(max_length=4096)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
 T = TypeVar("T")
 
 
@@ -52,6 +53,35 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     client_id: Label | None = None
     origin: Origin | None = None
     metadata: dict[str, Any] | None = None
+
+    # What the job runs in.
+    execution_mode: Literal["vm_script", "container"] | None = None
+    framework: Label | None = None
+    requirements: Annotated[list[PathText], Meta(max_length=1000)] | None = None
+    labels: dict[str, str] | None = None
+    assume_rocm: bool | None = None
+    input_files: Annotated[list[Label], Meta(max_length=100)] | None = None
+    script_files: Annotated[list[Label], Meta(max_length=100)] | None = None
+    expected_artifacts: Annotated[list[PathText], Meta(max_length=100)] | None = None
+
+    # What it runs on.
+    requires_gpu: bool | None = None
+    gpu_type: Label | None = None
+    gpu_count: Annotated[int, Meta(ge=0, le=1024)] | None = None
+    min_vram_gb: Amount | None = None
+    disk_gb: Amount | None = None
+    preferred_gpu_family: Label | None = None
+    avoid_gpu_families: Annotated[list[Label], Meta(max_length=100)] | None = None
+    region_preference: Label | None = None
+    region_mode: Literal["prefer", "strict"] | None = None
+    size: Label | None = None
+    spot: bool | None = None
+    optimize_for: Literal["balanced", "cost", "speed"] | None = None
+
+    # What it may cost.
+    max_price_per_hour: Amount | None = None
+    budget_usd: Amount | None = None
+    keepalive: bool | None = None
 
     def __post_init__(self) -> None:
         if sum((self.code is not None, bool(self.command), bool(self.script))) != 1:

@@ -42,6 +42,9 @@ class Status:
         self._tail = Tail(4000)
 
     def note_job(self, job: dict[str, Any]) -> None:
+        # Phases that passed between two updates belong in the log as well.
+        for phase in job["phases"][len(self._job.get("phases", ())) :]:
+            self.note_message(phase["started_at"], phase["message"])
         self._job = job
         self.note_message(job["updated_at"], job["status_message"])
 

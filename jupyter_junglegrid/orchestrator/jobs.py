@@ -25,6 +25,8 @@ class Jobs:
         self._store = store
         self._wake = wake
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        # Called as a job ends, in the transaction that stores its end.
+        self.on_end: list[Callable[[Job], None]] = []
         # Oldest first, which is the order of the queue.
         self.unfinished = {job.id: job for job in store.unfinished_jobs()}
 
@@ -65,10 +67,13 @@ class Jobs:
         elif phase not in WAITING_PHASES or message == job.status_message:
             return
         job.status_message = message
-        self.save(job)
-        if job.has_ended:
-            del self.unfinished[job.id]
-            self._wake()
+        with self._store.transaction():
+            if job.has_ended:
+                del self.unfinished[job.id]
+                self._wake()
+                for listener in self.on_end:
+                    listener(job)
+            self.save(job)
 
     def end(self, job: Job, outcome: Outcome) -> None:
         if not job.has_ended:

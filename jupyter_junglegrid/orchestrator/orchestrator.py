@@ -7,14 +7,16 @@ import contextlib
 import math
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from traitlets import Int
 from traitlets.config import LoggingConfigurable
 
+from ..model.caller import OWNER, Caller
 from ..model.errors import ConflictError, InvalidRequestError
+from ..model.inputs import InputFile
 from ..model.job import Job
 from ..model.lifecycles import MachineState
 from ..model.machine import Machine
@@ -24,6 +26,7 @@ from ..model.tokens import new_id
 from ..providers.base import load_providers
 from ..providers.byo import ByoProvider
 from .fleet import Fleet
+from .preferences import Preferences
 from .reconciler import Patience, Reconciler
 from .routing import Router
 from .state import State
@@ -45,13 +48,14 @@ class Orchestrator(LoggingConfigurable):
         10_000, help="How many jobs may be queued or running before more are refused."
     ).tag(config=True)
 
-    def __init__(self, home: Path, **traits: Any) -> None:
+    def __init__(self, home: Path, variables: Mapping[str, str], **traits: Any) -> None:
         super().__init__(**traits)
         self._loop = asyncio.get_running_loop()
         self._next_pass: asyncio.Handle | None = None
         self._is_pass_due = False
         self._is_closed = False
         self._passed = asyncio.Event()
+        self.preferences = Preferences(home, variables)
         providers = load_providers(home)
         self.state = State(home, self._wake)
         self.fleet = Fleet(self.state, providers)
@@ -69,7 +73,15 @@ class Orchestrator(LoggingConfigurable):
             state.jobs.unfinished or state.sessions.open or state.sessions.has_clients or others
         )
 
-    def submit(self, request: JobRequest, settings: Settings, idempotency_key: str | None) -> Job:
+    async def submit(
+        self,
+        request: JobRequest,
+        settings: Settings,
+        idempotency_key: str | None = None,
+        *,
+        caller: Caller = OWNER,
+        inputs: Sequence[InputFile] = (),
+    ) -> Job:
         state = self.state
         if idempotency_key and (earlier := state.store.job_with_key(idempotency_key)):
             if state.store.request(earlier.id) != request:
@@ -92,6 +104,8 @@ class Orchestrator(LoggingConfigurable):
                 workload_type=request.workload_type or "batch",
                 metadata=request.metadata or {},
                 notebook=request.origin.notebook if request.origin else None,
+                key_id=caller.key_id,
+                inputs=list(inputs),
                 created_at=time.time(),
                 updated_at=time.time(),
                 provider=provider.name,

@@ -79,6 +79,10 @@ class Store:
             self._db.execute("BEGIN")
             yield
 
+    def flush_to_disk(self) -> None:
+        """Make what was committed survive a loss of power too, as money depends on it."""
+        self._db.execute("PRAGMA wal_checkpoint(FULL)")
+
     def add_job(self, job: Job, request: JobRequest, idempotency_key: str | None) -> None:
         with self.transaction():
             self._db.execute(
@@ -141,6 +145,9 @@ class Store:
         query = "SELECT document FROM machines WHERE state != ?"
         machines = self._all(Machine, query, MachineState.RELEASED)
         return sorted(machines, key=lambda machine: machine.created_at)
+
+    def machine(self, machine_id: str) -> Machine | None:
+        return self._one(Machine, "SELECT document FROM machines WHERE id = ?", machine_id)
 
     def machine_with_token(self, token_sha256: str) -> Machine | None:
         query = "SELECT document FROM machines WHERE token_sha256 = ?"

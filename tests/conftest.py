@@ -1,0 +1,67 @@
+import contextlib
+import os
+import re
+
+import pytest
+from hypothesis import settings
+
+from tests.harness.installation import Installation
+from tests.harness.kernel import Kernel
+from tests.stand_ins.gpu import install_rocm_smi
+
+pytest_plugins = ["pytest_jupyter.jupyter_server", "tests.rigs.fixtures"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# A developer's own settings must never lead a test to their machines or their account.
+for _name in list(os.environ):
+    if re.match(r"JUNGLEGRID_(?!REFERENCE_DATA|RIG_|LIVE_)|DIGITALOCEAN_|ORCH_|JPY_", _name):
+        del os.environ[_name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nFailing, because tests were skipped.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def installation(tmp_path):
+    with contextlib.closing(Installation(tmp_path)) as installation:
+        yield installation
+
+
+@pytest.fixture
+def gpu(installation):
+    """Give the installation's machines an AMD GPU."""
+    return install_rocm_smi(installation.bin)
+
+
+@pytest.fixture
+def start_kernel(installation):
+    with contextlib.ExitStack() as stack:
+        yield lambda **env: stack.enter_context(contextlib.closing(Kernel(installation, env)))
+
+
+@pytest.fixture
+def kernel(start_kernel):
+    return start_kernel()
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """An installation for all of a module's tests that do not harm it."""
+    with contextlib.closing(Installation(tmp_path_factory.mktemp("shared"))) as installation:
+        yield installation
+
+
+@pytest.fixture(scope="module")
+def notebook(shared):
+    with contextlib.closing(Kernel(shared)) as kernel:
+        yield kernel

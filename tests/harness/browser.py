@@ -1,0 +1,54 @@
+"""JupyterLab in Chromium."""
+
+import contextlib
+import shutil
+
+import nbformat
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.harness.server import Server
+
+_OFFLINE = "background-networking component-update sync quic"
+_IS_IDLE = (
+    "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+)
+
+
+class Lab:
+    def __init__(self, page):
+        self.page = page
+        self.errors = []
+        page.on("pageerror", self._note_error)
+        page.set_default_timeout(60_000)
+
+    def command(self, name, **arguments):
+        """Start one of JupyterLab's commands, without waiting for it to finish."""
+        self.page.evaluate("([n, a]) => { jupyterapp.commands.execute(n, a) }", [name, arguments])
+
+    def _note_error(self, error):
+        self.errors.append(error)
+
+    def wait_until_idle(self):
+        self.page.wait_for_function(_IS_IDLE)
+
+
+@contextlib.contextmanager
+def open_lab(installation, cells, base_url="/", *options):
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, installation.folder / "work.ipynb")
+    server = Server(installation, base_url, *options)
+    flags = ["--no-first-run", *(f"--disable-{name}" for name in _OFFLINE.split())]
+    try:
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=program, args=flags)
+            lab = Lab(browser.new_page(viewport={"width": 1200, "height": 800}))
+            lab.page.goto(f"{server.url}lab/tree/work.ipynb?token={server.token}")
+            lab.wait_until_idle()
+            yield lab
+    finally:
+        server.kill()

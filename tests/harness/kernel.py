@@ -1,0 +1,127 @@
+"""A real kernel, and what a notebook would hold of each cell run in it."""
+
+import json
+import subprocess
+
+from jupyter_client.manager import KernelManager
+
+from jupyter_junglegrid.model.plain_text import strip_ansi
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+class Kernel:
+    def __init__(self, installation, env=None):
+        connection_file = installation.root / f"kernel-{id(self)}.json"
+        self.manager = KernelManager(connection_file=str(connection_file))
+        self.manager.start_kernel(
+            env=installation.env | (env or {}),
+            cwd=str(installation.folder),
+            stderr=subprocess.DEVNULL,
+        )
+        self._connect()
+
+    def start(self, code):
+        return Cell(self._client, code)
+
+    def run(self, code, *, expect="ok"):
+        cell = self.start(code).finish()
+        assert cell.reply["status"] == expect, cell.traceback or cell.outputs
+        return cell
+
+    def fail(self, code):
+        return self.run(code, expect="error")
+
+    def interrupt(self):
+        self.manager.interrupt_kernel()
+
+    def restart(self, *, now):
+        self._client.stop_channels()
+        self.manager.restart_kernel(now=now)
+        self._connect()
+
+    def close(self):
+        self._client.stop_channels()
+        self.manager.shutdown_kernel(now=True)
+
+    def _connect(self):
+        self._client = self.manager.client()
+        self._client.start_channels()
+        self._client.wait_for_ready(60)
+        self.run("%load_ext jupyter_junglegrid")
+
+
+class Cell:
+    def __init__(self, client, code):
+        self._client = client
+        self._id = client.execute(code)
+        self._clear_is_waiting = False
+        self.is_done = False
+        self.messages, self.outputs, self.widget = [], [], {}
+        self.reply = None
+
+    def until(self, condition):
+        """Take messages until the condition holds of this cell."""
+        while not condition(self):
+            assert not self.is_done, f"the cell ended first: {self.outputs}"
+            message = self._client.get_iopub_msg(timeout=90)
+            if message["parent_header"].get("msg_id") == self._id:
+                self.messages.append(message)
+                self._apply(message["msg_type"], message["content"])
+        return self
+
+    def until_printed(self, text):
+        return self.until(lambda cell: text in cell.stdout)
+
+    def finish(self):
+        self.until(lambda cell: cell.is_done)
+        self.reply = self._client.get_shell_msg(timeout=60)["content"]
+        return self
+
+    @property
+    def stdout(self):
+        return "".join(output["text"] for output in self.outputs if output.get("name") == "stdout")
+
+    @property
+    def stderr(self):
+        return "".join(output["text"] for output in self.outputs if output.get("name") == "stderr")
+
+    @property
+    def summary(self):
+        return self.outputs[0]["data"]["text/plain"]
+
+    @property
+    def displays(self):
+        """The displays below the summary."""
+        return [output["data"] for output in self.outputs[1:] if output["type"] == "display_data"]
+
+    @property
+    def result(self):
+        results = [output for output in self.outputs if output["type"] == "execute_result"]
+        return results[0]["data"]["text/plain"] if results else None
+
+    @property
+    def traceback(self):
+        lines = [line for output in self.outputs for line in output.get("traceback", ())]
+        return strip_ansi("\n".join(lines))
+
+    @property
+    def size_bytes(self):
+        return len(json.dumps(self.messages, default=str))
+
+    def _apply(self, kind, content):
+        if kind == "status":
+            self.is_done = content["execution_state"] == "idle"
+        elif kind in ("comm_open", "comm_msg"):
+            self.widget |= content["data"].get("state", {})
+        elif kind == "clear_output":
+            self._clear_is_waiting = content["wait"]
+            self.outputs = self.outputs if content["wait"] else []
+        elif kind == "update_display_data":
+            for output in self.outputs:
+                if output.get("transient") == content["transient"]:
+                    output["data"] = content["data"]
+        elif kind in ("stream", "display_data", "execute_result", "error"):
+            if self._clear_is_waiting:
+                self.outputs, self._clear_is_waiting = [], False
+            self.outputs.append({"type": kind, **content})

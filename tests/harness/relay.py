@@ -1,0 +1,54 @@
+"""A TCP relay on loopback whose connections a test can cut, with TLS in front if wanted."""
+
+import contextlib
+import select
+import socket
+import threading
+
+
+class Relay:
+    def __init__(self, target_port, tls=None):
+        self._target = ("127.0.0.1", target_port)
+        self._tls = tls
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = []
+        self.port = self._listener.getsockname()[1]
+        self.is_up = True
+        self.carried_bytes = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        sockets, self._sockets = self._sockets, []
+        for end in sockets:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(end, socket.SHUT_RDWR)
+
+    def go_down(self):
+        self.is_up = False
+        self.cut()
+
+    def close(self):
+        self.go_down()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near = self._listener.accept()[0]
+                threading.Thread(target=self._serve, args=(near,), daemon=True).start()
+
+    def _serve(self, near):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.enter_context(near)
+            if self._tls:
+                near = stack.enter_context(self._tls.wrap_socket(near, server_side=True))
+            far = stack.enter_context(socket.create_connection(self._target))
+            self._sockets += [near, far]
+            while self.is_up:
+                buffered = [near] if self._tls and near.pending() else []
+                for source in buffered or select.select([near, far], [], [])[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    (far if source is near else near).sendall(data)
+                    self.carried_bytes += len(data)

@@ -1,0 +1,53 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jupyter_junglegrid.runner.frames import Decoder, Frame, ProtocolError, encode
+from jupyter_junglegrid.runner.journal import Journal
+
+FRAMES = st.builds(
+    Frame, st.text(), st.dictionaries(st.sampled_from("abc"), st.text()), st.binary()
+)
+
+
+@given(st.lists(FRAMES), st.integers(1, 40))
+def test_frames_survive_being_cut_anywhere(frames, size):
+    stream = b"".join(encode(kind, body, **fields) for kind, fields, body in frames)
+    decoder = Decoder()
+    pieces = (stream[start : start + size] for start in range(0, len(stream), size))
+    assert [frame for piece in pieces for frame in decoder.feed(piece)] == frames
+
+
+@given(st.binary(max_size=30))
+def test_any_header_gives_a_frame_or_a_protocol_error(header):
+    with contextlib.suppress(ProtocolError):
+        (frame,) = Decoder().feed(b"JG" + len(header).to_bytes(4) + bytes(4) + header)
+        assert isinstance(frame.kind, str)
+
+
+def test_an_oversized_frame_is_refused_before_its_body_arrives():
+    with pytest.raises(ProtocolError, match="limit"):
+        Decoder(100).feed(encode("x", bytes(101))[:10])
+
+
+def test_a_journal_drops_a_record_that_a_crash_cut_short(tmp_path):
+    path = tmp_path / "job.jsonl"
+    Journal(path, lambda: None).append("stdout", text="a")
+    whole = path.read_bytes()
+    path.write_bytes(whole + b'{"kind":"ended","rea')
+    journal = Journal(path, lambda: None)
+    assert (journal.repair(), path.read_bytes()) == (False, whole)
+    journal.append("ended")
+    assert journal.repair()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_journal_on_a_full_disk_still_delivers_the_jobs_end(tmp_path):
+    (tmp_path / "job.jsonl").symlink_to("/dev/full")
+    journal = Journal(tmp_path / "job.jsonl", lambda: None)
+    journal.append("ended")
+    assert journal.write_error.strerror == "No space left on device"
+    assert journal.read(0, journal.size).startswith(b'{"kind":"ended"')

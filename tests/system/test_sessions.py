@@ -1,0 +1,153 @@
+"""Sessions, options and artifacts, through real kernels."""
+
+import pytest
+
+from tests.harness.installation import is_running
+from tests.waiting import wait_until
+
+WORKER_PID = "import os; os.getpid()"
+
+
+def test_env_is_filled_in_from_the_notebook_and_lasts_one_cell(notebook):
+    notebook.run("lr, name = 0.01, 'my run'")
+    options = """--env LR={lr} --env P=$HOME/x --env N={name} --env J={"a": [1, "b c"]}"""
+    cell = notebook.run(
+        f"%%junglegrid {options}\nimport os\nfor k in 'LR P N J'.split(): print(os.environ[k])"
+    )
+    assert cell.stdout.splitlines() == ["0.01", "$HOME/x", "my run", '{"a": [1, "b c"]}']
+    assert notebook.run("%%junglegrid\n'LR' in os.environ").result == "False"
+
+
+def test_the_kernels_environment_is_not_forwarded(start_kernel):
+    kernel = start_kernel(HF_TOKEN="hush")
+    assert (
+        kernel.run("%%junglegrid\nimport os; os.getenv('HF_TOKEN', 'absent')").result == "'absent'"
+    )
+
+
+def test_fresh_is_a_clean_process_that_ends_with_its_cell(notebook):
+    notebook.run("%%junglegrid\nkept = 1")
+    cell = notebook.run(f"%%junglegrid --fresh\nprint('kept' in dir())\n{WORKER_PID}")
+    assert cell.stdout == "False\n"
+    assert not is_running(int(cell.result))
+
+
+def test_use_sets_defaults_that_a_cell_can_override(notebook):
+    notebook.run("%junglegrid use --target LOCAL --session chosen --env A=1 --env B=1")
+    try:
+        notebook.run("%%junglegrid --env B=2\nimport os\nseen = os.environ['A'] + os.environ['B']")
+        assert notebook.run("%%junglegrid --fresh\n'seen' in dir()").result == "False"
+    finally:
+        notebook.run("%junglegrid use")
+    assert notebook.run("%%junglegrid --session chosen\nseen").result == "'12'"
+
+
+def test_the_target_variable_takes_effect_without_a_restart(notebook):
+    notebook.run("%env JUNGLEGRID_TARGET=nowhere")
+    try:
+        assert "no target 'nowhere'" in notebook.fail("%%junglegrid\n1").traceback
+        assert notebook.run("%%junglegrid -t local\n1").result == "1"
+    finally:
+        notebook.run("%env JUNGLEGRID_TARGET=")
+
+
+def test_reset_clears_variables_and_keeps_files(notebook):
+    pid = notebook.run(f"%%junglegrid\nkept = 1; open('data', 'w').close()\n{WORKER_PID}").result
+    assert notebook.run("%junglegrid reset").stdout == "Cleared 1 session.\n"
+    wait_until(lambda: not is_running(int(pid)))
+    cell = notebook.run("%%junglegrid\nimport os; 'kept' in dir(), os.path.exists('data')")
+    assert (cell.result, cell.stderr) == ("(False, True)", "")
+
+
+def test_help_is_printed(notebook):
+    assert "usage: %%junglegrid [options]" in notebook.run("%%junglegrid --help\n1").stdout
+    assert "attach" in notebook.run("%junglegrid").stdout
+    assert "usage: %junglegrid run" in notebook.run("%junglegrid run --help").stdout
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_default_session_ends_with_its_kernel_and_a_named_one_does_not(
+    installation, start_kernel, is_killed
+):
+    installation.configure(Orchestrator_kernel_grace_s=0.2 if is_killed else 3600)
+    kernel = start_kernel()
+    pid = kernel.run(f"%%junglegrid\nkept = 1; {WORKER_PID}").result
+    kernel.run("%%junglegrid --session long\nkept = 2")
+    kernel.restart(now=is_killed)
+    wait_until(lambda: not is_running(int(pid)))
+    cell = kernel.run("%%junglegrid\n'kept' in dir()")
+    assert (cell.result, cell.stderr) == ("False", "")
+    assert kernel.run("%%junglegrid --session long\nkept").result == "2"
+
+
+def test_a_job_outlives_its_kernel_and_attach_shows_all_of_it(installation, kernel):
+    gate = installation.gate()
+    code = f"for i in range(15): print(i)\n{gate.wait}\nfor i in range(15, 30): print(i)"
+    kernel.start(f"%%junglegrid\n{code}").until_printed("14")
+    kernel.restart(now=True)
+    assert "running" in kernel.run("%junglegrid jobs").stdout
+    cell = kernel.start("%junglegrid attach last").until_printed("14")
+    gate.open()
+    assert cell.finish().stdout.split() == [str(i) for i in range(30)]
+
+
+def test_two_notebooks_starting_at_once_share_one_orchestrator(installation, start_kernel):
+    kernels = [start_kernel(), start_kernel()]
+    cells = [kernel.start(f"%%junglegrid\n{WORKER_PID}") for kernel in kernels]
+    assert len({cell.finish().result for cell in cells}) == 2
+    assert len(installation.client.jobs()) == 2
+    commands = [process.cmdline() for process in installation.processes()]
+    assert sum("jupyter_junglegrid.api" in command for command in commands) == 1
+
+
+def test_a_session_runs_one_job_at_a_time_and_says_so(shared):
+    gate = shared.gate("turn")
+    first = shared.client.submit(f"{gate.wait}\norder = [1]", session="turns")
+    second = shared.client.submit("order + [2]", session="turns")
+    never = shared.client.submit("order.clear()", session="turns")
+    wait_until(lambda: first.id in shared.client.job(second.id).info["status_message"])
+    assert never.cancel()
+    assert "still uses this session" in shared.cli("reset", "--session", "turns", expect=1).stderr
+    gate.open()
+    assert second.wait().logs() == "[1, 2]\n"
+    assert (never.status, never.logs()) == ("cancelled", "")
+
+
+def test_artifacts_appear_beside_the_notebook_once(notebook, shared):
+    code = (
+        "!mkdir -p artifacts/sub; echo 1 > 'artifacts/sub/é 1.csv'; "
+        "ln -s /etc/passwd artifacts/link"
+    )
+    cell = notebook.run(f"%%junglegrid\n{code}")
+    assert cell.stdout == "Saved artifacts/sub/é 1.csv (2 B)\n"
+    assert (shared.folder / "artifacts/sub/é 1.csv").read_text() == "1\n"
+    assert not (shared.folder / "artifacts/link").exists()
+    assert notebook.run("%%junglegrid\nx = 1").stdout == ""
+
+
+def test_a_failed_cell_still_delivers_its_artifacts(notebook, shared):
+    notebook.fail("%%junglegrid\n!echo partial > artifacts/checkpoint\n1 / 0")
+    assert (shared.folder / "artifacts/checkpoint").read_text() == "partial\n"
+
+
+def test_only_a_file_that_a_job_wrote_is_replaced_without_a_copy(notebook, shared):
+    def write(text):
+        return notebook.run(f"%%junglegrid\n!echo {text} > artifacts/notes.txt").stderr
+
+    folder = shared.folder / "artifacts"
+    folder.mkdir(exist_ok=True)
+    (folder / "notes.txt").write_text("mine")
+    assert "kept as notes.local-1.txt" in write("first")
+    assert write("second") == ""
+    (folder / "notes.txt").write_text("edited")
+    assert "kept as notes.local-2.txt" in write("third")
+    contents = [path.read_text() for path in sorted(folder.glob("notes*"))]
+    assert contents == ["mine", "edited", "third\n"]
+
+
+def test_an_artifact_does_not_follow_a_local_link_out_of_the_folder(notebook, shared):
+    (shared.folder / "artifacts").mkdir(exist_ok=True)
+    (shared.folder / "artifacts/out").symlink_to(shared.root)
+    cell = notebook.run("%%junglegrid\n!mkdir artifacts/out; echo x > artifacts/out/escaped")
+    assert "would land outside" in cell.stderr
+    assert not (shared.root / "escaped").exists()
