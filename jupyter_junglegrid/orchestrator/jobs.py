@@ -36,14 +36,17 @@ class Jobs:
     def get(self, job_id: str) -> Job | None:
         return self.unfinished.get(job_id) or self._store.job(job_id)
 
-    def find(self, reference: str) -> Job:
-        """Return the job that an id, a unique prefix of one, or ``last`` stands for."""
-        if reference in self.unfinished:
+    def find(self, reference: str, key_id: str | None = None) -> Job:
+        """Return the job that an id, a unique prefix of one, or ``last`` stands for.
+
+        With a ``key_id``, other callers' jobs do not exist.
+        """
+        if reference in self.unfinished and key_id in (None, self.unfinished[reference].key_id):
             return self.unfinished[reference]
         if reference == "last":
-            found = [job for _, job in self._store.newest_jobs(1)]
+            found = [job for _, job in self._store.newest_jobs(1, key_id=key_id)]
         else:
-            found = self._store.jobs_with_prefix("job_" + reference.removeprefix("job_"), 2)
+            found = self._store.jobs_with_prefix("job_" + reference.removeprefix("job_"), 2, key_id)
         if not found:
             raise NotFoundError(f"There is no job {reference!r}. `junglegrid jobs` lists them.")
         if len(found) > 1:

@@ -10,12 +10,15 @@ from typing import TypeVar
 
 import msgspec
 
+from ..model.callbacks import Delivery
 from ..model.diagnostics import Diagnostics
 from ..model.errors import JungleGridError
 from ..model.job import Artifact, Job
+from ..model.keys import ApiKey
 from ..model.lifecycles import MachineState
 from ..model.machine import Machine, Session
 from ..model.request import JobRequest
+from ..model.uploads import Upload
 
 # Entry N takes the schema from version N to N + 1. Add to the list; never edit a released entry.
 MIGRATIONS = [
@@ -24,10 +27,13 @@ MIGRATIONS = [
         number INTEGER PRIMARY KEY AUTOINCREMENT,
         id TEXT NOT NULL UNIQUE,
         idempotency_key TEXT UNIQUE,
+        key_id TEXT,
         status TEXT NOT NULL,
+        phase TEXT NOT NULL,
         document BLOB NOT NULL
     );
     CREATE INDEX jobs_by_status ON jobs (status, number);
+    CREATE INDEX jobs_by_key ON jobs (key_id, number) WHERE key_id IS NOT NULL;
     CREATE TABLE requests (job_id TEXT PRIMARY KEY, document BLOB NOT NULL);
     CREATE TABLE artifacts (
         job_id TEXT NOT NULL,
@@ -43,6 +49,20 @@ MIGRATIONS = [
     );
     CREATE TABLE sessions (id TEXT PRIMARY KEY, document BLOB NOT NULL);
     CREATE TABLE diagnostics (id TEXT PRIMARY KEY, document BLOB NOT NULL);
+    CREATE TABLE api_keys (id TEXT PRIMARY KEY, document BLOB NOT NULL);
+    CREATE TABLE uploads (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        key_id TEXT,
+        expires_at REAL NOT NULL,
+        document BLOB NOT NULL
+    );
+    CREATE INDEX uploads_by_expiry ON uploads (expires_at);
+    CREATE TABLE deliveries (
+        job_id TEXT PRIMARY KEY,
+        is_pending INTEGER NOT NULL,
+        document BLOB NOT NULL
+    );
     """,
 ]
 
@@ -86,15 +106,15 @@ class Store:
     def add_job(self, job: Job, request: JobRequest, idempotency_key: str | None) -> None:
         with self.transaction():
             self._db.execute(
-                "INSERT INTO jobs (id, idempotency_key, status, document) VALUES (?, ?, ?, ?)",
-                (job.id, idempotency_key, job.status, _encode(job)),
+                "INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (job.id, idempotency_key, job.key_id, job.status, job.phase.value, _encode(job)),
             )
             self._db.execute("INSERT INTO requests VALUES (?, ?)", (job.id, _encode(request)))
 
     def save_job(self, job: Job) -> None:
         self._db.execute(
-            "UPDATE jobs SET status = ?, document = ? WHERE id = ?",
-            (job.status, _encode(job), job.id),
+            "UPDATE jobs SET status = ?, phase = ?, document = ? WHERE id = ?",
+            (job.status, job.phase.value, _encode(job), job.id),
         )
 
     def job(self, job_id: str) -> Job | None:
@@ -104,23 +124,28 @@ class Store:
         query = "SELECT document FROM jobs WHERE idempotency_key = ?"
         return self._one(Job, query, idempotency_key)
 
-    def jobs_with_prefix(self, prefix: str, limit: int) -> list[Job]:
-        query = "SELECT document FROM jobs WHERE id >= ? AND id < ? LIMIT ?"
-        return self._all(Job, query, prefix, prefix + "~", limit)
+    def jobs_with_prefix(self, prefix: str, limit: int, key_id: str | None = None) -> list[Job]:
+        query = (
+            "SELECT document FROM jobs"
+            " WHERE id >= ? AND id < ? AND (? IS NULL OR key_id = ?) LIMIT ?"
+        )
+        return self._all(Job, query, prefix, prefix + "~", key_id, key_id, limit)
 
     def unfinished_jobs(self) -> list[Job]:
         query = "SELECT document FROM jobs WHERE status IN (?, ?, ?) ORDER BY number"
         return self._all(Job, query, "queued", "assigned", "running")
 
     def newest_jobs(
-        self, limit: int, *, before: int | None = None, status: str | None = None
+        self,
+        limit: int,
+        *,
+        before: int | None = None,
+        status: str | None = None,
+        phase: str | None = None,
+        key_id: str | None = None,
     ) -> list[tuple[int, Job]]:
         """Return jobs with their numbers, by which the next page is asked for."""
-        query = "SELECT number, document FROM jobs WHERE number < :before"
-        query += " AND status = :status" if status else ""
-        values = {"before": 1 << 62 if before is None else before, "status": status, "limit": limit}
-        rows = self._db.execute(query + " ORDER BY number DESC LIMIT :limit", values)
-        return [(number, msgspec.json.decode(document, type=Job)) for number, document in rows]
+        return self._newest(Job, "jobs", limit, before, status=status, phase=phase, key_id=key_id)
 
     def request(self, job_id: str) -> JobRequest:
         return self._all(JobRequest, "SELECT document FROM requests WHERE job_id = ?", job_id)[0]
@@ -170,6 +195,46 @@ class Store:
         query = "SELECT document FROM diagnostics WHERE id = ?"
         return self._one(Diagnostics, query, diagnostics_id)
 
+    def add_key(self, key: ApiKey) -> None:
+        self._db.execute("INSERT INTO api_keys VALUES (?, ?)", (key.id, _encode(key)))
+
+    def delete_key(self, key_id: str) -> None:
+        self._db.execute("DELETE FROM api_keys WHERE id = ?", (key_id,))
+
+    def api_keys(self) -> list[ApiKey]:
+        return self._all(ApiKey, "SELECT document FROM api_keys ORDER BY rowid")
+
+    def save_upload(self, upload: Upload) -> None:
+        self._db.execute(
+            "INSERT INTO uploads VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (id)"
+            " DO UPDATE SET expires_at = excluded.expires_at, document = excluded.document",
+            (upload.id, upload.key_id, upload.expires_at, _encode(upload)),
+        )
+
+    def delete_upload(self, upload_id: str) -> None:
+        self._db.execute("DELETE FROM uploads WHERE id = ?", (upload_id,))
+
+    def upload(self, upload_id: str) -> Upload | None:
+        return self._one(Upload, "SELECT document FROM uploads WHERE id = ?", upload_id)
+
+    def newest_uploads(
+        self, limit: int, *, before: int | None, key_id: str | None
+    ) -> list[tuple[int, Upload]]:
+        return self._newest(Upload, "uploads", limit, before, key_id=key_id)
+
+    def expired_uploads(self, now: float) -> list[Upload]:
+        return self._all(Upload, "SELECT document FROM uploads WHERE expires_at < ?", now)
+
+    def save_delivery(self, delivery: Delivery) -> None:
+        values = (delivery.job_id, delivery.is_pending, _encode(delivery))
+        self._db.execute("REPLACE INTO deliveries VALUES (?, ?, ?)", values)
+
+    def delivery(self, job_id: str) -> Delivery | None:
+        return self._one(Delivery, "SELECT document FROM deliveries WHERE job_id = ?", job_id)
+
+    def pending_deliveries(self) -> list[Delivery]:
+        return self._all(Delivery, "SELECT document FROM deliveries WHERE is_pending")
+
     def _migrate(self, path: Path) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version > len(MIGRATIONS):
@@ -179,6 +244,19 @@ class Store:
             )
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
             self._db.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+
+    def _newest(
+        self, shape: type[T], table: str, limit: int, before: int | None, **columns: str | None
+    ) -> list[tuple[int, T]]:
+        """Return a page of numbered rows that match those of ``columns`` that have a value."""
+        wanted = {column: value for column, value in columns.items() if value}
+        tests = "".join(f" AND {column} = ?" for column in wanted)
+        rows = self._db.execute(
+            f"SELECT number, document FROM {table}"  # noqa: S608 - the names are our own
+            f" WHERE number < ?{tests} ORDER BY number DESC LIMIT ?",
+            (1 << 62 if before is None else before, *wanted.values(), limit),
+        )
+        return [(number, msgspec.json.decode(document, type=shape)) for number, document in rows]
 
     def _all(self, shape: type[T], query: str, *values: object) -> list[T]:
         return [msgspec.json.decode(row[0], type=shape) for row in self._db.execute(query, values)]

@@ -1,0 +1,57 @@
+"""API keys: what one may do, and where."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from .caller import Caller
+from .request import Label
+from .units import format_time
+
+KEY_PREFIX = "jg_key_"
+
+
+class Scope(StrEnum):
+    ESTIMATE = "jobs:estimate"
+    SUBMIT = "jobs:submit"
+    # Cancelling, and all that SUBMIT allows.
+    WRITE = "jobs:write"
+    READ = "jobs:read"
+    LOGS = "logs:read"
+
+
+class KeyRequest(Struct):
+    name: Label
+    targets: Annotated[list[Label], Meta(min_length=1, max_length=100)]
+    # None means all.
+    scopes: Annotated[list[Scope], Meta(min_length=1)] | None = None
+
+
+class ApiKey(Struct, kw_only=True):
+    # Jobs and inputs belong to the id, so a later key of the same name inherits nothing.
+    id: str
+    name: str
+    token_sha256: str
+    # The first is the default.
+    targets: tuple[str, ...]
+    scopes: tuple[Scope, ...]
+    created_at: float
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.id, self.targets)
+
+    def allows(self, scope: Scope) -> bool:
+        return scope in self.scopes or (scope is Scope.SUBMIT and Scope.WRITE in self.scopes)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "name": self.name,
+            "targets": self.targets,
+            "scopes": self.scopes,
+            "created_at": format_time(self.created_at),
+        }

@@ -1,0 +1,69 @@
+"""A file that a client uploads for its jobs, as it is stored and as the jobs API shows it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from .errors import InvalidRequestError
+from .paths import is_contained_path
+from .request import Label
+from .units import format_time
+
+Kind = Literal["input", "script"]
+# The most that common file systems allow.
+_MAX_NAME_BYTES = 255
+
+
+class UploadRequest(Struct):
+    filename: str
+    content_type: Label | None = None
+    kind: Kind = "input"
+    # Lets a file that is too large be refused before any of it is sent.
+    size_bytes: Annotated[int, Meta(ge=0)] | None = None
+
+    def __post_init__(self) -> None:
+        name = self.filename
+        if "/" in name or not is_contained_path(name) or len(name.encode()) > _MAX_NAME_BYTES:
+            raise InvalidRequestError(
+                f"`filename` must be a file's name of up to {_MAX_NAME_BYTES} bytes, with no "
+                "folder and no control character. Send the name alone, as in data.csv."
+            )
+
+
+class UploadReceipt(Struct):
+    """What the client believes it has sent."""
+
+    size_bytes: int | None = None
+    sha256: Label | None = None
+
+
+class Upload(Struct, kw_only=True, omit_defaults=True):
+    id: str
+    key_id: str | None = None
+    filename: str
+    content_type: str
+    kind: Kind
+    created_at: float
+    expires_at: float
+    # Both are known once the bytes have arrived.
+    size_bytes: int | None = None
+    sha256: str | None = None
+    # Set when the upload is completed or a job names it. From then on its bytes cannot change.
+    is_sealed: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {
+            "input_id": self.id,
+            "filename": self.filename,
+            "content_type": self.content_type,
+            "kind": self.kind,
+            "status": "uploaded" if self.sha256 else "pending",
+            "ready": bool(self.sha256),
+            "size_bytes": self.size_bytes,
+            "mount_path": f"/workspace/{self.kind}s/{self.filename}",
+            "created_at": format_time(self.created_at),
+            "expires_at": format_time(self.expires_at),
+        }
+        return fields | {"sha256": self.sha256} if self.sha256 else fields
