@@ -1,0 +1,59 @@
+"""The command that checks a project's files for what needs NVIDIA, and starts nothing."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..model.errors import InvalidRequestError
+from ..model.units import format_count
+from .console import Console, print_json, say
+from .parsing import Subcommands
+
+if TYPE_CHECKING:
+    from .screened_files import FileFinding
+
+
+def add_commands(commands: Subcommands) -> None:
+    parser = commands.add_parser(
+        "screen", help="check notebooks, scripts and requirements files for what needs NVIDIA"
+    )
+    parser.add_argument("files", metavar="FILE", type=Path, nargs="+")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=screen)
+
+
+def screen(arguments: argparse.Namespace, console: Console) -> int:
+    # Loading the magic imports every command, and should not pay for screening or nbformat.
+    from .screened_files import screen_file  # noqa: PLC0415
+
+    paths: list[Path] = list(dict.fromkeys(arguments.files))
+    found: dict[FileFinding, None] = {}
+    errors = []
+    for path in paths:
+        try:
+            found |= dict.fromkeys(screen_file(path))
+        except InvalidRequestError as error:
+            errors.append(error.message)
+            say(error.message)
+    counts = Counter(finding.severity.value for _, finding in found)
+    can_submit = not (counts["block"] or errors)
+    if arguments.json:
+        findings = [{"file": str(path), **finding.to_json()} for path, finding in found]
+        print_json({"can_submit": can_submit, "findings": findings, "errors": errors})
+        return int(not can_submit)
+    for path, finding in found:
+        place = [
+            path,
+            finding.cell and f"cell {finding.cell}",
+            finding.line and f"line {finding.line}",
+        ]
+        where = ", ".join(str(part) for part in place if part)
+        print(f"{where}: {finding.severity}: {finding.message}\n    {finding.fix}")
+    if screened := len(paths) - len(errors):
+        outcome = format_count(counts["block"], "block") if counts["block"] else "nothing blocked"
+        warnings = format_count(counts["warning"], "warning")
+        print(f"Screened {format_count(screened, 'file')}: {outcome}, {warnings}.")
+    return int(not can_submit)

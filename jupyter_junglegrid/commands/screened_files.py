@@ -1,0 +1,137 @@
+"""Reads notebooks, scripts and requirements files, however they were saved, and screens them."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..model.errors import InvalidRequestError
+from ..screening import Finding, Verdict, Workload, screen, screen_notebook, screen_shell_script
+from ..screening.requirements import logical_lines
+
+MAX_TEXT_BYTES = 4 << 20
+# Outputs make notebooks large.
+MAX_NOTEBOOK_BYTES = 256 << 20
+MAX_INCLUDED_FILES = 100
+_INCLUDE = re.compile(r"(?:-r\s*|--requirement[=\s]\s*)(.+)", re.IGNORECASE)
+
+
+class FileFinding(NamedTuple):
+    path: Path
+    finding: Finding
+
+
+class _Entry(NamedTuple):
+    path: Path
+    line: int
+    text: str
+
+
+def screen_file(path: Path) -> list[FileFinding]:
+    suffix = path.suffix.lower()
+    if suffix in (".txt", ".in", ".pip") or path.name.lower() == "requirements":
+        return _screen_requirements(path)
+    if suffix == ".ipynb":
+        verdict = screen_notebook(_read_cells(path))
+    else:
+        text = _read_text(path)
+        verdict = _screener_for_script(path, text)(text)
+    return [FileFinding(path, finding) for finding in verdict.findings]
+
+
+def _screener_for_script(path: Path, text: str) -> Callable[[str], Verdict]:
+    suffix = path.suffix.lower()
+    interpreter = text.partition("\n")[0] if text.startswith("#!") else ""
+    if suffix == ".ipy":
+        return lambda code: screen(Workload(code=code))
+    if suffix in (".py", ".pyw") or "python" in interpreter:
+        return lambda script: screen(Workload(script=script))
+    if suffix in (".sh", ".bash") or re.search(r"\b(ba|da|z|k)?sh\b", interpreter):
+        return screen_shell_script
+    raise InvalidRequestError(
+        f"Cannot tell what {path} holds. Give a notebook (.ipynb), a script (.py, .ipy, .sh) "
+        "or a requirements file (.txt, .in)."
+    )
+
+
+def _read_text(path: Path, limit_bytes: int = MAX_TEXT_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except (OSError, ValueError) as error:
+        hint = " Name the files in it instead." if isinstance(error, IsADirectoryError) else ""
+        cause = getattr(error, "strerror", error)
+        raise InvalidRequestError(f"Cannot read {path}: {cause}.{hint}") from None
+    if len(data) > limit_bytes:
+        raise InvalidRequestError(f"{path} is over the limit of {limit_bytes >> 20} MiB.")
+    try:
+        # This knows every byte-order mark, and UTF-16 without one.
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        # Every name that screening looks for is ASCII, so the exact legacy encoding is no matter.
+        text = data.decode("latin-1")
+    if "\0" in text:
+        raise InvalidRequestError(f"{path} is not text. Save it as UTF-8.")
+    return re.sub(r"\r\n?", "\n", text).removesuffix("\x1a")
+
+
+def _read_cells(path: Path) -> list[str]:
+    import nbformat  # noqa: PLC0415 - slow to import
+
+    text = _read_text(path, MAX_NOTEBOOK_BYTES)
+    try:
+        # Not nbformat.reads, which also validates: a fault in an output is no reason to refuse.
+        notebook = nbformat.convert(nbformat.reader.reads(text), 4)
+        language = str(
+            notebook.get("metadata", {}).get("kernelspec", {}).get("language") or "python"
+        )
+        cells = [
+            "".join(cell.source) if cell.cell_type == "code" else "" for cell in notebook.cells
+        ]
+    except Exception as error:  # nbformat lets many kinds out of a malformed document.
+        cause = str(error.__cause__ or error).partition("\n")[0][:200].rstrip(".")
+        raise InvalidRequestError(
+            f"{path} is not a notebook that can be read: {cause}. Save it again from Jupyter."
+        ) from None
+    if "python" not in language.lower():
+        raise InvalidRequestError(f"{path} is in {language!r}; only Python notebooks are screened.")
+    return cells
+
+
+def _screen_requirements(path: Path) -> list[FileFinding]:
+    # Screened as one list, because an index named in one file serves the others too.
+    entries = list(_entries(path, set()))
+    verdict = screen(Workload(requirements=[entry.text for entry in entries]))
+    places = [entries[(finding.line or 1) - 1] for finding in verdict.findings]
+    return [
+        FileFinding(entry.path, dataclasses.replace(finding, line=entry.line))
+        for entry, finding in zip(places, verdict.findings, strict=True)
+    ]
+
+
+def _entries(path: Path, seen: set[str]) -> Iterator[_Entry]:
+    text = _read_text(path)
+    if (identity := os.path.realpath(path)) in seen:
+        return
+    seen.add(identity)
+    if len(seen) > MAX_INCLUDED_FILES:
+        raise InvalidRequestError(
+            f"{path} is over the limit of {MAX_INCLUDED_FILES} included files."
+        )
+    for line, entry in logical_lines(text):
+        if not (include := _INCLUDE.fullmatch(entry)):
+            yield _Entry(path, line, entry)
+        elif "://" in include[1]:
+            raise InvalidRequestError(
+                f"{path}, line {line}: an included URL is not fetched. Include a copy instead."
+            )
+        else:
+            try:
+                yield from _entries(path.parent / include[1].strip("\"'").replace("\\", "/"), seen)
+            except InvalidRequestError as error:
+                raise InvalidRequestError(f"{path}, line {line}: {error.message}") from None
