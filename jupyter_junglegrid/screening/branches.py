@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import enum
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from .amd_machine import HOLE
+
+_MAX_WORDS = 256
 _ABSENT = object()
 _Changes = dict[tuple[int, str], tuple[dict[str, Any], Any]]
 
@@ -33,6 +38,24 @@ def is_same(first: object, second: object) -> bool:
     return first is second or (not isinstance(first, tuple | dict) and first == second)
 
 
+def _agreed(first: object, second: object) -> object:
+    """Keep the start of a command that one branch adds options to."""
+    if is_same(first, second):
+        return first
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        shared = _shared_start(first, second)
+        return (*shared, UNKNOWN) if shared else UNKNOWN
+    if isinstance(first, str) and isinstance(second, str):
+        shared = _shared_start(first.split(" ", _MAX_WORDS), second.split(" ", _MAX_WORDS))
+        return " ".join([*shared, HOLE]) if any(shared) else UNKNOWN
+    return UNKNOWN
+
+
+def _shared_start(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    pairs = itertools.takewhile(lambda pair: is_same(*pair), zip(first, second, strict=False))
+    return [item for item, _ in pairs]
+
+
 class Journal:
     """Records assignments, so that a branch costs what it changes and not a copy of every name."""
 
@@ -49,13 +72,14 @@ class Journal:
     def explore(self, branches: Sequence[Callable[[], Flow]]) -> Flow:
         outcomes = [self._try(branch) for branch in branches]
         flow = min(flow for flow, _ in outcomes)
+        if not any(changes for _, changes in outcomes):
+            return flow
         survivors = [changes for end, changes in outcomes if end <= max(flow, Flow.BREAK)]
         changed = {key: names for changes in survivors for key, (names, _) in changes.items()}
         for key, names in changed.items():
             before = names.get(key[1], _ABSENT)
             values = [changes[key][1] if key in changes else before for changes in survivors]
-            first, *others = (value for value in values if value is not _ABSENT)
-            merged = first if all(is_same(other, first) for other in others) else UNKNOWN
+            merged = functools.reduce(_agreed, [value for value in values if value is not _ABSENT])
             self.values_lost += merged is UNKNOWN and before not in (UNKNOWN, _ABSENT)
             self.assign(names, key[1], merged)
         return flow

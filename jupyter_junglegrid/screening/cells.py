@@ -18,6 +18,7 @@ _PIECE = re.compile(
 )
 _ESCAPED = re.compile(r"([ \t]*+)[!%?,;/](?:[^\n\\]|\\\n?)*+\n?")
 _CAPTURED = re.compile(r"[ \t]*+[\w., \t()\[\]*'\"]++=[ \t]*[!%](?:[^\n\\]|\\\n?)*+\n?")
+_MAYBE_MAGIC = re.compile(r"[!%?]|^[ \t]*[,;/]")
 _HELP = re.compile(r"([ \t]*+)[\w.*%\[\]]++\?\??[ \t]*\n")
 _CONTINUES_STATEMENT = re.compile(r"[\s#]|(else|elif|except|finally)\b")
 # IPython runs these without their % in a cell of one line.
@@ -83,6 +84,9 @@ def _transform(text: str) -> str:
             lines = transform(lines)
         return "".join(output + lines)
     for line in _logical_lines("".join(lines)):
+        if not _MAYBE_MAGIC.search(line):
+            output.append(line)
+            continue
         pieces = [piece + "\n" for piece in line.removesuffix("\n").split("\n")]
         try:
             if escaped := _ESCAPED.match(line):

@@ -12,7 +12,7 @@ from .context import Context, Interpreter
 from .images import check_hints, check_image
 from .options import names, split_options
 from .programs import Input, check_import, run_program
-from .python_calls import Call, run_command
+from .python_calls import Call, run_command, run_if_python
 from .python_values import items_of, split_command, text_of
 from .requirements import check_pip_install, check_requirements
 from .rules import Kind
@@ -101,17 +101,11 @@ def _cell_magic(call: Call) -> Any:
             call.namespace.run_source(
                 _TIMER_OPTIONS.sub("", line + " ", count=1), None, is_cell=True
             )
-        _run_wrapped(call, body, first_line, is_known=name in _TIMERS | {"capture", "junglegrid"})
+        if name in _TIMERS or name in ("capture", "junglegrid"):
+            call.namespace.run_source(body, first_line, is_cell=True)
+        else:
+            run_if_python(call, body, first_line, is_cell=True)
     return UNKNOWN
-
-
-def _run_wrapped(call: Call, body: str, first_line: int | None, *, is_known: bool) -> None:
-    """Screen a magic's body as a cell. That of an unknown magic may be in any language."""
-    start = len(call.context.hits)
-    call.namespace.run_source(body, first_line, is_cell=True)
-    hits = call.context.hits[start:]
-    if not is_known and any(hit.finding.is_syntax_error for hit in hits):
-        del call.context.hits[start:]
 
 
 def _write_file(context: Context, words: list[str], text: str, first_line: int | None) -> None:

@@ -51,6 +51,9 @@ class Python(Functions):
             self.first_line = outer
 
     def _run_top_level(self, text: str, *, is_cell: bool) -> Flow:
+        if self.first_line != 1:
+            # Another program put this text together, perhaps from unknown parts.
+            text = text.replace(amd_machine.HOLE, "_")
         parsed = parse_python(text, is_cell=is_cell)
         if parsed.problem:
             if self.first_line:

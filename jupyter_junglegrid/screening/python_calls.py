@@ -96,6 +96,14 @@ def run_command(context: Context, command: Any, *, is_shell: bool, checks: bool 
     return Process([hit for hit in failures if hit.failure is Failure.STATUS])
 
 
+def run_if_python(call: Call, text: str, first_line: int | None, *, is_cell: bool) -> None:
+    """Screen a text that may be incomplete or in another language, unless it does not parse."""
+    start = len(call.context.hits)
+    call.namespace.run_source(text, first_line, is_cell=is_cell)
+    if any(hit.finding.is_syntax_error for hit in call.context.hits[start:]):
+        del call.context.hits[start:]
+
+
 def status_of(process: Any) -> Any:
     return ExitStatus(process) if isinstance(process, Process) else UNKNOWN
 
@@ -181,9 +189,14 @@ def _dict(call: Call) -> dict[Any, Any]:
 
 def _run_text(call: Call) -> Any:
     if isinstance(source := call.get(0), str) and source != HOLE:
-        is_cell = call.name.endswith("run_cell")
-        call.namespace.run_source(source.replace(HOLE, "_"), None, is_cell=is_cell)
+        run_if_python(call, source, None, is_cell=call.name.endswith("run_cell"))
     return UNKNOWN
+
+
+def _enumerate(call: Call) -> Any:
+    items = call.get(0)
+    is_text = isinstance(items, tuple) and any(isinstance(item, str) for item in items)
+    return tuple((UNKNOWN, item) for item in items) if is_text else UNKNOWN
 
 
 def _open(call: Call) -> Any:
@@ -257,6 +270,7 @@ _HANDLERS: dict[str, Callable[[Call], Any]] = {
     "str os.fspath shlex.quote os.path.expanduser": lambda call: call.text(0),
     "textwrap.dedent": lambda call: textwrap.dedent(call.text(0)),
     "list tuple sorted": lambda call: items_of(call.get(0, default=())),
+    "enumerate": _enumerate,
     "shlex.split": lambda call: split_command(call.text(0)),
     "shlex.join": lambda call: " ".join(map(text_of, items_of(call.get(0)))),
     "os.path.join": lambda call: "/".join(map(text_of, call.arguments)),

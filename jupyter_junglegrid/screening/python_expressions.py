@@ -73,7 +73,7 @@ class Evaluator(abc.ABC):
 
     def evaluate_source(self, text: str) -> Any:
         """Return the value of an expression in a magic's line, or None if it is not Python."""
-        expression = parse_expression(text)
+        expression = ast.Name(text) if text.isidentifier() else parse_expression(text)
         outer, self.first_line = self.first_line, None
         try:
             return expression and self.evaluate(expression)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import functools
 import re
@@ -100,8 +101,8 @@ class _Shell:
     def _explore(self, branches: Sequence[Callable[[], Flow]], tests: Sequence[Pipeline]) -> Flow:
         start = len(self._context.hits)
         flow = self._context.journal.explore(branches)
-        text = " ".join(test.text for test in tests if _IS_A_TEST.search(test.text))
-        self._context.mark_branch(start, lambda: amd_machine.asks_about_vendor(text))
+        texts = (test.text for test in tests if _IS_A_TEST.search(test.text))
+        self._context.mark_branch(start, lambda: any(map(amd_machine.asks_about_vendor, texts)))
         return flow
 
     def _pipeline(self, pipeline: Pipeline) -> Flow:
@@ -237,7 +238,7 @@ class _Shell:
 
     def _start(self, argv: list[str], assignments: list[tuple[str, str]], stdin: Input) -> None:
         context, start = self._context, len(self._context.hits)
-        with context.child_environment():
+        with context.child_environment() if assignments else contextlib.nullcontext():
             for name, value in assignments:
                 set_variable(context, name, value)
             self.status = run_program(context, argv, stdin)
@@ -297,6 +298,9 @@ class _Shell:
         """Expand words, and split what the unquoted expansions in them gave."""
         fields: list[str] = []
         for word in words:
+            if len(word) == 1 and isinstance(word[0], Literal):
+                fields.append(word[0].text)
+                continue
             pieces = [""]
             for part in word:
                 text = self._expand(part)

@@ -62,7 +62,7 @@ def _simple_test(context: Context, words: Sequence[str]) -> bool | None:
     match words:
         case [test, path] if test in _FILE_TESTS:
             exists = amd_machine.has_path(path)
-            context.probes += exists is not None
+            context.probes += bool(path) and exists is not None
             return exists
         case ["-n" | "-z" as test, text] if text != HOLE:
             return bool(text) == (test == "-n")

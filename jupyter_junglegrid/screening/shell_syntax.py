@@ -27,6 +27,7 @@ from .shell_tree import (
 from .shell_words import ShellSyntaxError, WordReader
 
 _BLANK = re.compile(r"(?:[ \t\r]+|\\\r?\n|#[^\n]*)*+")
+_BLANK_STARTS = (" ", "\t", "\r", "\\", "#")
 _KEYWORD = re.compile(
     r"(?:if|then|elif|else|fi|for|select|while|until|do|done|case|esac|function|in|\{|\}|!|\[\[)"
     r"(?![^\s;&|()<>])|;;&?|;&|\(\(?|\)"
@@ -35,6 +36,8 @@ _CLOSERS = frozenset(
     {"then", "elif", "else", "fi", "do", "done", "esac", "}", ")", ";;", ";;&", ";&"}
 )
 _REDIRECT = re.compile(r"(\d*)(<<<|<<-?|&>>?|>>|[<>]&|>\||<>|[<>](?!\())")
+# Most of any command, which is much quicker to take in one match.
+_PLAIN_WORDS = re.compile(r"(?:[ \t]*+[\w./=:,+-]++(?![^ \t\n;&|]))++")
 _FUNCTION = re.compile(r"([\w.:-]++)[ \t]*\([ \t]*\)")
 _TEST_OPERATOR = re.compile(r"&&|\|\||[()<>|]")
 
@@ -107,6 +110,8 @@ class _Parser(WordReader):
             return self._function()
         simple, start = Simple(self.line), self.position
         while True:
+            if plain := self.take_match(_PLAIN_WORDS):
+                simple.words += [[Literal(text)] for text in plain[0].split()]
             if self._redirect(simple):
                 continue
             if not (word := self.read_word()):
@@ -242,7 +247,7 @@ class _Parser(WordReader):
         return token
 
     def _skip_blanks(self) -> None:
-        if self.text[self.position : self.position + 1] in " \t\r\\#":
+        if self.text.startswith(_BLANK_STARTS, self.position):
             self.take_match(_BLANK)
 
     def _skip_lines(self) -> None:

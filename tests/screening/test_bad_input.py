@@ -14,13 +14,13 @@ from jupyter_junglegrid.screening.screener import MAX_FINDINGS
 from .outcomes import outcome
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
-TOKENS = [
-    *"if then fi for in do done case esac while try: except: def f(): class import from as".split(),
-    *"! % %% %%bash %time %pip ? = ; ;; && || | & < << <<EOF EOF > $ $( ${ $(( ` ' \" '''".split(),
-    *"( ) [ ] [[ ]] { } \\ # , - -c -r -m --".split(),
-    *"nvidia-smi pip install cudf torch==1+cu121 bash python docker run uv env x os.system".split(),
-    *[" ", "\n", "\n    ", "\r", "\t", "\0", "\f", "\ud800", "…", "é"],
-]
+PRINTABLE_TOKENS = """
+if then fi for in do done case esac while try: except: def f(): class import from as
+! % %% %%bash %time %pip ? = ; ;; && || | & < << <<EOF EOF > $ $( ${ $(( ` ' " '''
+( ) [ ] [[ ]] { } \\ # , - -c -r -m --
+nvidia-smi pip install cudf torch==1+cu121 bash python docker run uv env x os.system
+"""
+TOKENS = [*PRINTABLE_TOKENS.split(), "\n", "\n    ", "\r", "\t", "\0", "\f", "\ud800", "…", "é"]
 soup = st.lists(st.sampled_from(TOKENS) | st.just(" "), max_size=30).map("".join) | st.text()
 words = st.text("abcdefghijklmnopqrstuvwxyz -;&|=/[]", max_size=20)
 BLOCKED_LINES = st.sampled_from(["import pycuda", "!nvidia-smi", "%pip install cupy-cuda12x"])

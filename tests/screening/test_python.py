@@ -81,6 +81,10 @@ def test_imports_and_names(case, expected):
         "c = ['pip', 'install']\nc += ['tensorrt']\nsubprocess.run(c)",
         "p = ['pycuda']\nsubprocess.run([sys.executable, '-m', 'pip', 'install', *p])",
         "for p in ['numpy', 'pycuda']:\n    subprocess.run(['pip', 'install', p])",
+        "c = 'nvidia-smi'\nif verbose:\n    c += ' -q'\nos.system(c)",
+        "c = ['nvcc', 'a.cu']\nif debug:\n    c.append('-g')\nsubprocess.run(c)",
+        "for i, c in enumerate(['ls', 'nvidia-smi']):\n    os.system(c)",
+        "for i, x in enumerate(['a', 'b']):\n    if i == 1:\n        os.system('nvcc')",
         "[os.system(c) for c in ('ls', 'nvidia-smi')]",
         "tools = {'smi': 'nvidia-smi'}\nos.system(tools['smi'])",
         "subprocess.run([os.path.join(home, 'bin', 'nvcc')])",
@@ -89,7 +93,8 @@ def test_imports_and_names(case, expected):
         "os.execvp('nvidia-smi', ['nvidia-smi'])",
         "await asyncio.create_subprocess_exec('nvidia-smi', '-L')",
         "get_ipython().system('nvidia-smi')",
-        "from IPython import get_ipython\nip = get_ipython()\nip.run_line_magic('pip', 'install pycuda')",
+        "from IPython import get_ipython\nip = get_ipython()\n"
+        "ip.run_line_magic('pip', 'install pycuda')",
         "os.environ['CMAKE_ARGS'] = '-DGGML_CUDA=on'",
         "subprocess.run(['make'], env={**os.environ, 'LLAMA_CUBLAS': '1'})",
         "Path('a.sh').write_text('nvidia-smi')\nos.system('bash a.sh')",
@@ -113,6 +118,7 @@ def test_imports_and_names(case, expected):
         "subprocess.run(['pip', 'uninstall', '-y', 'pycuda'])",
         "def system(c): print(c)\nsystem('nvidia-smi')",
         "runner.run('nvidia-smi')",
+        "exec(f'{head}:{body}:')",
         "os.environ['CMAKE_ARGS'] = '-DGGML_CUDA=OFF -DGGML_HIP=ON'",
         "os.environ['TORCH_CUDA_ARCH_LIST'] = '8.0'",
         "def f(n):\n    return f(n - 1)\nf(3)",
@@ -125,7 +131,7 @@ def test_programs_that_python_starts(case, expected):
 @cases(
     block=[
         f"if torch.cuda.device_count() > 0:\n    {SMI}",
-        f"device = 'cuda' if torch.cuda.is_available() else 'cpu'\nif device == 'cuda':\n    {SMI}",
+        f"on = 'cuda' if torch.cuda.is_available() else 'cpu'\nif on == 'cuda':\n    {SMI}",
         f"if use_cuda:\n    {SMI}",
         f"if torch.version.hip:\n    {SMI}",
         f"if not shutil.which('nvidia-smi'):\n    {SMI}",
@@ -147,7 +153,8 @@ def test_programs_that_python_starts(case, expected):
         "try:\n    import cudf\nexcept ImportError:\n    print('no')\ncudf.DataFrame()",
         "try:\n    import cudf\nexcept ImportError:\n    !pip install cudf-cu12",
         "try:\n    import numpy\nexcept ImportError:\n    pass\nelse:\n    import cudf",
-        "try:\n    subprocess.check_call(['pip', 'install', 'cudf-cu12'])\nexcept Exception:\n    pass",
+        "try:\n    subprocess.check_call(['pip', 'install', 'pycuda'])\n"
+        "except Exception:\n    pass",
         "try:\n    def f():\n        import cudf\nexcept ImportError:\n    pass\nf()",
         "import pynvml\ntry:\n    pynvml.nvmlInit()\nexcept ImportError:\n    pass",
         "with contextlib.suppress(KeyError):\n    import cudf",
@@ -187,7 +194,8 @@ def test_programs_that_python_starts(case, expected):
         "os.system('rocm-smi' if torch.version.hip else 'nvidia-smi')",
         "os.system(shutil.which('nvidia-smi') or 'amd-smi')",
         "for t in ('nvidia-smi', 'amd-smi'):\n    if shutil.which(t):\n        os.system(t)",
-        "for t in ('nvidia-smi', 'amd-smi'):\n    try:\n        subprocess.run([t])\n        break\n"
+        "for t in ('nvidia-smi', 'amd-smi'):\n"
+        "    try:\n        subprocess.run([t])\n        break\n"
         "    except OSError:\n        continue",
         "if importlib.util.find_spec('cudf'):\n    import cudf",
         "if ctypes.util.find_library('cuda'):\n    ctypes.CDLL('libcuda.so')",

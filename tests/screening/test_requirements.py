@@ -13,7 +13,8 @@ unsloth[cu121-torch240] bitsandbytes==0.43.1 bitsandbytes<0.49 bitsandbytes~=0.4
 bitsandbytes==0.48.* spconv-cu120
 """
 WARNED = """
-bitsandbytes bitsandbytes>=0.43 bitsandbytes~=0.45 bitsandbytes==0.49.0 bitsandbytes<0.49.1 flash_attn
+bitsandbytes bitsandbytes>=0.43 bitsandbytes~=0.45 bitsandbytes==0.49.0 bitsandbytes<0.49.1
+flash_attn
 xformers vllm sglang[all] cupy unsloth deepspeed apex transformer_engine[pytorch] flashinfer-python
 auto-gptq autoawq mamba-ssm ctranslate2 torch jax tensorflow llama-cpp-python torch==2.4.1+cpu
 """

@@ -107,6 +107,8 @@ def test_what_a_script_runs(case, expected):
         "G=amd; case $G in nv*) nvidia-smi;; amd) amd-smi;; esac",
         "python -c 'import cudf' || echo none",
         "false && nvidia-smi",
+        'F=; [ -e "$F" ] || exit 1',
+        'python -c "print($N + 1)"',
         "exit 0; nvidia-smi",
     ],
 )
