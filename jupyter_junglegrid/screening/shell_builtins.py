@@ -10,6 +10,7 @@ from .amd_machine import HOLE
 from .context import Context
 
 PROBES = frozenset({"command", "which", "type", "hash", "test", "[", "[[", "true", ":", "false"})
+_MAX_TEST_WORDS = 64
 _FILE_TESTS = frozenset({"-e", "-f", "-d", "-x", "-c", "-r", "-s"})
 _COMPARISONS: dict[str, Callable[[str, str], bool]] = {
     "=": operator.eq,
@@ -47,6 +48,8 @@ def printed_text(context: Context, argv: Sequence[str], stdin: str | None) -> st
 
 
 def _test(context: Context, words: Sequence[str]) -> bool | None:
+    if len(words) > _MAX_TEST_WORDS:
+        return None
     for joiner, decisive in (("||", True), ("-o", True), ("&&", False), ("-a", False)):
         if joiner in words[1:]:
             index = words.index(joiner, 1)
