@@ -21,12 +21,16 @@ from traitlets.config import Application
 from .._version import __version__
 from ..home import Address, Home
 from ..model.errors import JungleGridError
-from ..model.request import MAX_BODY_BYTES
 from ..model.settings import Duration
 from ..model.tokens import OWNER_PREFIX, new_token
+from ..orchestrator.callbacks import Callbacks
+from ..orchestrator.inputs import Inputs
+from ..orchestrator.keys import Keys
 from ..orchestrator.orchestrator import Orchestrator
+from ..serving.bodies import NO_BODY_LIMIT
 from .handler import Service
 from .routes import make_application
+from .signatures import Signer
 from .supervisor import CANNOT_START
 
 # Clients take the lock for an instant to see whether we run.
@@ -47,6 +51,17 @@ class OrchestratorApp(Application):
     on_demand = Bool(False, help="Whether a client started us, not a person.").tag(config=True)
     idle_exit_s = Duration(
         600, help="How long an orchestrator started on demand stays with nothing to do."
+    ).tag(config=True)
+    max_upload_bytes = Int(5 << 30, help="The size of the largest input.").tag(config=True)
+    input_lifetime_s = Duration(
+        7 * 86_400, help="How long an input is kept after its upload or its last use."
+    ).tag(config=True)
+    signed_url_lifetime_s = Duration(
+        900, help="How long a URL for an upload or a download may wait to be used."
+    ).tag(config=True)
+    callback_retry_s = Duration(
+        5,
+        help="The wait before a callback's second attempt. Each later wait is three times longer.",
     ).tag(config=True)
 
     def start(self) -> None:
@@ -76,9 +91,8 @@ class OrchestratorApp(Application):
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         token = last.token if last else new_token(OWNER_PREFIX)
         address = Address(url, token, __version__, os.getpid())
-        service = Service(orchestrator, address)
-        # Above the limit that handlers enforce, so that most senders get to read the refusal.
-        server = httpserver.HTTPServer(make_application(service), max_body_size=16 * MAX_BODY_BYTES)
+        service = self._make_service(home, orchestrator, address)
+        server = httpserver.HTTPServer(make_application(service), max_body_size=NO_BODY_LIMIT)
         server.add_sockets(sockets)
         home.write_address(address)
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -89,7 +103,20 @@ class OrchestratorApp(Application):
         await self._wait_for_exit(service)
         server.stop()
         await server.close_all_connections()
+        await service.callbacks.close()
         await orchestrator.close()
+
+    def _make_service(self, home: Home, orchestrator: Orchestrator, address: Address) -> Service:
+        state = orchestrator.state
+        keys = Keys(state.store)
+        return Service(
+            orchestrator,
+            address,
+            keys,
+            Signer(address.token, keys, self.signed_url_lifetime_s),
+            Inputs(home.path, state, self.max_upload_bytes, self.input_lifetime_s),
+            Callbacks(home.path, state, self.callback_retry_s),
+        )
 
     def _bind(self, last: Address | None) -> list[socket.socket]:
         ip = self.ip or "127.0.0.1"
@@ -105,11 +132,12 @@ class OrchestratorApp(Application):
 
     async def _wait_for_exit(self, service: Service) -> None:
         while not service.stopping.is_set():
+            service.inputs.remove_expired()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(service.stopping.wait(), self.idle_exit_s / 4)
-            if not (self.on_demand and service.orchestrator.is_idle):
+            if not (self.on_demand and service.is_idle):
                 service.last_active = time.monotonic()
             elif time.monotonic() - service.last_active > self.idle_exit_s:
                 await service.orchestrator.stop_local_runner()
-                if service.orchestrator.is_idle:
+                if service.is_idle:
                     return

@@ -6,27 +6,37 @@ import asyncio
 import hmac
 import re
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 from tornado import web
 
 from ..home import Address
 from ..links.call_home import CallHomeLink
+from ..model.caller import OWNER, Caller
+from ..model.documents import convert, parse_document
 from ..model.errors import (
+    ForbiddenError,
     InvalidRequestError,
     JungleGridError,
     NotFoundError,
-    TooLargeError,
     UnauthorizedError,
 )
-from ..model.request import MAX_BODY_BYTES, decode_body
-from ..model.settings import SETTINGS_HEADER, Settings, decode_settings
+from ..model.job import Job
+from ..model.keys import ApiKey, Scope
+from ..model.settings import SETTINGS_HEADER, Settings, decode_settings, parse_base_url
 from ..model.tokens import read_bearer
+from ..model.uploads import Upload
+from ..orchestrator.callbacks import Callbacks
+from ..orchestrator.inputs import Inputs
+from ..orchestrator.keys import Keys
 from ..orchestrator.orchestrator import Orchestrator
+from ..serving.addresses import reached_at
+from .signatures import Signer
 
 T = TypeVar("T")
 
@@ -35,19 +45,40 @@ T = TypeVar("T")
 class Service:
     orchestrator: Orchestrator
     address: Address
+    keys: Keys
+    signer: Signer
+    inputs: Inputs
+    callbacks: Callbacks
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     last_active: float = field(default_factory=time.monotonic)
     # Each machine's newest call-home link, with its id.
     call_home_links: dict[str, tuple[str, CallHomeLink]] = field(default_factory=dict)
 
+    @property
+    def is_idle(self) -> bool:
+        return self.orchestrator.is_idle and not self.callbacks.has_pending
+
 
 class Handler(web.RequestHandler):
-    """Refuses all but the owner, before any method runs, unless ``authenticate`` is replaced."""
+    """Refuses all but the owner before any method runs, unless ``scopes`` admits API keys."""
 
-    def initialize(self, service: Service) -> None:
+    # The methods that a key may call, and the scope that each needs, if any.
+    scopes: ClassVar[Mapping[str, Scope | None]] = {}
+    key: ApiKey | None = None
+
+    def initialize(self, service: Service, has_envelope: bool = False) -> None:
+        self._has_envelope = has_envelope
         self.service = service
         self.orchestrator = service.orchestrator
         self.state = service.orchestrator.state
+
+    @classmethod
+    def methods(cls) -> list[str]:
+        return [
+            method
+            for method in cls.SUPPORTED_METHODS
+            if getattr(cls, method.lower()) is not getattr(web.RequestHandler, method.lower())
+        ]
 
     def set_default_headers(self) -> None:
         self.set_header("Cache-Control", "no-store")
@@ -59,22 +90,60 @@ class Handler(web.RequestHandler):
     def prepare(self) -> None:
         self.authenticate(read_bearer(self.request.headers.get("Authorization", "")))
         self.service.last_active = time.monotonic()
-        if len(self.request.body) > MAX_BODY_BYTES:
-            raise TooLargeError(f"The request is over the limit of {MAX_BODY_BYTES >> 20} MiB.")
 
     def authenticate(self, token: str) -> None:
-        if not hmac.compare_digest(token.encode(), self.service.address.token.encode()):
+        if hmac.compare_digest(token.encode(), self.service.address.token.encode()):
+            return
+        self.key = self.service.keys.with_token(token)
+        if self.key is None:
             raise UnauthorizedError(
-                "This route needs the header `Authorization: Bearer TOKEN`, with the token "
-                "from orchestrator.json in JUNGLEGRID_HOME."
+                "This route needs the header `Authorization: Bearer TOKEN`, with a key from "
+                "`junglegrid key create` that is not revoked, or the token from "
+                "orchestrator.json in JUNGLEGRID_HOME."
+            )
+        if not self.scopes:
+            raise ForbiddenError("An API key opens only the jobs API. Use the owner's token.")
+        if self.request.method not in self.scopes:
+            raise web.HTTPError(HTTPStatus.METHOD_NOT_ALLOWED)
+        self.require(self.scopes[self.request.method])
+
+    def require(self, scope: Scope | None) -> None:
+        if self.key and scope and not self.key.allows(scope):
+            raise ForbiddenError(
+                f"The key {self.key.name!r} lacks the scope {scope}. Ask for a key that has it."
             )
 
+    @property
+    def key_id(self) -> str | None:
+        return self.key.id if self.key else None
+
+    @property
+    def caller(self) -> Caller:
+        return self.key.caller if self.key else OWNER
+
+    def find_job(self, reference: str) -> Job:
+        return self.state.jobs.find(reference, self.key_id)
+
+    def read_base_url(self) -> str:
+        """Return what comes before ``/v1`` in a URL that the client is to call."""
+        if public_url := self.read_settings().public_url:
+            return parse_base_url(public_url, "ORCH_BASE_URL")
+        return reached_at(self.request)
+
     def read_body(self, shape: type[T]) -> T:
-        return decode_body(self.request.body, shape)
+        return convert(parse_document(self.request.body), shape)
 
     def read_settings(self) -> Settings:
-        own = decode_settings(self.request.headers.get(SETTINGS_HEADER, "{}"))
+        # Settings hold credentials and limits, which are the owner's to choose.
+        own = {} if self.key else decode_settings(self.request.headers.get(SETTINGS_HEADER, "{}"))
         return self.orchestrator.preferences.resolve(own)
+
+    def read_page(self, default_limit: int) -> tuple[int, int | None]:
+        """Return how many rows a list is asked for, and the number that they come before."""
+        cursor = self.get_query_argument("cursor", "")
+        if not re.fullmatch(r"[0-9]{0,18}", cursor):
+            raise InvalidRequestError("`cursor` is not one of ours. Use the last `next_cursor`.")
+        return self.read_number("limit", 1, 100) or default_limit, int(cursor) if cursor else None
 
     def read_number(self, name: str, lowest: int, highest: int) -> int | None:
         text = self.get_query_argument(name, "")
@@ -93,7 +162,20 @@ class Handler(web.RequestHandler):
     def answer(self, body: object, status: int = 200) -> asyncio.Future[None]:
         self.set_status(status)
         self.set_header("Content-Type", "application/json")
-        return self.finish(msgspec.json.encode(body))
+        is_wrapped = self._has_envelope and status < HTTPStatus.BAD_REQUEST
+        return self.finish(msgspec.json.encode({"ok": True, "data": body} if is_wrapped else body))
+
+    def answer_page(self, name: str, rows: Sequence[tuple[int, Job | Upload]], limit: int) -> None:
+        """Answer with numbered rows, of which one more than ``limit`` was asked of the store."""
+        has_more = len(rows) > limit
+        self.answer(
+            {
+                name: [row.to_json() for _, row in rows[:limit]],
+                "limit": limit,
+                "has_more": has_more,
+                "next_cursor": str(rows[limit - 1][0]) if has_more else None,
+            }
+        )
 
     def start_stream(self, content_type: str) -> None:
         self.set_header("Content-Type", content_type)
@@ -108,6 +190,12 @@ class Handler(web.RequestHandler):
             return
         reason = HTTPStatus(status_code).phrase
         hint = " See orchestrator.log in JUNGLEGRID_HOME." if status_code >= 500 else ""
+        if status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+            allowed = ", ".join(self.methods())
+            self.set_header("Allow", allowed)
+            hint = f" Use {allowed}." if allowed else ""
+        elif isinstance(error, web.HTTPError) and status_code == HTTPStatus.BAD_REQUEST:
+            hint = " Percent-encode the URL as UTF-8, and send the body as application/json."
         code = reason.upper().replace(" ", "_")
         self.answer(JungleGridError(f"{reason}.{hint}", code=code).to_json(), status_code)
 
@@ -119,6 +207,8 @@ class Handler(web.RequestHandler):
 
 
 class UnknownRouteHandler(Handler):
+    scopes = dict.fromkeys(web.RequestHandler.SUPPORTED_METHODS)
+
     def prepare(self) -> None:
         super().prepare()
-        raise NotFoundError("There is no such route. They all start with /v1/.")
+        raise NotFoundError("There is no such route. /v1/openapi.json lists those of the jobs API.")

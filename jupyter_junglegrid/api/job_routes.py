@@ -1,71 +1,103 @@
-"""The routes under ``/v1/jobs``."""
+"""The routes that submit, price, list, show and cancel jobs."""
 
 from __future__ import annotations
 
 import contextlib
-import re
-from urllib.parse import quote
 
 from msgspec import Struct
-from tornado.iostream import StreamClosedError
 
-from ..model.errors import ConflictError, InvalidRequestError, NotFoundError
+from ..model.aliases import read_submission
+from ..model.errors import InvalidRequestError, NotFoundError
 from ..model.job import STATUSES
-from ..model.request import JobRequest, Label
-from ..model.units import format_time
-from ..orchestrator.log_pages import Cursor, LogPages
+from ..model.keys import Scope
+from ..model.machine import Machine
+from ..model.request import Label
 from .handler import Handler
 from .live import EVENT_STREAM, FIRST_WAIT_S, StreamingHandler
 
-_MAX_KEY_CHARS = 200
-_DOWNLOAD_BYTES = 1 << 20
+MAX_IDEMPOTENCY_KEY_CHARS = 200
+# The status and phase that each filter stands for.
+FILTERS: dict[str, tuple[str, str | None]] = {
+    **{status: (status, None) for status in STATUSES},
+    "pending": ("queued", None),
+    "provisioning": ("queued", "provisioning"),
+    "starting": ("assigned", None),
+    "canceled": ("cancelled", None),
+    # Finds nothing, since a job that is refused is never stored.
+    "rejected": ("rejected", None),
+}
 
 
 class JobsHandler(StreamingHandler):
+    scopes = {"GET": Scope.READ, "POST": Scope.SUBMIT}  # noqa: RUF012
+
     def get(self) -> None:
-        limit = self.read_number("limit", 1, 100) or 20
+        limit, before = self.read_page(default_limit=20)
+        status, phase = FILTERS.get(self.read_choice("status", *FILTERS) or "", (None, None))
         found = self.state.store.newest_jobs(
-            limit + 1,
-            before=self.read_number("cursor", 0, 1 << 62),
-            status=self.read_choice("status", *STATUSES),
+            limit + 1, before=before, status=status, phase=phase, key_id=self.key_id
         )
-        has_more = len(found) > limit
-        self.answer(
-            {
-                "jobs": [job.to_json() for _, job in found[:limit]],
-                "limit": limit,
-                "has_more": has_more,
-                "next_cursor": str(found[limit - 1][0]) if has_more else None,
-            }
-        )
+        self.answer_page("jobs", found, limit)
 
     async def post(self) -> None:
-        key = self.request.headers.get("Idempotency-Key")
-        if key and len(key) > _MAX_KEY_CHARS:
-            raise InvalidRequestError(f"Idempotency-Key is over {_MAX_KEY_CHARS} characters.")
-        job = await self.orchestrator.submit(
-            self.read_body(JobRequest), self.read_settings(), key or None
-        )
         # A cell submits and watches in one request, since a second would slow each one down.
-        if self.request.headers.get("Accept") == EVENT_STREAM:
+        wants_stream = self.request.headers.get("Accept") == EVENT_STREAM
+        if wants_stream:
+            self.require(Scope.LOGS)
+        idempotency_key = self._read_idempotency_key()
+        request, callback = read_submission(self.request.body, self.key_id)
+        has_files = request.input_files or request.script_files
+        job = await self.orchestrator.submit(
+            request,
+            self.read_settings(),
+            idempotency_key,
+            caller=self.caller,
+            inputs=self.service.inputs.resolve(request, self.key_id) if has_files else (),
+        )
+        if callback:
+            self.service.callbacks.register(job, callback)
+        if wants_stream:
             await self.stream_job(job, first_wait_s=FIRST_WAIT_S)
         else:
-            self.answer(job.to_json(), 202)
+            facts = job.to_json()
+            self.answer({**facts, "submitted_at": facts["created_at"]}, 202)
+
+    def _read_idempotency_key(self) -> str | None:
+        text = self.request.headers.get("Idempotency-Key", "")
+        if len(text) > MAX_IDEMPOTENCY_KEY_CHARS:
+            raise InvalidRequestError(
+                f"`Idempotency-Key` is over {MAX_IDEMPOTENCY_KEY_CHARS} characters. Use a UUID."
+            )
+        # No header holds a newline, so no caller can spell another's.
+        return f"{self.key_id}\n{text}" if text and self.key_id else text or None
+
+
+class EstimateHandler(Handler):
+    scopes = {"POST": Scope.ESTIMATE}  # noqa: RUF012
+
+    async def post(self) -> None:
+        request = read_submission(self.request.body, self.key_id).request
+        settings = self.read_settings()
+        self.answer(await self.orchestrator.estimate(request, settings, caller=self.caller))
 
 
 class JobHandler(Handler):
+    scopes = {"GET": Scope.READ}  # noqa: RUF012
+
     def get(self, reference: str) -> None:
-        self.answer(self.state.jobs.find(reference).to_json())
+        self.answer(self.find_job(reference).to_json())
 
 
-class _CancelRequest(Struct):
+class CancelRequest(Struct):
     reason: Label | None = None
     force: bool = False
 
 
 class CancelHandler(Handler):
+    scopes = {"POST": Scope.WRITE}  # noqa: RUF012
+
     def post(self, reference: str) -> None:
-        job, request = self.state.jobs.find(reference), self.read_body(_CancelRequest)
+        job, request = self.find_job(reference), self.read_body(CancelRequest)
         had_ended = job.has_ended
         message = f"Cancelled: {request.reason}" if request.reason else "Cancelled."
         self.state.jobs.cancel(job, message, force=request.force)
@@ -79,40 +111,11 @@ class CancelHandler(Handler):
         )
 
 
-class LogsHandler(Handler):
-    def get(self, reference: str) -> None:
-        job = self.state.jobs.find(reference)
-        log = self.state.jobs.files(job).log
-        stream = self.read_choice("stream", "all", "stdout", "stderr") or "all"
-        pages = LogPages(log, stream, is_complete=job.has_ended)
-        limit, tail = self.read_number("limit", 1, 1000), self.read_number("tail", 1, 1000)
-        cursor = self.get_query_argument("cursor", "")
-        if tail and not cursor:
-            page = pages.tail(tail)
-        else:
-            page = pages.page(Cursor.parse(cursor or "0", log), limit or 1000)
-        items = [
-            {
-                "message": line.text,
-                "stream": line.stream,
-                "category": f"workload_{line.stream}",
-                "created_at": format_time(line.time),
-            }
-            for line in page.lines
-        ]
-        self.answer(
-            {
-                "job_id": job.id,
-                "items": items,
-                "next_cursor": str(page.next_cursor),
-                "has_more": page.has_more,
-            }
-        )
-
-
 class EventsHandler(Handler):
+    scopes = {"GET": Scope.READ}  # noqa: RUF012
+
     def get(self, reference: str) -> None:
-        job = self.state.jobs.find(reference)
+        job = self.find_job(reference)
         sequences = range(len(job.events))[: self.read_number("limit", 1, 1000)]
         items = [job.event_to_json(sequence) for sequence in sequences]
         phase = job.to_json()["phase"]
@@ -120,37 +123,40 @@ class EventsHandler(Handler):
 
 
 class DiagnosticsHandler(Handler):
+    scopes = {"GET": Scope.READ}  # noqa: RUF012
+
     def get(self, reference: str) -> None:
-        job = self.state.jobs.find(reference)
+        job = self.find_job(reference)
         diagnostics = self.state.store.diagnostics(job.diagnostics_id or "")
         if diagnostics is None:
             raise NotFoundError(f"{job.id} has not reached a machine, so it has no diagnostics.")
         self.answer(diagnostics)
 
 
-class ArtifactsHandler(Handler):
-    def get(self, reference: str) -> None:
-        job = self.state.jobs.find(reference)
-        artifacts = [artifact.to_json(job.id) for artifact in self.state.store.artifacts(job.id)]
-        self.answer({"job_id": job.id, "artifacts": artifacts})
+class NodesHandler(Handler):
+    # Clients call it to test their connection, whatever their key may do.
+    scopes = {"GET": None}  # noqa: RUF012
 
+    def get(self) -> None:
+        nodes = [
+            {
+                "node_id": machine.id,
+                "name": machine.name,
+                "provider": machine.provider,
+                "status": machine.state,
+                "has_amd_gpu": machine.has_amd_gpu,
+                **({"device": machine.diagnostics.device} if machine.diagnostics else {}),
+            }
+            for machine in self._reachable_machines()
+        ]
+        self.answer({"nodes": nodes})
 
-class ArtifactContentHandler(Handler):
-    async def get(self, reference: str, artifact_id: str) -> None:
-        job = self.state.jobs.find(reference)
-        match = re.fullmatch(r"art_([0-9]{1,18})", artifact_id)
-        artifact = self.state.store.artifact(job.id, int(match[1])) if match else None
-        if artifact is None:
-            raise NotFoundError(f"{job.id} has no artifact {artifact_id!r}.")
-        if artifact.status != "ready":
-            raise ConflictError(f"artifacts/{artifact.path} is {artifact.status}, not ready.")
-        # Always a download: shown inline, a runner's HTML would run in Jupyter's origin.
-        self.set_header("Content-Type", "application/octet-stream")
-        filename = quote(artifact.path.rpartition("/")[2], safe="")
-        self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{filename}")
-        self.set_header("Content-Length", artifact.size_bytes)
-        path = self.state.jobs.files(job).artifact(artifact.number)
-        with path.open("rb") as file, contextlib.suppress(StreamClosedError):
-            while piece := file.read(_DOWNLOAD_BYTES):
-                self.write(piece)
-                await self.flush()
+    def _reachable_machines(self) -> list[Machine]:
+        if self.key is None:
+            return self.state.machines.usable
+        found: dict[str, Machine] = {}
+        for target in self.key.targets:
+            # A key may name a runner that has since been removed.
+            with contextlib.suppress(InvalidRequestError):
+                found |= {m.id: m for m in self.orchestrator.router.machines_of(target)}
+        return list(found.values())

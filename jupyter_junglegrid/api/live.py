@@ -11,6 +11,7 @@ import msgspec
 from tornado.iostream import StreamClosedError
 
 from ..model.job import Job
+from ..model.keys import Scope
 from ..orchestrator.files import JobFiles
 from ..orchestrator.log_pages import Cursor
 from .handler import Handler
@@ -84,7 +85,7 @@ class StreamingHandler(Handler):
         with self.state.jobs.watch(job, self._changed), contextlib.suppress(StreamClosedError):
             if first_wait_s:
                 await self._wait_for_change(first_wait_s)
-            while True:
+            while self.key is None or self.service.keys.is_valid(self.key.id):
                 self._changed.clear()
                 self.write(b"".join(feed.read()) or _event("heartbeat", b"{}"))
                 if not feed.has_more and (job.has_ended or not follow):
@@ -100,8 +101,10 @@ class StreamingHandler(Handler):
 
 
 class LiveHandler(StreamingHandler):
+    scopes = {"GET": Scope.LOGS}  # noqa: RUF012
+
     async def get(self, reference: str) -> None:
-        job = self.state.jobs.find(reference)
+        job = self.find_job(reference)
         log = self.state.jobs.files(job).log
         cursor = self.request.headers.get("Last-Event-ID") or self.get_query_argument("cursor", "0")
         offset = log.end if cursor == "end" else Cursor.parse(cursor, log).offset

@@ -9,13 +9,19 @@ from ..model.errors import JungleGridError
 from .gateway import Gateway
 from .handler import GatewayHandler
 
+_PATHS = (
+    r"/junglegrid/v1/.*",
+    # One client appends the path of complete_url to its base URL, which doubles the prefix.
+    r"/junglegrid/.+/v1/job-inputs/[^/]+/complete",
+)
+
 
 class JungleGridExtension(ExtensionApp):
     name = "jupyter_junglegrid"
 
     def initialize_handlers(self) -> None:
         self._gateway = Gateway()
-        self.handlers = [(r"/junglegrid/v1/.*", GatewayHandler, {"gateway": self._gateway})]
+        self.handlers = [(path, GatewayHandler, {"gateway": self._gateway}) for path in _PATHS]
 
     async def _start_jupyter_server_extension(self, serverapp: ServerApp) -> None:
         # Jobs and machines left from last time are seen to before anyone opens a notebook.

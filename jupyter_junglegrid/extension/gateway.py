@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import functools
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 
 import httpx
 
 from ..client import launcher
 from ..client.transport import find_or_start
 from ..home import Address, Home
-from ..model.errors import UnreachableError
+from ..model.errors import InvalidRequestError, UnreachableError
 
 
 class Gateway:
@@ -35,19 +35,29 @@ class Gateway:
         raise UnreachableError("No orchestrator is running.")
 
     async def send(
-        self, method: str, path: str, headers: Mapping[str, str], body: bytes, *, may_start: bool
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: bytes | AsyncIterator[bytes],
+        *,
+        token: str | None,
+        may_start: bool,
     ) -> httpx.Response:
-        """Return the answer, unread. Without an Authorization header, act as the owner."""
+        """Return the answer, unread. A ``token`` of None means the owner's, and "" none at all."""
         deadline = time.monotonic() + launcher.START_TIMEOUT_S
         while True:
             try:
                 address = await self.locate(may_start=may_start)
-                signed = {"Authorization": f"Bearer {address.token}", **headers}
+                bearer = address.token if token is None else token
+                signed = {**headers, "Authorization": f"Bearer {bearer}"} if bearer else headers
                 encoded = httpx.Headers(signed, encoding="latin-1")
                 request = self._http.build_request(
                     method, address.url + path, headers=encoded, content=body
                 )
                 return await self._http.send(request, stream=True)
+            except httpx.InvalidURL as error:
+                raise InvalidRequestError(f"Percent-encode the request's URL: {error}") from None
             except (httpx.TransportError, OSError) as error:
                 # Only a request that never left is safe to send again.
                 was_not_sent = isinstance(error, httpx.ConnectError | OSError)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
@@ -14,37 +15,92 @@ from jupyter_server.base.handlers import APIHandler
 from tornado.iostream import StreamClosedError
 
 from ..model import tokens
-from ..model.errors import ForbiddenError, JungleGridError
-from ..model.settings import SETTINGS_HEADER, decode_settings, encode_settings, pick_settings
+from ..model.errors import ForbiddenError, JungleGridError, NotFoundError, error_from_json
+from ..model.request import MAX_BODY_BYTES
+from ..model.settings import (
+    SETTINGS_HEADER,
+    decode_settings,
+    encode_settings,
+    parse_base_url,
+    pick_settings,
+)
+from ..serving.addresses import BASE_URL_HEADER, SIGNED_PATH, reached_at
+from ..serving.bodies import StreamedBodyHandler, body_too_large, declared_size
 from .gateway import Gateway
+from .upload import UploadPipe
 
 _REQUEST_HEADERS = ("Accept", "Content-Type", "Idempotency-Key", "Last-Event-ID")
-_ANSWER_HEADERS = ("Content-Type", "Content-Disposition", "Cache-Control", "X-Accel-Buffering")
+_ANSWER_HEADERS = (
+    "Allow",
+    "Cache-Control",
+    "Content-Disposition",
+    "Content-Length",
+    "Content-Type",
+    "ETag",
+    "X-Accel-Buffering",
+)
 
 
-class GatewayHandler(APIHandler):
+class GatewayHandler(StreamedBodyHandler, APIHandler):
     auth_resource = "junglegrid"
 
     def initialize(self, gateway: Gateway, **_: Any) -> None:
         self._gateway = gateway
+        self._body = bytearray()
+        self._upload: UploadPipe | None = None
         self._relaying: asyncio.Task[None] | None = None
+        self._door = f"{self.base_url}junglegrid"
+        self._path = self.request.path.removeprefix(self._door)
+        # What the orchestrator is left to judge: a token of ours, such as a runner's or an API
+        # key, or no token at all where a signature stands in. None if Jupyter decides.
+        self._own_token: str | None = None
         bearer = tokens.read_bearer(self.request.headers.get("Authorization", ""))
-        # A token of ours, such as a runner's, is for the orchestrator to judge.
-        self._own_token = bearer if bearer.startswith(tokens.PREFIX) else None
+        if SIGNED_PATH.fullmatch(self._path):
+            self._own_token = ""
+        elif bearer.startswith(tokens.PREFIX):
+            self._own_token = bearer
 
     def check_xsrf_cookie(self) -> None:
-        # A page on another site cannot set the Authorization header.
-        if not self._own_token:
+        # A page on another site can neither set the Authorization header nor sign a URL.
+        if self._own_token is None:
             super().check_xsrf_cookie()
 
     def on_connection_close(self) -> None:
+        super().on_connection_close()
+        if self._upload:
+            self._upload.answer.cancel()
         if self._relaying:
             self._relaying.cancel()
 
-    @allow_unauthenticated  # _authorize decides instead.
-    async def get(self) -> None:
+    async def prepare(self) -> None:  # type: ignore[override]
+        self.lift_body_limit()
+        await super().prepare()
         try:
             await self._authorize()
+            if {".", ".."} & set(self._path.split("/")):
+                raise NotFoundError("There is no such route. Leave '.' and '..' out of the path.")
+            if self._own_token == "" and self.request.method == "PUT":
+                self._upload = UploadPipe(self._send)
+            elif declared_size(self.request) > MAX_BODY_BYTES:
+                raise body_too_large()
+        except JungleGridError as error:
+            self.refuse(error)
+
+    async def receive(self, piece: bytes) -> None:
+        if self._upload is None:
+            self._body += piece
+            if len(self._body) > MAX_BODY_BYTES:
+                raise body_too_large()
+            return
+        await self._upload.write(piece)
+        if self._upload.answer.done() and not self._upload.answer.cancelled():
+            raise await _read_refusal(self._upload.answer.result())
+
+    @allow_unauthenticated  # _authorize decides instead.
+    async def get(self) -> None:
+        if self.is_refused:
+            return
+        try:
             self._relaying = asyncio.create_task(self._relay())
             with contextlib.suppress(asyncio.CancelledError, StreamClosedError):
                 await self._relaying
@@ -52,44 +108,56 @@ class GatewayHandler(APIHandler):
             self.set_status(error.http_status)
             await self.finish(error.to_json())
 
-    post = delete = get
+    post = put = delete = get
 
     async def _authorize(self) -> None:
-        if self._own_token:
+        # A browser asks with OPTIONS before it sends any credentials, and Jupyter answers that.
+        if self._own_token is not None or self.request.method == "OPTIONS":
             return
         # Submitting a job runs code, so anything but reading needs the right to execute.
         action = "read" if self.request.method == "GET" else "execute"
         user = self.current_user
         if user is None:
-            raise ForbiddenError("Log in to this Jupyter server, or send its token.")
+            raise ForbiddenError("Log in to this Jupyter server, or send its token or an API key.")
         if not await ensure_async(
             self.authorizer.is_authorized(self, user, action, self.auth_resource)
         ):
             raise ForbiddenError(f"This Jupyter server does not let you {action} jobs.")
 
-    async def _relay(self) -> None:
+    async def _send(self, body: bytes | AsyncIterator[bytes]) -> httpx.Response:
         request = self.request
-        headers = {
-            name: request.headers[name] for name in _REQUEST_HEADERS if name in request.headers
-        }
+        names = (*_REQUEST_HEADERS, "Content-Length") if self._upload else _REQUEST_HEADERS
+        headers = {name: request.headers[name] for name in names if name in request.headers}
+        server_settings = pick_settings(os.environ)
         own_settings = decode_settings(request.headers.get(SETTINGS_HEADER, "{}"))
-        headers[SETTINGS_HEADER] = encode_settings(pick_settings(os.environ) | own_settings)
-        if self._own_token:
-            headers["Authorization"] = f"Bearer {self._own_token}"
-        answer = await self._gateway.send(
+        headers[SETTINGS_HEADER] = encode_settings(server_settings | own_settings)
+        # Apart from the settings too, since the orchestrator ignores those for an API key.
+        public_url = server_settings.get("ORCH_BASE_URL")
+        headers[BASE_URL_HEADER] = (
+            parse_base_url(public_url, "ORCH_BASE_URL")
+            if public_url
+            else reached_at(request, self._door)
+        )
+        return await self._gateway.send(
             str(request.method),
-            str(request.uri).removeprefix(f"{self.base_url}junglegrid"),
+            str(request.uri).removeprefix(self._door),
             headers,
-            request.body,
+            body,
+            token=self._own_token,
             # Runners call without rest, and would undo `junglegrid stop`.
             may_start=not (self._own_token or "").startswith(tokens.RUNNER_PREFIX),
         )
+
+    async def _relay(self) -> None:
+        if self._upload:
+            await self._upload.write(None)
+        answer = await (self._upload.answer if self._upload else self._send(bytes(self._body)))
         async with contextlib.aclosing(answer):
             self.set_status(answer.status_code)
-            for name in (*_ANSWER_HEADERS, "Content-Length"):
+            for name in _ANSWER_HEADERS:
                 if name in answer.headers:
                     self.set_header(name, answer.headers[name])
-            stream = request.connection.stream  # type: ignore[union-attr]
+            stream = self.request.connection.stream  # type: ignore[union-attr]
             stream.set_nodelay(True)
             try:
                 async for piece in answer.aiter_raw():
@@ -100,3 +168,12 @@ class GatewayHandler(APIHandler):
                 stream.close()
                 return
         await self.finish(set_content_type=answer.headers.get("Content-Type", "application/json"))
+
+
+async def _read_refusal(answer: httpx.Response) -> JungleGridError:
+    async with contextlib.aclosing(answer):
+        try:
+            await answer.aread()
+            return error_from_json(answer.status_code, answer.json())
+        except (httpx.TransportError, ValueError):
+            return error_from_json(answer.status_code, None)

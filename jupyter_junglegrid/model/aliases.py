@@ -1,4 +1,4 @@
-"""The many ways in which clients spell a job, brought to the one that the rest of the code reads."""
+"""The many ways in which clients spell a job, brought to the one that JobRequest has."""
 
 from __future__ import annotations
 
@@ -106,7 +106,8 @@ _PLAIN_FIELDS = _REQUEST_FIELDS - {*WORDS, *_CLEANERS}
 
 def read_submission(body: bytes, key_id: str | None = None) -> Submission:
     """Read the body of a submit or an estimate, sent by the owner or with the key ``key_id``."""
-    fields, spellings = parse_document(body), {}
+    fields = parse_document(body)
+    spellings: dict[str, str] = {}
     if not fields.keys() <= _PLAIN_FIELDS or "" in fields.values():
         fields, spellings = _normalise(fields)
     if key_id:

@@ -1,0 +1,219 @@
+"""The OpenAPI document of the jobs API, built from the routes and the structs that they read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from .._version import __version__
+from ..model import aliases
+from ..model.callbacks import Callback
+from ..model.request import JobRequest
+from ..model.uploads import UploadReceipt, UploadRequest
+from . import answers, signatures
+from .handler import Handler
+from .job_routes import FILTERS, MAX_IDEMPOTENCY_KEY_CHARS, CancelRequest
+from .live import EVENT_STREAM
+
+Schema = dict[str, Any]
+_JSON = "application/json"
+_BYTES = "application/octet-stream"
+_REFERENCE = "#/components/schemas/{name}"
+_TEXT = {"type": "string"}
+_BINARY = {"type": "string", "format": "binary"}
+
+
+class Operation(NamedTuple):
+    name: str
+    summary: str
+    # A struct, or the media type of what is not JSON.
+    answer: type | str
+    body: type | str | None = None
+    parameters: tuple[Schema, ...] = ()
+    status: int = 200
+
+
+def _query(name: str, **schema: Any) -> Schema:
+    return {"name": name, "in": "query", "schema": {**_TEXT, **schema}}
+
+
+def _count(name: str, maximum: int) -> Schema:
+    return _query(name, type="integer", minimum=1, maximum=maximum)
+
+
+_PAGE = (_count("limit", 100), _query("cursor", pattern="^[0-9]{0,18}$"))
+_SIGNATURE = ({**_query(signatures.PARAMETER), "required": True},)
+_IDEMPOTENCY_KEY = {
+    **_query("Idempotency-Key", maxLength=MAX_IDEMPOTENCY_KEY_CHARS),
+    "in": "header",
+}
+
+OPERATIONS = {
+    "POST jobs": Operation(
+        "submitJob", "Submit a job.", answers.Job, JobRequest, (_IDEMPOTENCY_KEY,), 202
+    ),
+    "GET jobs": Operation(
+        "listJobs",
+        "List jobs, newest first.",
+        answers.JobPage,
+        parameters=(*_PAGE, _query("status", enum=list(FILTERS))),
+    ),
+    "POST jobs/estimate": Operation(
+        "estimateJob",
+        "Screen, route and price a job. Starts nothing.",
+        answers.Estimate,
+        JobRequest,
+    ),
+    "GET jobs/{job_id}": Operation("getJob", "Show a job.", answers.Job),
+    "POST jobs/{job_id}/cancel": Operation(
+        "cancelJob", "Stop a job. A second request kills it.", answers.Cancellation, CancelRequest
+    ),
+    "GET jobs/{job_id}/logs": Operation(
+        "getLogs",
+        "Read a page of output, oldest first.",
+        answers.LogPage,
+        parameters=(
+            _count("limit", 1000),
+            _count("tail", 1000),
+            _query("cursor"),
+            _query("stream", enum=["all", "stdout", "stderr"]),
+        ),
+    ),
+    "GET jobs/{job_id}/logs/live": Operation(
+        "streamLogs",
+        "Follow a job as server-sent events.",
+        EVENT_STREAM,
+        parameters=(_query("cursor"), _query("follow", type="boolean")),
+    ),
+    "GET jobs/{job_id}/events": Operation(
+        "getEvents",
+        "List changes of phase, and notices.",
+        answers.EventList,
+        parameters=(_count("limit", 1000),),
+    ),
+    "GET jobs/{job_id}/runtime": Operation(
+        "getRuntime", "Show the exit code and the end of each stream.", answers.Runtime
+    ),
+    "GET jobs/{job_id}/diagnostics": Operation(
+        "getDiagnostics", "Show what the job's machine reported.", dict
+    ),
+    "GET jobs/{job_id}/artifacts": Operation(
+        "listArtifacts", "List a job's artifacts.", answers.ArtifactList
+    ),
+    "POST jobs/{job_id}/artifacts/{artifact_id}/download": Operation(
+        "signDownload", "Get an expiring URL for an artifact.", answers.DownloadLink
+    ),
+    "GET jobs/{job_id}/artifacts/{artifact_id}/content": Operation(
+        "getArtifact", "Read an artifact.", _BYTES
+    ),
+    "GET downloads/{job_id}/{artifact_id}": Operation(
+        "download", "Read an artifact by its signed URL.", _BYTES, parameters=_SIGNATURE
+    ),
+    "POST job-inputs": Operation(
+        "createInput",
+        "Get an expiring URL for an upload.",
+        answers.NewInput,
+        UploadRequest,
+        (),
+        201,
+    ),
+    "PUT uploads/{input_id}": Operation(
+        "upload", "Send an input's bytes to its signed URL.", answers.Input, _BYTES, _SIGNATURE
+    ),
+    "POST job-inputs/{input_id}/complete": Operation(
+        "completeInput", "Check an upload, and seal it.", answers.Input, UploadReceipt
+    ),
+    "GET job-inputs": Operation(
+        "listInputs", "List inputs, newest first.", answers.InputPage, parameters=_PAGE
+    ),
+    "GET job-inputs/{input_id}": Operation("getInput", "Show an input.", answers.Input),
+    "DELETE job-inputs/{input_id}": Operation("deleteInput", "Delete an input.", answers.Removal),
+    "GET nodes": Operation("listNodes", "List the machines within reach.", answers.NodeList),
+    "GET openapi.json": Operation("getDocument", "Read this document.", dict),
+}
+
+
+def build_document(routes: Mapping[str, type[Handler]], base_url: str) -> Schema:
+    used = (shape for o in OPERATIONS.values() for shape in (o.answer, o.body))
+    shapes = [*{s: None for s in used if isinstance(s, type)}, answers.Error]
+    references, components = msgspec.json.schema_components(shapes, ref_template=_REFERENCE)
+    schemas = dict(zip(shapes, references, strict=True))
+    _add_client_forms(components["JobRequest"]["properties"])
+    paths: dict[str, Schema] = {}
+    for line, operation in OPERATIONS.items():
+        method, path = line.split()
+        route = re.sub(r"\{\w+\}", "{}", path)
+        for prefix in ("", "mcp/") if f"mcp/{route}" in routes else ("",):
+            described = _describe(operation, path, schemas, is_twin=bool(prefix))
+            if method not in routes[route].scopes:
+                described["security"] = []
+            elif scope := routes[route].scopes[method]:
+                described["description"] = f"An API key needs the scope `{scope}`."
+            paths.setdefault(f"/v1/{prefix}{path}", {})[method.lower()] = described
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "jupyter_junglegrid jobs API", "version": __version__},
+        "servers": [{"url": base_url}],
+        "security": [{"bearer": []}],
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _describe(
+    operation: Operation, path: str, schemas: Mapping[type, Schema], *, is_twin: bool
+) -> Schema:
+    def content(shape: type | str, *, is_wrapped: bool = False) -> Schema:
+        if isinstance(shape, str):
+            return {shape: {"schema": _BINARY} if shape == _BYTES else {}}
+        envelope = {"ok": {"const": True}, "data": schemas[shape]}
+        wrapped = {**_object(envelope), "required": list(envelope)}
+        return {_JSON: {"schema": wrapped if is_wrapped else schemas[shape]}}
+
+    in_path = [
+        {"name": name, "in": "path", "required": True, "schema": _TEXT}
+        for name in re.findall(r"\{(\w+)\}", path)
+    ]
+    described: Schema = {
+        "operationId": operation.name + ("Mcp" if is_twin else ""),
+        "summary": operation.summary,
+        "parameters": [*in_path, *operation.parameters],
+        "responses": {
+            str(operation.status): {
+                "description": "Done.",
+                "content": content(operation.answer, is_wrapped=is_twin),
+            },
+            "default": {"description": "Refused.", "content": content(answers.Error)},
+        },
+    }
+    if operation.body:
+        described["requestBody"] = {"content": content(operation.body)}
+    return described
+
+
+def _add_client_forms(fields: Schema) -> None:
+    """Add to a job's own fields the other spellings that are read."""
+    for shape in (Callback, aliases.Hints):
+        fields |= msgspec.json.schema(shape)["$defs"][shape.__name__]["properties"]
+    fields["workload_type"] = {"enum": [*aliases.WORDS["workload_type"], None], "default": "batch"}
+    input_id = {"anyOf": [_TEXT, {**_object({"input_id": _TEXT}), "required": ["input_id"]}]}
+    for name in ("input_files", "script_files"):
+        fields[name] = {"type": ["array", "null"], "items": input_id, "maxItems": 100}
+    for alias, name in aliases.ALIASES.items():
+        fields[alias] = {**fields[name], "description": f"Another name for `{name}`."}
+    fields["script_file"] = {**input_id, "description": "One more of `script_files`."}
+    for group, renamed in aliases.GROUPS.items():
+        fields[group] = {
+            **_object({inner: fields[name] for inner, name in renamed.items()}),
+            "description": "Its fields count as the request's own.",
+        }
+
+
+def _object(properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties}

@@ -1,0 +1,88 @@
+"""Commands about API keys."""
+
+from __future__ import annotations
+
+import argparse
+
+from ..client.transport import route
+from .console import Console, print_json, print_table, say
+from .parsing import Subcommands, UsageError
+
+# As model.keys.Scope has them, which is not imported since msgspec would slow %load_ext.
+SCOPES = ("jobs:estimate", "jobs:submit", "jobs:write", "jobs:read", "logs:read")
+
+
+def add_commands(commands: Subcommands) -> None:
+    key = commands.add_parser("key", help="create, list and revoke keys for the jobs API")
+    key_commands = key.add_subparsers(metavar="create|list|revoke", required=True)
+
+    parser = key_commands.add_parser("create", help="print a new key, which is shown only once")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument(
+        "-t",
+        "--target",
+        metavar="T",
+        action="extend",
+        type=_words,
+        required=True,
+        help="where its jobs may run; repeatable, and the first is its default",
+    )
+    parser.add_argument(
+        "--scope",
+        metavar="S",
+        action="extend",
+        type=_words,
+        help=f"repeatable; default: all of {', '.join(SCOPES)}",
+    )
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=create)
+
+    parser = key_commands.add_parser("list", help="list the keys")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=list_keys)
+
+    parser = key_commands.add_parser("revoke", help="stop a key from working; its jobs run on")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=revoke)
+
+
+def create(arguments: argparse.Namespace, console: Console) -> None:
+    if unknown := [scope for scope in arguments.scope or () if scope not in SCOPES]:
+        raise UsageError(f"There is no scope {unknown[0]!r}. There are: {', '.join(SCOPES)}.")
+    request = {"name": arguments.name, "targets": arguments.target, "scopes": arguments.scope}
+    key = console.client.transport.request("POST", "keys", request)
+    if arguments.json:
+        print_json(key)
+    else:
+        print(key["key"], flush=True)
+        advice = "Clear this output before sharing the notebook." if console.is_notebook else ""
+        console.report(f"Keep this key now, since it is not shown again. {advice}".strip())
+    if "local" in key["targets"]:
+        say("A key that reaches `local` can run anything on this computer as you.")
+
+
+def list_keys(arguments: argparse.Namespace, console: Console) -> None:
+    keys = console.client.transport.request("GET", "keys")["keys"]
+    if arguments.json:
+        print_json(keys)
+    elif keys:
+        rows = [
+            (key["name"], ",".join(key["targets"]), ",".join(key["scopes"]), key["created_at"][:10])
+            for key in keys
+        ]
+        print_table(("NAME", "TARGETS", "SCOPES", "CREATED"), rows)
+    else:
+        print(f"There are none yet. Make one with `{console.program} key create NAME --target T`.")
+
+
+def revoke(arguments: argparse.Namespace, console: Console) -> None:
+    answer = console.client.transport.request("DELETE", route("keys", arguments.name or " "))
+    if arguments.json:
+        print_json(answer)
+    else:
+        print(f"Revoked {answer['revoked']}. Jobs that it submitted run on.")
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip().lower() for word in text.split(",") if word.strip()]

@@ -1,0 +1,1 @@
+"""What the orchestrator's server and the Jupyter extension both need of tornado."""
