@@ -201,6 +201,10 @@ class UploadTicket(Struct):
     max_size_bytes: int
 
 
+class UploadLimit(Struct):
+    max_size_bytes: int
+
+
 class NewInput(Struct):
     input_id: str
     upload: UploadTicket

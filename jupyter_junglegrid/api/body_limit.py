@@ -21,6 +21,8 @@ class BoundedApplication(web.Application):
         *arguments: Any,
         **options: Any,
     ) -> Any:
+        # No route takes a form, and tornado would parse the JSON of `curl -d` as one.
+        request.headers.pop("Content-Type", None)
         delegate = super().get_handler_delegate(request, target_class, *arguments, **options)
         is_chunked = "Transfer-Encoding" in request.headers
         if delegate.stream_request_body or not (

@@ -11,11 +11,17 @@ from urllib.parse import quote
 from tornado.iostream import StreamClosedError
 
 from ..model.documents import convert, parse_document
-from ..model.errors import ConflictError, JungleGridError, NotFoundError, TooLargeError
+from ..model.errors import (
+    ConflictError,
+    InvalidRequestError,
+    JungleGridError,
+    NotFoundError,
+    TooLargeError,
+)
 from ..model.job import Artifact, Job
 from ..model.keys import Scope
 from ..model.units import format_time
-from ..model.uploads import UploadReceipt, UploadRequest
+from ..model.uploads import UploadReceipt, UploadRequest, check_upload_size
 from ..orchestrator.inputs import Draft
 from ..serving.bodies import StreamedBodyHandler, declared_size
 from . import signatures
@@ -84,16 +90,16 @@ class CompleteHandler(Handler):
 
 
 class UploadHandler(StreamedBodyHandler, _FileHandler):
-    SUPPORTED_METHODS = ("PUT",)
+    SUPPORTED_METHODS = ("GET", "PUT")
     _draft: Draft | None = None
 
     def prepare(self) -> None:
         inputs, input_id = self.service.inputs, self.path_args[0]
         try:
             self.check_signature(f"uploads/{input_id}")
-            if declared_size(self.request) > inputs.max_bytes:
-                raise inputs.too_large()
-            self._draft = inputs.open_draft(input_id)
+            check_upload_size(declared_size(self.request), inputs.max_bytes)
+            inputs.find_unsealed(input_id)
+            self._draft = inputs.open_draft() if self.request.method == "PUT" else None
         except JungleGridError as error:
             self.refuse(error)
         except OSError as error:
@@ -101,14 +107,18 @@ class UploadHandler(StreamedBodyHandler, _FileHandler):
 
     async def receive(self, piece: bytes) -> None:
         if self._draft is None:
-            return
+            raise InvalidRequestError("Send the file with PUT.")
         self.service.last_active = time.monotonic()
-        if self._draft.size_bytes + len(piece) > self.service.inputs.max_bytes:
-            raise self.service.inputs.too_large()
+        check_upload_size(self._draft.size_bytes + len(piece), self.service.inputs.max_bytes)
         try:
             self._draft.write(piece)
         except OSError as error:
             raise _no_room(error) from None
+
+    def get(self, input_id: str) -> None:
+        """Tell what a PUT would be allowed, so that a relay can refuse one before it begins."""
+        if not self.is_refused:
+            self.answer({"max_size_bytes": self.service.inputs.max_bytes})
 
     async def put(self, input_id: str) -> None:
         if self.is_refused or self._draft is None:

@@ -195,7 +195,7 @@ class Handler(web.RequestHandler):
             self.set_header("Allow", allowed)
             hint = f" Use {allowed}." if allowed else ""
         elif isinstance(error, web.HTTPError) and status_code == HTTPStatus.BAD_REQUEST:
-            hint = " Percent-encode the URL as UTF-8, and send the body as application/json."
+            hint = " Percent-encode the URL as UTF-8."
         code = reason.upper().replace(" ", "_")
         self.answer(JungleGridError(f"{reason}.{hint}", code=code).to_json(), status_code)
 

@@ -45,7 +45,7 @@ class JobsHandler(StreamingHandler):
         if wants_stream:
             self.require(Scope.LOGS)
         idempotency_key = self._read_idempotency_key()
-        request, callback = read_submission(self.request.body, self.key_id)
+        request, callback = read_submission(self.request.body)
         has_files = request.input_files or request.script_files
         job = await self.orchestrator.submit(
             request,
@@ -76,7 +76,7 @@ class EstimateHandler(Handler):
     scopes = {"POST": Scope.ESTIMATE}  # noqa: RUF012
 
     async def post(self) -> None:
-        request = read_submission(self.request.body, self.key_id).request
+        request = read_submission(self.request.body).request
         settings = self.read_settings()
         self.answer(await self.orchestrator.estimate(request, settings, caller=self.caller))
 

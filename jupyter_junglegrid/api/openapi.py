@@ -120,6 +120,12 @@ OPERATIONS = {
         (),
         201,
     ),
+    "GET uploads/{input_id}": Operation(
+        "checkUpload",
+        "Ask whether a signed URL would take a file.",
+        answers.UploadLimit,
+        parameters=_SIGNATURE,
+    ),
     "PUT uploads/{input_id}": Operation(
         "upload", "Send an input's bytes to its signed URL.", answers.Input, _BYTES, _SIGNATURE
     ),

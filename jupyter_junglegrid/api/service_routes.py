@@ -35,6 +35,7 @@ class _ShutdownRequest(Struct):
 class ShutdownHandler(Handler):
     async def post(self) -> None:
         if not self.read_body(_ShutdownRequest).hand_over:
+            self.orchestrator.refuse_if_renting()
             await self.orchestrator.stop_local_runner()
         with contextlib.suppress(StreamClosedError):
             await self.answer({"stopping": True})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator
 from typing import Any
@@ -15,7 +16,13 @@ from jupyter_server.base.handlers import APIHandler
 from tornado.iostream import StreamClosedError
 
 from ..model import tokens
-from ..model.errors import ForbiddenError, JungleGridError, NotFoundError, error_from_json
+from ..model.errors import (
+    ForbiddenError,
+    JungleGridError,
+    NotFoundError,
+    UnreachableError,
+    error_from_json,
+)
 from ..model.request import MAX_BODY_BYTES
 from ..model.settings import (
     SETTINGS_HEADER,
@@ -24,6 +31,7 @@ from ..model.settings import (
     parse_base_url,
     pick_settings,
 )
+from ..model.uploads import check_upload_size
 from ..serving.addresses import BASE_URL_HEADER, SIGNED_PATH, reached_at
 from ..serving.bodies import StreamedBodyHandler, body_too_large, declared_size
 from .gateway import Gateway
@@ -67,10 +75,13 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
 
     def on_connection_close(self) -> None:
         super().on_connection_close()
-        if self._upload:
-            self._upload.answer.cancel()
+        self.on_finish()
         if self._relaying:
             self._relaying.cancel()
+
+    def on_finish(self) -> None:
+        if self._upload:
+            self._upload.answer.cancel()
 
     async def prepare(self) -> None:  # type: ignore[override]
         self.lift_body_limit()
@@ -80,7 +91,7 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
             if {".", ".."} & set(self._path.split("/")):
                 raise NotFoundError("There is no such route. Leave '.' and '..' out of the path.")
             if self._own_token == "" and self.request.method == "PUT":
-                self._upload = UploadPipe(self._send)
+                await self._begin_upload()
             elif declared_size(self.request) > MAX_BODY_BYTES:
                 raise body_too_large()
         except JungleGridError as error:
@@ -94,7 +105,7 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
             return
         await self._upload.write(piece)
         if self._upload.answer.done() and not self._upload.answer.cancelled():
-            raise await _read_refusal(self._upload.answer.result())
+            await _read_json(self._upload.answer.result())  # An early answer is a refusal.
 
     @allow_unauthenticated  # _authorize decides instead.
     async def get(self) -> None:
@@ -124,7 +135,13 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
         ):
             raise ForbiddenError(f"This Jupyter server does not let you {action} jobs.")
 
-    async def _send(self, body: bytes | AsyncIterator[bytes]) -> httpx.Response:
+    async def _begin_upload(self) -> None:
+        # httpx reads no answer until it has sent everything, so ask first whether to send at all.
+        max_bytes = (await _read_json(await self._send("GET", b"")))["max_size_bytes"]
+        check_upload_size(declared_size(self.request), max_bytes)
+        self._upload = UploadPipe(functools.partial(self._send, "PUT"), max_bytes)
+
+    async def _send(self, method: str, body: bytes | AsyncIterator[bytes]) -> httpx.Response:
         request = self.request
         names = (*_REQUEST_HEADERS, "Content-Length") if self._upload else _REQUEST_HEADERS
         headers = {name: request.headers[name] for name in names if name in request.headers}
@@ -139,7 +156,7 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
             else reached_at(request, self._door)
         )
         return await self._gateway.send(
-            str(request.method),
+            method,
             str(request.uri).removeprefix(self._door),
             headers,
             body,
@@ -151,7 +168,9 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
     async def _relay(self) -> None:
         if self._upload:
             await self._upload.write(None)
-        answer = await (self._upload.answer if self._upload else self._send(bytes(self._body)))
+            answer = await self._upload.answer
+        else:
+            answer = await self._send(str(self.request.method), bytes(self._body))
         async with contextlib.aclosing(answer):
             self.set_status(answer.status_code)
             for name in _ANSWER_HEADERS:
@@ -170,10 +189,14 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
         await self.finish(set_content_type=answer.headers.get("Content-Type", "application/json"))
 
 
-async def _read_refusal(answer: httpx.Response) -> JungleGridError:
+async def _read_json(answer: httpx.Response) -> Any:
+    """Return what an answer holds, or raise the error that it describes."""
     async with contextlib.aclosing(answer):
         try:
             await answer.aread()
-            return error_from_json(answer.status_code, answer.json())
+            body = answer.json()
         except (httpx.TransportError, ValueError):
-            return error_from_json(answer.status_code, None)
+            raise UnreachableError("The orchestrator's answer broke off. Try again.") from None
+    if not answer.is_success:
+        raise error_from_json(answer.status_code, body)
+    return body

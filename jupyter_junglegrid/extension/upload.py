@@ -7,13 +7,17 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 
 import httpx
 
+from ..model.uploads import check_upload_size
+
 _PIECES_HELD = 8
 
 Send = Callable[[AsyncIterator[bytes]], Coroutine[None, None, httpx.Response]]
 
 
 class UploadPipe:
-    def __init__(self, send: Send) -> None:
+    def __init__(self, send: Send, max_bytes: int) -> None:
+        self._size_bytes = 0
+        self._max_bytes = max_bytes
         self._pieces: asyncio.Queue[bytes | None] = asyncio.Queue(_PIECES_HELD)
         # Done early if the orchestrator refuses the upload or cannot be reached.
         self.answer = asyncio.create_task(send(self._read()))
@@ -21,6 +25,8 @@ class UploadPipe:
 
     async def write(self, piece: bytes | None) -> None:
         """Pass on a piece, or None for the end, as soon as there is room for it."""
+        self._size_bytes += len(piece or b"")
+        check_upload_size(self._size_bytes, self._max_bytes)
         if not self.answer.done():
             await self._pieces.put(piece)
 

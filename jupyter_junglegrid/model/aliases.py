@@ -100,23 +100,21 @@ _CLEANERS: Mapping[str, Callable[[Any], Any]] = {
 }
 _REQUEST_FIELDS = frozenset(JobRequest.__struct_fields__)
 _KNOWN_FIELDS = _REQUEST_FIELDS | {*Callback.__struct_fields__, *Hints.__struct_fields__}
-# A cell sends only these, and they need no work.
+# These need no work, and most cells send no others.
 _PLAIN_FIELDS = _REQUEST_FIELDS - {*WORDS, *_CLEANERS}
 
 
-def read_submission(body: bytes, key_id: str | None = None) -> Submission:
-    """Read the body of a submit or an estimate, sent by the owner or with the key ``key_id``."""
+def read_submission(body: bytes) -> Submission:
+    """Read the body of a submit or an estimate."""
     fields = parse_document(body)
     spellings: dict[str, str] = {}
     if not fields.keys() <= _PLAIN_FIELDS or "" in fields.values():
         fields, spellings = _normalise(fields)
-    if key_id:
-        _confine(fields, key_id)
     callback = convert(fields, Callback, spellings) if "callback_url" in fields else None
     return Submission(convert(fields, JobRequest, spellings), callback)
 
 
-def snake_case(name: str) -> str:
+def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[- ]", "_", name.strip()).lower()
 
 
@@ -143,12 +141,12 @@ def _normalise(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]
 def _flatten(document: dict[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """Yield each field's own name, the client's name for it, and its value."""
     for spelling, value in document.items():
-        name = snake_case(spelling)
+        name = _snake_case(spelling)
         if name not in GROUPS:
             yield ALIASES.get(name, name), spelling, value
         elif isinstance(value, dict):
             for inner_spelling, inner_value in value.items():
-                inner = snake_case(inner_spelling)
+                inner = _snake_case(inner_spelling)
                 field = GROUPS[name].get(inner) or ALIASES.get(inner, inner)
                 yield field, f"{spelling}.{inner_spelling}", inner_value
         elif value not in (None, ""):
@@ -176,11 +174,3 @@ def _merge(first: Any, second: Any, field: str, both_names: str) -> Any:
     if isinstance(first, dict) and isinstance(second, dict) and first | second == second | first:
         return first | second
     raise InvalidRequestError(f"{both_names} mean the same, but differ. Send only one of them.")
-
-
-def _confine(fields: dict[str, Any], key_id: str) -> None:
-    """Keep a key out of the owner's sessions and notebooks, and out of other keys' sessions."""
-    fields.pop("client_id", None)
-    fields.pop("origin", None)
-    if isinstance(fields.get("session"), str):
-        fields["session"] = f"{key_id}/{fields['session']}"

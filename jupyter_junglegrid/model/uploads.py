@@ -6,14 +6,22 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from .errors import InvalidRequestError
+from .errors import InvalidRequestError, TooLargeError
 from .paths import is_contained_path
 from .request import Label
-from .units import format_time
+from .units import format_bytes, format_time
 
 Kind = Literal["input", "script"]
 # The most that common file systems allow.
 _MAX_NAME_BYTES = 255
+
+
+def check_upload_size(size_bytes: int, max_bytes: int) -> None:
+    if size_bytes > max_bytes:
+        raise TooLargeError(
+            f"The file is over the limit of {format_bytes(max_bytes)}. "
+            "Split it, or have the job download it."
+        )
 
 
 class UploadRequest(Struct):

@@ -10,12 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..model.errors import ConflictError, InvalidRequestError, NotFoundError, TooLargeError
+from ..model.errors import ConflictError, InvalidRequestError, NotFoundError
 from ..model.inputs import InputFile
 from ..model.request import JobRequest
 from ..model.tokens import new_id
-from ..model.units import format_bytes
-from ..model.uploads import Upload, UploadReceipt, UploadRequest
+from ..model.uploads import Upload, UploadReceipt, UploadRequest, check_upload_size
 from .state import State
 
 _FOLDER = "uploads"
@@ -63,8 +62,7 @@ class Inputs:
             draft.unlink()
 
     def create(self, request: UploadRequest, key_id: str | None) -> Upload:
-        if (request.size_bytes or 0) > self.max_bytes:
-            raise self.too_large()
+        check_upload_size(request.size_bytes or 0, self.max_bytes)
         guessed_type = mimetypes.guess_type("/" + request.filename)[0]
         upload = Upload(
             id=new_id("inp"),
@@ -78,12 +76,6 @@ class Inputs:
         self._store.save_upload(upload)
         return upload
 
-    def too_large(self) -> TooLargeError:
-        return TooLargeError(
-            f"The file is over the limit of {format_bytes(self.max_bytes)}. "
-            "Split it, or have the job download it."
-        )
-
     def find(self, input_id: str, key_id: str | None) -> Upload:
         """Return an input. With a ``key_id``, other callers' inputs do not exist."""
         upload = self._store.upload(input_id)
@@ -93,15 +85,20 @@ class Inputs:
             )
         return upload
 
-    def open_draft(self, input_id: str) -> Draft:
-        self._find_unsealed(input_id)
+    def find_unsealed(self, input_id: str) -> Upload:
+        upload = self.find(input_id, None)
+        if upload.is_sealed:
+            raise ConflictError(f"{input_id} is complete, and cannot change. Create a new input.")
+        return upload
+
+    def open_draft(self) -> Draft:
         return Draft(self._folder)
 
     async def accept(self, input_id: str, draft: Draft) -> Upload:
         draft.close()
         await asyncio.to_thread(draft.sync)
         # Looked up again, since a job may have taken an earlier attempt's bytes in the meantime.
-        upload = self._find_unsealed(input_id)
+        upload = self.find_unsealed(input_id)
         draft.path.replace(self._folder / upload.id)
         upload.size_bytes, upload.sha256 = draft.size_bytes, draft.digest.hexdigest()
         self._store.save_upload(upload)
@@ -157,12 +154,6 @@ class Inputs:
         for upload in expired:
             if upload.id not in needed:
                 self._remove(upload)
-
-    def _find_unsealed(self, input_id: str) -> Upload:
-        upload = self.find(input_id, None)
-        if upload.is_sealed:
-            raise ConflictError(f"{input_id} is complete, and cannot change. Create a new input.")
-        return upload
 
     def _check_arrived(self, upload: Upload) -> None:
         if upload.sha256 is None:

@@ -3,13 +3,21 @@
 import hashlib
 
 import httpx
+import psutil
 import pytest
 
 import jupyter_junglegrid
 from jupyter_junglegrid import JungleGridError
 from jupyter_junglegrid.api.routes import ROUTES
+from tests.api.outside import keep_off_registries
 from tests.harness.events import read_events
 from tests.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def shared(shared):
+    keep_off_registries(shared)
+    return shared
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +112,19 @@ def test_jobs_are_listed_newest_first_in_pages(shared):
     assert {shared.client.job(job_id).wait().status for job_id in ids} == {"completed"}
 
 
+def test_a_job_that_waits_for_its_machine_is_listed_as_provisioning(installation):
+    runner = psutil.Process(int((installation.join("box") / "pid").read_text()))
+    runner.kill()
+    wait_until(lambda: installation.machine("box")["state"] == "offline")
+    job = installation.client.submit(command="true", target="box")
+
+    def listed(status):
+        return [found.id for found in installation.client.jobs(status=status)]
+
+    assert wait_until(lambda: listed("provisioning")) == listed("Pending") == [job.id]
+    assert listed("starting") == listed("running") == []
+
+
 def test_cancelling_a_finished_job_changes_nothing(shared, finished):
     answer = shared.http("POST", f"jobs/{finished.id}/cancel")
     assert answer.status_code == 200
@@ -120,10 +141,10 @@ def test_an_idempotency_key_makes_one_job(shared):
 
 
 def test_a_request_for_an_amd_gpu_never_runs_on_the_cpu(installation):
-    first = installation.client.submit("print('ran')", gpu_vendor="AMD").wait()
-    assert (first.info["status_reason"], first.logs()) == ("no_gpu", "")
-    with pytest.raises(JungleGridError, match="asks for an AMD GPU"):
-        installation.client.submit("print('ran')", runtime="rocm")
+    for asking in ({"gpu_vendor": "AMD"}, {"runtime": "rocm"}):
+        with pytest.raises(JungleGridError, match="asks for an AMD GPU"):
+            installation.client.submit("print('ran')", **asking)
+    assert installation.client.jobs() == []
 
 
 @pytest.mark.parametrize(
@@ -133,7 +154,8 @@ def test_a_request_for_an_amd_gpu_never_runs_on_the_cpu(installation):
         (b"[]", 400, "object"),
         (b'{"code": "\xff"}', 400, "UTF-8"),
         (b'{"metadata": {"a": ' + b"[" * 100_000, 400, "JSON"),
-        (b"", 400, "exactly one of"),
+        (b"", 400, "Give one of"),
+        (b'{"code": "1", "command": "true"}', 400, "only one of"),
         (b'{"command": 5}', 400, "command"),
         (b'{"command": ["a\\u0000"]}', 400, "NUL"),
         (b'{"code": "1", "timeout_seconds": -1}', 400, "timeout_seconds"),

@@ -62,6 +62,19 @@ async def test_the_servers_environment_sets_the_default_target(fetch, monkeypatc
     assert json.loads(refusal.value.response.body)["code"] == "UNKNOWN_TARGET"
 
 
+async def test_the_servers_public_address_is_in_a_keys_urls(fetch, monkeypatch):
+    monkeypatch.setenv("ORCH_BASE_URL", "https://grid.test/junglegrid")
+    key = json.loads((await fetch("keys", {"name": "urls", "targets": ["byo"]})).body)["key"]
+    headers = {"Authorization": f"Bearer {key}"}
+    ticket = json.loads((await fetch("job-inputs", {"filename": "a"}, headers=headers)).body)
+    assert ticket["upload"]["upload_url"].startswith("https://grid.test/junglegrid/v1/uploads/")
+
+
+async def test_a_path_cannot_climb_out_of_the_api(fetch):
+    with pytest.raises(HTTPClientError, match="404"):
+        await fetch("jobs/../status")
+
+
 async def test_running_code_needs_the_right_to_execute(fetch):
     headers = {"X-Read-Only": "yes"}
     assert (await fetch("jobs", headers=dict(headers))).code == 200
@@ -74,11 +87,11 @@ async def test_running_code_needs_the_right_to_execute(fetch):
 )
 async def test_every_route_refuses_a_request_without_a_token(fetch, header, status):
     for route in ROUTES:
-        for method in ("GET", "POST", "DELETE"):
+        for method in ("GET", "POST", "PUT", "DELETE"):
             with pytest.raises(HTTPClientError) as refusal:
                 await fetch(
                     route.replace("{}", "last"),
-                    {} if method == "POST" else None,
+                    {} if method.startswith("P") else None,
                     method=method,
                     headers={"Authorization": header},
                 )
