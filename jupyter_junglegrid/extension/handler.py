@@ -148,13 +148,12 @@ class GatewayHandler(StreamedBodyHandler, APIHandler):
         server_settings = pick_settings(os.environ)
         own_settings = decode_settings(request.headers.get(SETTINGS_HEADER, "{}"))
         headers[SETTINGS_HEADER] = encode_settings(server_settings | own_settings)
+        headers[BASE_URL_HEADER] = reached_at(request, self._door)
         # Apart from the settings too, since the orchestrator ignores those for an API key.
-        public_url = server_settings.get("ORCH_BASE_URL")
-        headers[BASE_URL_HEADER] = (
-            parse_base_url(public_url, "ORCH_BASE_URL")
-            if public_url
-            else reached_at(request, self._door)
-        )
+        # A mistake in it is reported where it is used, and must not cut runners off.
+        if public_url := server_settings.get("ORCH_BASE_URL"):
+            with contextlib.suppress(JungleGridError):
+                headers[BASE_URL_HEADER] = parse_base_url(public_url, "ORCH_BASE_URL")
         return await self._gateway.send(
             method,
             str(request.uri).removeprefix(self._door),
