@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from tests.harness.installation import Installation
 from tests.harness.kernel import Kernel
+from tests.harness.renter import Renter
 from tests.stand_ins.gpu import install_rocm_smi
 
 pytest_plugins = ["pytest_jupyter.jupyter_server", "tests.rigs.fixtures"]
@@ -65,3 +66,18 @@ def shared(tmp_path_factory):
 def notebook(shared):
     with contextlib.closing(Kernel(shared)) as kernel:
         yield kernel
+
+
+@pytest.fixture
+def renter(tmp_path, digitalocean):
+    """Its Droplets turn active and never boot."""
+    with contextlib.closing(Renter(tmp_path, digitalocean)) as renter:
+        yield renter
+
+
+@pytest.fixture
+def booting(tmp_path, booting_digitalocean, droplet_host):
+    """Its Droplets boot under real cloud-init, systemd and sshd."""
+    with contextlib.closing(Renter(tmp_path, booting_digitalocean)) as renter:
+        renter.host = droplet_host
+        yield renter

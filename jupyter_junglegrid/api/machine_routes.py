@@ -6,27 +6,54 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ..model.request import JobRequest
 from ..model.settings import parse_base_url
+from ..model.units import MAX_DURATION_S
 from ..providers.byo import write_invitation
 from .handler import Handler
+from .provider_routes import OffersHandler, ProvidersHandler, ReapHandler, SettingsHandler
 
 _MAX_INVITE_S = 7 * 86_400
 
 
 class MachinesHandler(Handler):
     def get(self) -> None:
+        self.read_settings()  # A new token in them may be what a release is waiting for.
         machines = self.state.machines.unreleased.values()
         self.answer({"machines": [machine.to_json() for machine in machines]})
+
+    async def post(self) -> None:
+        request, settings = self.read_body(JobRequest), self.read_settings()
+        machine, notices = await self.orchestrator.warm_up(request, settings)
+        self.answer({**machine.to_json(), "notices": notices}, 202)
 
 
 class MachineHandler(Handler):
     def get(self, name: str) -> None:
-        self.answer(self.state.machines.find(name)[0].to_json())
+        # By its id, a machine can be followed until it is gone and after.
+        machine = self.state.store.machine(name) or self.state.machines.find(name)[0]
+        self.answer(machine.to_json())
 
     def delete(self, name: str) -> None:
         force = self.read_choice("force", "true", "false") == "true"
         self.orchestrator.remove_machine(name, force=force)
         self.answer({"removed": name})
+
+
+class DownHandler(Handler):
+    def post(self, name: str) -> None:
+        self.read_settings()
+        self.answer(self.orchestrator.wind_down(name).to_json(), 202)
+
+
+class _ExtendRequest(Struct):
+    seconds: Annotated[float, Meta(gt=0, le=MAX_DURATION_S)]
+
+
+class ExtendHandler(Handler):
+    async def post(self, name: str) -> None:
+        machine = await self.orchestrator.extend(name, self.read_body(_ExtendRequest).seconds)
+        self.answer(machine.to_json())
 
 
 class _InviteRequest(Struct):
@@ -64,6 +91,12 @@ class SessionHandler(Handler):
 ROUTES: dict[str, type[Handler]] = {
     "machines": MachinesHandler,
     "machines/{}": MachineHandler,
+    "machines/{}/down": DownHandler,
+    "machines/{}/extend": ExtendHandler,
+    "providers": ProvidersHandler,
+    "offers": OffersHandler,
+    "reap": ReapHandler,
+    "settings": SettingsHandler,
     "invites": InvitesHandler,
     "sessions": SessionsHandler,
     "sessions/{}": SessionHandler,

@@ -7,6 +7,7 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,21 @@ class Console:
             self.report(f"Saved {format_count(unlisted, 'more file')} under {_shorten(folder)}")
         return len(saved) == len(artifacts)
 
+    def print_estimate(self, request: dict[str, Any]) -> int:
+        """Say what would happen to a request, and return 1 if it would be refused."""
+        estimate = self.client.transport.request("POST", "jobs/estimate", request)
+        findings = estimate["screening"]["findings"]
+        verdict = "passed" if estimate["screening"]["can_submit"] else "blocked"
+        print(f"Screening: {verdict}")
+        for finding in findings:
+            place = f"line {finding['line']}: " if "line" in finding else ""
+            print(f"  {finding['severity']}: {place}{finding['message']} {finding['fix']}")
+        print(f"Route: {estimate['explanation']}")
+        if cost := estimate.get("estimated_cost_usd"):
+            print(f"Cost: ${cost['min']:.2f} to ${cost['max']:.2f}")
+        print("Nothing was started.")
+        return int(not estimate["can_submit"])
+
     def report(self, news: str) -> None:
         """Tell of something that went well, without mixing it into a job's stdout."""
         say(news)
@@ -82,7 +98,7 @@ class TerminalViewer:
             write(*output)
         elif event.name == "notice":
             say(event.data["message"])
-        elif event.name == "status" and event.data["status"] == "queued":
+        elif event.name == "status" and event.data["status"] in ("queued", "assigned"):
             say(event.data["status_message"])
 
     def tick(self) -> float:
@@ -104,7 +120,14 @@ def summarize(job: dict[str, Any]) -> str:
         word = "in" if job["status"] == "completed" else "after"
         status += f" {word} {format_duration(job['run_seconds'])}"
     facts = [f"{status} on {job['machine']}", job.get("device"), f"${job['actual_cost_usd']:.2f}"]
+    if "machine_warm_seconds" in job:
+        warm, price = format_duration(job["machine_warm_seconds"]), job["price_per_hour_usd"]
+        facts.append(f"the machine stays for {warm} idle at ${price:.2f}/h")
     return " · ".join(filter(None, [*facts, job["id"]]))
+
+
+def local_time(timestamp: str) -> str:
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%b %d %H:%M:%S")
 
 
 def print_json(value: object) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from ..client.events import EventStream
 from ..client.transport import route
 from ..model.errors import JungleGridError
 from ..model.units import format_bytes, format_duration
-from .console import Console, print_json, print_table, write
+from .console import Console, local_time, print_json, print_table, write
 from .job_options import JobOptions, add_job_options
 from .parsing import Parser, Subcommands, UsageError, positive_number
 from .source import read_script
@@ -59,7 +58,8 @@ def add_commands(commands: Subcommands) -> None:
 
 def run(arguments: argparse.Namespace, console: Console) -> int:
     words: list[str] = arguments.words
-    request = console.defaults.overridden_by(arguments).to_request()
+    options = console.defaults.overridden_by(arguments)
+    request = options.to_request()
     if words[:1] == ["--"] and words[1:]:
         request["command"] = words[1:]
     elif words and words[0].lower().endswith(".py"):
@@ -68,6 +68,8 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         raise UsageError(
             f"Give a Python file, or a command after `--`: `{console.program} run -- rocm-smi`."
         )
+    if options.get("dry_run"):
+        return console.print_estimate(request)
     return console.watch(EventStream(console.client.transport, request=request))
 
 
@@ -75,15 +77,7 @@ def use(arguments: argparse.Namespace, console: Console) -> None:
     if not console.is_notebook:
         raise UsageError("`use` is for notebooks. In a shell, set JUNGLEGRID_TARGET instead.")
     console.defaults = options = JobOptions().overridden_by(arguments)
-    choices = [
-        options.target and f"on {options.target}",
-        options.session and f"in the session {options.session}",
-        options.fresh and "in a clean process",
-        options.env and f"with {', '.join(options.env)} set",
-        options.timeout_s and f"for at most {format_duration(options.timeout_s)}",
-    ]
-    chosen = ", ".join(str(choice) for choice in choices if choice)
-    print(f"%%junglegrid cells now run {chosen or 'with no defaults of their own'}.")
+    print(f"%%junglegrid cells now default to: {str(options) or 'no options'}")
 
 
 def list_jobs(arguments: argparse.Namespace, console: Console) -> None:
@@ -91,7 +85,9 @@ def list_jobs(arguments: argparse.Namespace, console: Console) -> None:
     if arguments.json:
         print_json(jobs)
     elif jobs:
-        print_table(("JOB", "STATUS", "MACHINE", "CREATED", "RAN", "NAME"), list(map(_row, jobs)))
+        print_table(
+            ("JOB", "STATUS", "MACHINE", "CREATED", "RAN", "COST", "NAME"), list(map(_row, jobs))
+        )
     else:
         print("There are no jobs to list. Start one with a %%junglegrid cell or `junglegrid run`.")
 
@@ -132,6 +128,6 @@ def artifacts(arguments: argparse.Namespace, console: Console) -> None:
 
 
 def _row(job: dict[str, Any]) -> tuple[str, ...]:
-    created = datetime.fromisoformat(job["created_at"]).astimezone().strftime("%b %d %H:%M:%S")
+    created, cost = local_time(job["created_at"]), f"${job['actual_cost_usd']:.2f}"
     ran = format_duration(job["run_seconds"]) if "run_seconds" in job else ""
-    return job["id"], job["status"], job["machine"], created, ran, job["name"][:50]
+    return job["id"], job["status"], job["machine"], created, ran, cost, job["name"][:50]

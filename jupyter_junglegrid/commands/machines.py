@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import ipaddress
-from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..client.transport import route
 from ..model.errors import ConflictError, NotFoundError
+from ..model.setting_values import is_loopback
 from ..model.units import format_bytes, format_count
-from .console import Console, print_json, print_table, say
+from .console import Console, local_time, print_json, print_table, say
 from .parsing import Subcommands, UsageError, duration
 
 
@@ -54,18 +52,20 @@ def add_commands(commands: Subcommands) -> None:
 def list_machines(arguments: argparse.Namespace, console: Console) -> None:
     machines = console.client.machines()
     if arguments.only_runners:
-        machines = [machine for machine in machines if machine["provider"] != "local"]
+        machines = [
+            machine for machine in machines if machine["provider"] == "amd_hackathon_runner"
+        ]
     if arguments.json:
         print_json(machines)
     elif machines:
-        rows = [(m["name"], m["state"], m["provider"], m.get("device", "")) for m in machines]
-        print_table(("NAME", "STATE", "TARGET", "DEVICE"), rows)
+        header = ("NAME", "STATE", "TARGET", "DEVICE", "USD/H", "SPENT", "RELEASED BY", "")
+        print_table(header, list(map(_row, machines)))
     else:
         print(f"There are none yet. Join a machine with `{console.program} runner invite NAME`.")
 
 
 def reset(arguments: argparse.Namespace, console: Console) -> None:
-    name = arguments.session or console.defaults.session
+    name = arguments.session or console.defaults.get("session")
     if not (name or console.client_id):
         raise UsageError(f"Name the session: `{console.program} reset --session NAME`.")
     transport = console.client.transport
@@ -108,7 +108,7 @@ def invite(arguments: argparse.Namespace, console: Console) -> None:
     if arguments.json:
         print_json(answer)
     else:
-        expiry = datetime.fromisoformat(answer["expires_at"]).astimezone().strftime("%b %d %H:%M")
+        expiry = local_time(answer["expires_at"])
         print(
             f"Run one of these on the machine. It works once, until {expiry}.\n\n"
             f"In a notebook cell:\n\n{answer['python']}\n\n"
@@ -116,7 +116,7 @@ def invite(arguments: argparse.Namespace, console: Console) -> None:
             f"Then start a cell here with: %%junglegrid --target {answer['name']}",
             flush=True,
         )
-    if _is_loopback(urlsplit(answer["url"]).hostname or ""):
+    if is_loopback(answer["url"]):
         say(
             f"The invite calls {answer['url']}, which another machine reaches only through a "
             "tunnel. Give an address that it can reach with --url or ORCH_BASE_URL."
@@ -127,6 +127,22 @@ def remove(arguments: argparse.Namespace, console: Console) -> None:
     path = f"{route('machines', arguments.name)}?force={arguments.force}"
     console.client.transport.request("DELETE", path)
     print(f"Removed {arguments.name}. Its runner stops and deletes its files when it next calls.")
+
+
+def _row(machine: dict[str, Any]) -> tuple[str, ...]:
+    state = "MAY STILL BE BILLING" if machine.get("may_still_be_billing") else machine["state"]
+    row = (machine["name"], state, machine["provider"], machine.get("device", ""))
+    if "price_per_hour_usd" not in machine:
+        return (*row, "", "", "", "")
+    deadlines = [machine[key] for key in ("idle_until", "ends_at") if key in machine]
+    price, spent = f"{machine['price_per_hour_usd']:.2f}", f"${machine['cost_usd']:.2f}"
+    return (
+        *row,
+        price,
+        spent,
+        local_time(min(deadlines)) if deadlines else "",
+        machine["status_message"],
+    )
 
 
 def _own_report() -> dict[str, Any]:
@@ -151,10 +167,3 @@ def _describe_gpu(gpu: dict[str, Any]) -> str:
     if used is not None and total:
         facts.append(f"{format_bytes(used)} of {format_bytes(total)} VRAM")
     return ", ".join([gpu["name"] or "AMD GPU", *facts])
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

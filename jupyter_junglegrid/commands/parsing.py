@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from ..model.errors import InvalidRequestError
-from ..model.units import parse_duration
+from ..model.units import parse_duration, parse_usd
 
 
 class UsageError(InvalidRequestError):
@@ -52,11 +52,18 @@ class Parser(argparse.ArgumentParser):
 Subcommands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 
-def duration(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except InvalidRequestError as error:
-        raise argparse.ArgumentTypeError(error.message) from None
+def _for_argparse(parse: Callable[[str], float]) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        try:
+            return parse(text)
+        except InvalidRequestError as error:
+            raise argparse.ArgumentTypeError(error.message) from None
+
+    return convert
+
+
+duration = _for_argparse(parse_duration)
+dollars = _for_argparse(parse_usd)
 
 
 def positive_number(text: str) -> int:

@@ -1,16 +1,17 @@
-"""Reads Python source, and finds its syntax errors before any machine is asked to."""
+"""Reads users' files, and finds a script's syntax errors before any machine is asked to."""
 
 from __future__ import annotations
 
 import ast
+import codecs
+import importlib.util
 import re
-import tokenize
 import warnings
 from pathlib import Path
 
 from ..model.errors import InvalidRequestError
 
-_MAX_SCRIPT_BYTES = 4 << 20
+_MAX_FILE_BYTES = 4 << 20
 _ENCODING_LINE = re.compile(r"[ \t\f]*#.*?coding[:=]")
 
 
@@ -24,27 +25,31 @@ def check_syntax(source: str, filename: str) -> None:
         raise InvalidRequestError(f"{filename} cannot be compiled: {error}.") from None
 
 
-def read_script(path: Path) -> dict[str, str]:
+def read_text(path: Path) -> str:
+    """Read a small text file as people save it: with a byte-order mark or CRLF, or in UTF-16."""
     try:
-        if path.stat().st_size > _MAX_SCRIPT_BYTES:
-            raise InvalidRequestError(f"{path} is over the limit of {_MAX_SCRIPT_BYTES >> 20} MiB.")
-        source = _decode_source(path)
-        check_syntax(source, str(path))
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InvalidRequestError(f"{path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB.")
+        content = path.read_bytes()
+        # As PowerShell's `>` writes.
+        is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        # This also honours a Python file's own `coding:` line.
+        text = content.decode("utf-16") if is_utf_16 else importlib.util.decode_source(content)
     except OSError as error:
         raise InvalidRequestError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
+    except (UnicodeError, SyntaxError):
         raise InvalidRequestError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n")
+
+
+def read_script(path: Path) -> dict[str, str]:
+    lines = read_text(path).split("\n")
+    # The job gets the file in UTF-8, so a line that names another encoding is disarmed.
+    lines[:2] = ["#" if _ENCODING_LINE.match(line) else line for line in lines[:2]]
+    source = "\n".join(lines)
+    try:
+        check_syntax(source, str(path))
     except SyntaxError as error:
         place = f"{path}, line {error.lineno}" if error.lineno else path
         raise InvalidRequestError(f"{place}: {error.msg}. Nothing was started.") from None
     return {"filename": path.name, "text": source}
-
-
-def _decode_source(path: Path) -> str:
-    with path.open("rb") as file:
-        is_utf_16 = file.read(2) in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell's `>` writes.
-    with path.open(encoding="utf-16") if is_utf_16 else tokenize.open(path) as text:
-        # The job gets the file in UTF-8, so a line that names another encoding is disarmed.
-        head = [text.readline(), text.readline()]
-        head = ["#\n" if _ENCODING_LINE.match(line) else line for line in head]
-        return "".join(head) + text.read()

@@ -56,7 +56,10 @@ class Diagnostics(Struct):
     python: Python
     gpus: Readings
     telemetry: Telemetry
-    has_kfd: bool
+    # True also where the driver works and no tool reads it, as in a slim container.
+    has_amd_gpu: bool
+    has_nvidia_gpu: bool
+    smi_tools: Annotated[list[_Text], Meta(max_length=2)]
     rocm_version: _Text | None
     rocm_smi: Annotated[str, Meta(max_length=20_000)]
     docker: Docker
@@ -65,15 +68,12 @@ class Diagnostics(Struct):
     link: LinkReport | None = None
 
     @property
-    def has_amd_gpu(self) -> bool:
-        # The driver can work where no tool reads it, as in a slim container.
-        return bool(self.gpus) or self.has_kfd
-
-    @property
     def device(self) -> str:
         """Name what a job computes on, in a few words."""
+        if not self.has_amd_gpu:
+            return "NVIDIA GPU (no readings)" if self.has_nvidia_gpu else "CPU (no AMD GPU found)"
         if not self.gpus:
-            return "AMD GPU (no readings)" if self.has_kfd else "CPU (no AMD GPU found)"
+            return "AMD GPU (no readings)"
         names = {gpu.name for gpu in self.gpus}
         name = (names.pop() if len(names) == 1 else None) or "AMD GPU"
         return name if len(self.gpus) == 1 else f"{len(self.gpus)} x {name}"

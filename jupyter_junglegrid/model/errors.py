@@ -9,6 +9,8 @@ JungleGridError
 │   └── NoCapacityError
 ├── MachineReleasedError    410
 ├── TooLargeError           413
+├── ScreeningBlockedError   422
+├── ProviderError           424
 └── UnreachableError        503
 """
 
@@ -75,6 +77,23 @@ class TooLargeError(JungleGridError):
     http_status = 413
 
 
+class ScreeningBlockedError(JungleGridError):
+    code = "SCREENING_BLOCKED"
+    http_status = 422
+
+    def __init__(self, message: str, screening: object = None, *, code: str | None = None) -> None:
+        super().__init__(message, code=code)
+        self.screening = screening
+
+    def to_json(self) -> dict[str, Any]:
+        return {**super().to_json(), "screening": self.screening}
+
+
+class ProviderError(JungleGridError):
+    code = "PROVIDER_ERROR"
+    http_status = 424
+
+
 class UnreachableError(JungleGridError):
     code = "UNREACHABLE"
     http_status = 503
@@ -84,7 +103,7 @@ def error_from_json(http_status: int, body: object) -> JungleGridError:
     """Rebuild the error that an HTTP answer describes."""
     facts = body if isinstance(body, dict) else {}
     code = str(facts.get("code", "ERROR"))
-    general = JungleGridError.__subclasses__()
+    general = [kind for kind in JungleGridError.__subclasses__() if kind.__module__ == __name__]
     known = general + [special for kind in general for special in kind.__subclasses__()]
     by_status = next((kind for kind in general if kind.http_status == http_status), JungleGridError)
     kind = next((kind for kind in known if kind.code == code), by_status)

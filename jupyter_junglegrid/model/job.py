@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import mimetypes
+import time
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from .demand import Demand
 from .inputs import InputFile
 from .lifecycles import WAITING_PHASES, Phase
+from .rental import Offer
 from .units import format_time
 
 STATUSES = ("queued", "assigned", "running", "completed", "failed", "cancelled")
@@ -59,10 +62,49 @@ class Artifact(Struct):
         }
 
 
+class Setup(Struct, omit_defaults=True):
+    """What a job runs in, and what is installed for it first."""
+
+    image: str | None = None
+    frameworks: list[str] = []
+    pip_index_url: str | None = None
+    torch_index_url: str | None = None
+
+
+class Meter(Struct, kw_only=True):
+    """A job's share of what a rented machine costs."""
+
+    offer: Offer
+    since: float
+    # How long the machine stays after the job; None if it was the job's alone.
+    warm_for_s: float | None
+    final_usd: float | None = None
+
+    @property
+    def cost_usd(self) -> float:
+        if self.final_usd is not None:
+            return self.final_usd
+        return self.offer.cost_of(max(0, time.time() - self.since))
+
+    def to_json(self) -> dict[str, Any]:
+        cost_usd = round(self.cost_usd, 4)
+        final = {} if self.final_usd is None else {"final_cost_usd": cost_usd}
+        return {
+            "actual_cost_usd": cost_usd,
+            "billing": {"cost_usd": cost_usd, **final},
+            "price_per_hour_usd": self.offer.price_per_hour,
+            "machine_warm_seconds": self.warm_for_s,
+            "gpu_type": self.offer.gpu_model,
+            "gpu_vendor": "amd",
+            "selected_region": self.offer.region,
+        }
+
+
 class Job(Struct, kw_only=True, omit_defaults=True):
     id: str
     name: str
     workload_type: str
+    optimize_for: str | None = None
     metadata: dict[str, Any] = {}
     notebook: str | None = None
     # The API key that submitted it, if the owner did not.
@@ -77,7 +119,15 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     provider: str
     machine_id: str
     machine_name: str
-    needs_amd: bool = False
+    route_reason: str = ""
+    # The targets to try if the machine that is being rented for it cannot be had.
+    fallbacks: list[str] = []
+    demand: Demand = field(default_factory=Demand)
+    setup: Setup = field(default_factory=Setup)
+    estimated_usd: tuple[float, float] = (0, 0)
+    meter: Meter | None = None
+    budget_usd: float | None = None
+    keepalive: bool = False
     session_id: str | None = None
     session_name: str | None = None
     timeout_s: float | None = None
@@ -87,6 +137,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
 
     # Set once someone asks: "interrupt" lets the job clean up, and "kill" does not.
     stop: Literal["interrupt", "kill"] | None = None
+    stop_reason: str = "cancelled"
     stop_message: str = ""
     # The end of the last journal record that changed this job; the log notes the same for output.
     journal_offset: int = 0
@@ -95,6 +146,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     runner_started_at: float | None = None
     run_s: float | None = None
     artifact_count: int = 0
+    expected_artifacts: list[str] = []
     outcome: Outcome | None = None
 
     @property
@@ -122,6 +174,9 @@ class Job(Struct, kw_only=True, omit_defaults=True):
         ]
         times = {entry["phase"]: entry["started_at"] for entry in phases}
         outcome = self.outcome if self.has_ended else None
+        has_run = self.runner_started_at is not None
+        after_waiting = (e for e in self.events if e.phase not in (*WAITING_PHASES, Phase.STARTING))
+        started_at = next((event.time for event in after_waiting), None)
         fields = {
             "job_id": self.id,
             "id": self.id,
@@ -141,6 +196,13 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             "updated_at": format_time(self.updated_at),
             "started_at": times.get(Phase.RUNNING),
             "completed_at": outcome and phases[-1]["started_at"],
+            "last_status_update": format_time(self.updated_at),
+            "wait_duration_seconds": round((started_at or time.time()) - self.created_at, 3),
+            "delay_reason": {"code": self.phase.upper(), "message": self.status_message}
+            if self.phase in WAITING_PHASES
+            else None,
+            "startup_diagnostics": {"command_spawned": has_run, "workload_logs_available": has_run},
+            "estimated_cost_usd": dict(zip(("min", "max"), self.estimated_usd, strict=True)),
             "run_seconds": self.run_s,
             "exit_code": outcome and outcome.exit_code,
             "timed_out": bool(outcome and outcome.reason == "timed_out"),
@@ -149,11 +211,18 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             "assigned_node_id": self.machine_id,
             "machine": self.machine_name,
             "device": self.device,
+            "gpu_name": self.device,
+            "execution_route": self.provider,
+            "route_reason": self.route_reason,
+            "execution_mode": "container" if self.setup.image else "vm_script",
+            "image": self.setup.image,
+            "optimize_for": self.optimize_for,
             "session": self.session_name,
             "artifact_count": self.artifact_count,
             "artifacts_ready": self.has_ended,
             # This computer and borrowed machines are not paid for through us.
             "actual_cost_usd": 0.0,
+            **(self.meter.to_json() if self.meter else {}),
         }
         # Clients validate against schemas that allow a missing field but not a null.
         return {name: value for name, value in fields.items() if value is not None}

@@ -53,6 +53,9 @@ JOB_TRANSITIONS: Mapping[tuple[Phase, JobStep], Phase] = {
 
 class MachineState(StrEnum):
     INVITED = "invited"
+    # Wanted, but not ordered yet, as when the limit on machines is reached.
+    PLANNED = "planned"
+    RENTING = "renting"
     STARTING = "starting"
     READY = "ready"
     OFFLINE = "offline"
@@ -62,6 +65,8 @@ class MachineState(StrEnum):
 
 class MachineStep(StrEnum):
     JOIN = "join"
+    RENT = "rent"
+    CONFIRM_CREATED = "confirm created"
     LINK = "link"
     UNLINK = "unlink"
     RELEASE = "release"
@@ -70,6 +75,8 @@ class MachineStep(StrEnum):
 
 MACHINE_TRANSITIONS: Mapping[tuple[MachineState, MachineStep], MachineState] = {
     (MachineState.INVITED, MachineStep.JOIN): MachineState.STARTING,
+    (MachineState.PLANNED, MachineStep.RENT): MachineState.RENTING,
+    (MachineState.RENTING, MachineStep.CONFIRM_CREATED): MachineState.STARTING,
     (MachineState.STARTING, MachineStep.LINK): MachineState.READY,
     (MachineState.OFFLINE, MachineStep.LINK): MachineState.READY,
     (MachineState.READY, MachineStep.UNLINK): MachineState.OFFLINE,

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from .diagnostics import Diagnostics
 from .lifecycles import MachineState
+from .rental import Rental
 from .units import format_time
 
 
@@ -24,10 +25,18 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
     diagnostics_id: str | None = None
     diagnostics: Diagnostics | None = None
     release_reason: str = ""
+    rental: Rental | None = None
+    # The API key that it was rented for, whose jobs alone may share it.
+    key_id: str | None = None
 
     @property
     def is_usable(self) -> bool:
-        return self.state in (MachineState.STARTING, MachineState.READY, MachineState.OFFLINE)
+        """Whether jobs may wait for it or run on it."""
+        return self.state not in (
+            MachineState.INVITED,
+            MachineState.RELEASING,
+            MachineState.RELEASED,
+        )
 
     @property
     def has_amd_gpu(self) -> bool:
@@ -43,6 +52,11 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
         }
         if self.state is MachineState.INVITED:
             fields["expires_at"] = format_time(self.expires_at)
+        if self.release_reason:
+            fields["release_reason"] = self.release_reason
+        if self.rental:
+            is_billing = self.state is MachineState.RELEASING and self.rental.rented_at is not None
+            fields.update(self.rental.to_json(), may_still_be_billing=is_billing)
         if self.diagnostics:
             fields.update(device=self.diagnostics.device, diagnostics=self.diagnostics)
         return fields
@@ -55,6 +69,10 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     client_id: str | None = None
     # A name rather than an id, since the session is remembered across that machine's resets.
     machine_name: str
+    provider: str = ""
+    # The API key that it belongs to, if not the owner.
+    key_id: str | None = None
+    image: str | None = None
     workspace: str
     is_open: bool = True
     # The process that holds the variables. A job that starts in another has lost them.

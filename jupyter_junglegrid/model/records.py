@@ -63,6 +63,10 @@ class Notice(Record):
     message: _Message
 
 
+class Progress(Record):
+    message: _Message
+
+
 class Artifact(Record):
     number: _Count
     path: Annotated[str, Meta(max_length=4096)]
@@ -78,4 +82,4 @@ class Ended(Record):
 
 
 AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error
-AnyRecord = AnyOutput | Started | Notice | Artifact | Ended
+AnyRecord = AnyOutput | Started | Notice | Progress | Artifact | Ended

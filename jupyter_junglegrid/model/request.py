@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,7 +18,6 @@ MAX_METADATA_BYTES = 16 << 10
 Label = Annotated[str, Meta(max_length=200)]
 PathText = Annotated[str, Meta(max_length=4096)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
-T = TypeVar("T")
 
 
 class Script(Struct):
@@ -46,6 +45,7 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     provider_target: Label | None = None
     gpu_vendor: Label | None = None
     runtime: Label | None = None
+    template: Label | None = None
     image: PathText | None = None
     workload_type: Label | None = None
     session: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
@@ -84,8 +84,10 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     keepalive: bool | None = None
 
     def __post_init__(self) -> None:
-        if sum((self.code is not None, bool(self.command), bool(self.script))) != 1:
-            raise InvalidRequestError("Give exactly one of `code`, `command` and `script`.")
+        if sum((self.code is not None, bool(self.command), bool(self.script))) > 1:
+            raise InvalidRequestError("Give only one of `code`, `command` and `script`.")
+        if self.image and not re.fullmatch(r"[A-Za-z0-9\[][!-~]*", self.image):
+            raise InvalidRequestError("`image` must be an image's name, as in rocm/pytorch:latest.")
         if len(self.script.text if self.script else self.code or "") > MAX_CODE_CHARS:
             raise TooLargeError(
                 f"The code is over the limit of {MAX_CODE_CHARS:,} characters. "
@@ -116,7 +118,18 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def asks_for_amd(self) -> bool:
-        return (self.gpu_vendor or "").lower() == "amd" or (self.runtime or "").lower() == "rocm"
+        is_named = (self.gpu_vendor or "").lower() == "amd" or (
+            self.runtime or ""
+        ).lower() == "rocm"
+        return is_named or (bool(self.gpu_type) and not self.asks_for_nvidia)
+
+    @property
+    def asks_for_nvidia(self) -> bool:
+        return (self.gpu_vendor or "").lower() == "nvidia"
+
+    @property
+    def has_session(self) -> bool:
+        return bool(self.session or self.client_id)
 
     @property
     def title(self) -> str:
@@ -125,14 +138,8 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
         if self.script:
             return self.script.filename
         first_line = re.search(r"^[ \t]*([^\s#].{0,79})", self.code or "", re.MULTILINE)
-        return first_line[1].strip() if first_line else " ".join(self.argv)[:80] or "cell"
-
-
-def decode_body(body: bytes, shape: type[T]) -> T:
-    """Read a request's JSON; an empty body reads as ``{}``."""
-    try:
-        return msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}", type=shape)
-    except msgspec.ValidationError as error:
-        raise InvalidRequestError(f"A field of the request is wrong: {error}.") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InvalidRequestError(f"The request's body must be JSON in UTF-8: {error}.") from None
+        return (
+            first_line[1].strip()
+            if first_line
+            else " ".join(self.argv)[:80] or self.image or "cell"
+        )

@@ -28,6 +28,13 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def parse_usd(text: str) -> float:
+    amount = text.strip().lower().removeprefix("$").removesuffix("usd").strip()
+    if not re.fullmatch(_NUMBER, amount) or float(amount) > 1e9:
+        raise InvalidRequestError(f"{text!r} is not an amount of dollars. Write it like 5 or 2.50.")
+    return float(amount)
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"

@@ -47,13 +47,11 @@ class NotebookConsole(Console):
             self._clients[key] = Client()
         return self._clients[key]
 
-    def run_cell(self, request: dict[str, Any], *, in_default_session: bool) -> None:
+    def run_cell(self, request: dict[str, Any]) -> None:
         client = self.client
-        if in_default_session:
-            request["client_id"] = self.client_id
-            if client not in self._present_at:
-                self._present_at.add(client)
-                hold_presence(client.transport, str(self.client_id))
+        if "client_id" in request and client not in self._present_at:
+            self._present_at.add(client)
+            hold_presence(client.transport, request["client_id"])
         request["origin"] = {
             "notebook": self._notebook,
             "cell_number": self._cell_number(),

@@ -48,10 +48,13 @@ class JungleGridMagics(Magics):
             return
         code = _keep_line_numbers(cell)
         self._check_syntax(code)
-        self._console.run_cell(
-            {**options.to_request(), "code": code},
-            in_default_session=not (options.fresh or options.session),
-        )
+        request = {**options.to_request(), "code": code}
+        if not (options.get("fresh") or options.get("session")):
+            request["client_id"] = self._console.client_id
+        if options.get("dry_run"):
+            self._console.print_estimate(request)
+        else:
+            self._console.run_cell(request)
 
     def _check_syntax(self, code: str) -> None:
         try:

@@ -7,13 +7,14 @@ and what the store says, and the runner takes a repeated frame as it took the fi
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections import deque
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ..links.base import Link
 from ..model.diagnostics import Diagnostics, LinkReport, Readings
@@ -24,6 +25,7 @@ from ..runner import frames
 from ..runner.frames import Frame, ProtocolError
 from .artifacts import collect_artifacts
 from .intake import Intake
+from .setups import describe_setup
 from .state import State
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,12 @@ class _Missing(Struct):
     cause: str
 
 
+class _Want(Struct):
+    job: str
+    number: Annotated[int, Meta(ge=0)]
+    offset: Annotated[int, Meta(ge=0, lt=1 << 62)]
+
+
 class Connection:
     def __init__(self, machine: Machine, link: Link, state: State) -> None:
         self.link = link
@@ -60,6 +68,7 @@ class Connection:
         self._is_closed = False
         self._intakes: dict[str, Intake] = {}
         self._stops_sent: dict[str, str] = {}
+        self._deadlines_sent: tuple[float, float] | None = None
         self._to_forget: list[str] = []
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
@@ -105,10 +114,19 @@ class Connection:
             self._send("sessions", keep=list(session_ids))
         self._sessions_sent = session_ids
 
+    def sync_self_delete(
+        self, access: dict[str, str], ends_at: float, kept_until: float, idle_timeout_s: float
+    ) -> None:
+        if self._deadlines_sent != (ends_at, kept_until):
+            self._deadlines_sent = (ends_at, kept_until)
+            now = time.time()
+            times = {"ends_in_s": ends_at - now, "kept_for_s": kept_until - now}
+            self._send("self_delete", terms={**access, **times, "idle_timeout_s": idle_timeout_s})
+
     def _follow(self, job: Job) -> bool:
         is_on_runner = self._hello is not None and job.id in self._hello.jobs
         if job.phase is Phase.STOPPING and not (is_on_runner or job.journal_offset):
-            self._state.jobs.end(job, Outcome("cancelled", job.stop_message))
+            self._state.jobs.end(job, Outcome(job.stop_reason, job.stop_message))
             return False
         intake = self._intakes[job.id] = Intake(job, self._state)
         if job.journal_is_complete:
@@ -122,13 +140,19 @@ class Connection:
     def _describe(self, job: Job) -> dict[str, Any]:
         request = self._state.store.request(job.id)
         session = self._state.sessions.get(job.session_id)
-        origin = request.origin
+        origin, report = request.origin, self._machine.diagnostics
+        rocm_version, is_rented = (
+            report.rocm_version if report else None,
+            bool(self._machine.rental),
+        )
         return {
             "code": request.code,
             "command": request.argv,
             "script": request.script and msgspec.to_builtins(request.script),
             "env": request.environment or {},
             "timeout_s": job.timeout_s,
+            "setup": describe_setup(job.setup, request, rocm_version, is_rented=is_rented),
+            "inputs": msgspec.to_builtins(job.inputs),
             "session": session and session.id,
             "workspace": session and session.workspace,
             "cell_number": origin and origin.cell_number,
@@ -156,6 +180,8 @@ class Connection:
             case "piece" if self._asked_pieces:
                 if not (asker := self._asked_pieces.popleft()).done():
                     asker.set_result(frame.body)
+            case "want":
+                self._send_input(msgspec.convert(frame.fields, _Want))
             case "readings":
                 self._on_readings(msgspec.convert(frame.fields.get("gpus"), Readings))
 
@@ -192,6 +218,16 @@ class Connection:
             elif intake.offset - intake.acknowledged >= frames.PIECE_BYTES:
                 intake.acknowledged = intake.offset
                 self._send("ack", job=header.job, offset=intake.offset)
+
+    def _send_input(self, want: _Want) -> None:
+        if intake := self._intakes.get(want.job):
+            piece = b""  # The runner's checksum then fails the job.
+            with contextlib.suppress(IndexError, OSError):
+                path = self._state.home / intake.job.inputs[want.number].source
+                with path.open("rb") as file:
+                    file.seek(want.offset)
+                    piece = file.read(frames.PIECE_BYTES)
+            self.link.send(frames.encode("input", piece, **msgspec.structs.asdict(want)))
 
     def _on_readings(self, gpus: Readings) -> None:
         line = msgspec.json.encode({"time": round(time.time(), 3), "gpus": gpus})

@@ -1,104 +1,217 @@
-"""Does the slow work for machines: keeps each one linked, and releases those that must go."""
+"""Does the slow work for machines: creates them, keeps each linked, and releases them."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Coroutine
+import time
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from ..links.base import Link
-from ..model.errors import JungleGridError
+from ..model.errors import JungleGridError, NoCapacityError
 from ..model.lifecycles import MachineState, MachineStep
 from ..model.machine import Machine
-from ..providers.base import Provider
+from ..providers.base import FreeProvider, Provider, RentingProvider
+from .billing import describe_terms, settle_machine
 from .connection import Connection
+from .leases import Leases
 from .state import State
 
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY_S = 0.05
 _LAST_RETRY_S = 10.0
+# While a machine boots, each moment between its being ready and our noticing is paid for.
+_LAST_BOOT_RETRY_S = 0.5
 _MAX_FALSE_STARTS = 3
 
 
 class Fleet:
-    def __init__(self, state: State, providers: dict[str, Provider]) -> None:
+    def __init__(self, state: State, providers: dict[str, Provider], leases: Leases) -> None:
+        # Called when a provider has none of a machine's offers, before its jobs are failed.
+        self.on_sold_out: Callable[[Machine, str], Awaitable[None]] | None = None
         self._state = state
         self._providers = providers
-        self._connections: dict[str, Connection] = {}
-        self._dialers: dict[str, asyncio.Task[None]] = {}
-        self._releasing: set[str] = set()
+        self._leases = leases
+        self._connections: dict[str, tuple[Connection, asyncio.Task[None]]] = {}
+        self._keepers: dict[str, asyncio.Task[None]] = {}
+        self._releasers: dict[str, asyncio.Task[None]] = {}
+        self._nudged = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
     def connection(self, machine: Machine) -> Connection | None:
         """Return the connection over which the machine can be given work."""
-        return self._connections.get(machine.id) if machine.state is MachineState.READY else None
+        return self._connections[machine.id][0] if machine.state is MachineState.READY else None
+
+    def renter(self, machine: Machine) -> RentingProvider:
+        provider = self._providers[machine.provider]
+        if not isinstance(provider, RentingProvider):
+            raise TypeError(f"{machine.name} is not rented")
+        return provider
 
     def tend(self, machine: Machine) -> None:
         """Start the work that the machine's state calls for, unless it is under way."""
-        if machine.is_usable and machine.id not in self._dialers:
-            self._dialers[machine.id] = self._spawn(self._dial(machine))
-        elif machine.state is MachineState.RELEASING and machine.id not in self._releasing:
-            self._releasing.add(machine.id)
-            self._spawn(self._release(machine))
+        if machine.state is MachineState.RELEASING:
+            if machine.id not in self._releasers:
+                self._releasers[machine.id] = self.spawn(self._release(machine))
+        elif (
+            machine.state not in (MachineState.INVITED, MachineState.PLANNED)
+            and machine.id not in self._keepers
+        ):
+            self._keepers[machine.id] = self.spawn(self._keep(machine))
 
-    def attach(self, machine: Machine, link: Link) -> asyncio.Task[None]:
+    def attach(self, machine: Machine, link: Link) -> None:
         """Serve a machine over a new link, in place of any other, until the link ends."""
-        self._disconnect(machine)
-        connection = self._connections[machine.id] = Connection(machine, link, self._state)
-        return self._spawn(connection.serve())
+        self.disconnect(machine)
+        connection = Connection(machine, link, self._state)
+        self._connections[machine.id] = (connection, self.spawn(connection.serve()))
+
+    def disconnect(self, machine: Machine) -> None:
+        if machine.id in self._connections:
+            self._connections.pop(machine.id)[0].close()
+
+    def nudge(self) -> None:
+        """Have everything that is waiting to try again do so now."""
+        self._nudged.set()
+        self._nudged.clear()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _dial(self, machine: Machine) -> None:
-        delay_s, loop = _FIRST_RETRY_S, asyncio.get_running_loop()
-        false_starts = 0
-        while machine.is_usable:
-            dialed_at = loop.time()
-            try:
-                link = await self._providers[machine.provider].connect(machine)
-            except JungleGridError as error:
-                self._state.machines.release(machine, error.message)
-                return
-            except OSError as error:
-                log.warning("Cannot reach %s: %s", machine.name, error)
-            else:
-                if link is None:
-                    return
-                await asyncio.wait([self.attach(machine, link)])
-                false_starts += machine.state is MachineState.STARTING
-            if false_starts == _MAX_FALSE_STARTS:
-                cause = f"The runner on {machine.name} exits as it starts. See its runner.log."
-                self._state.machines.release(machine, cause)
-            was_steady = loop.time() - dialed_at > _LAST_RETRY_S
-            delay_s = _FIRST_RETRY_S if was_steady else min(delay_s * 2, _LAST_RETRY_S)
-            await asyncio.sleep(delay_s if machine.is_usable else 0)
+    async def _keep(self, machine: Machine) -> None:
+        try:
+            await self._retry(machine, self._create, while_in=MachineState.RENTING)
+            await self._stay_linked(machine)
+        except Exception as error:
+            # Even a fault of our own must end in the machine's release.
+            if not isinstance(error, JungleGridError):
+                log.exception("Giving up on %s", machine.name)
+            if isinstance(error, NoCapacityError) and self.on_sold_out:
+                await self.on_sold_out(machine, error.message)
+            self._state.machines.release(machine, str(error))
 
-    async def _release(self, machine: Machine) -> None:
-        self._disconnect(machine)
-        # A dialer in mid-call could otherwise start the runner again behind our back.
-        if dialer := self._dialers.pop(machine.id, None):
-            await asyncio.wait([dialer])
+    async def _create(self, machine: Machine) -> None:
+        lease = self._leases[machine]
+        rental = lease.rental
         while True:
             try:
-                await self._providers[machine.provider].release(machine)
+                await self.renter(machine).create(lease)
                 break
-            except (JungleGridError, OSError) as error:
-                log.warning("%s is not released yet: %s", machine.name, error)
-                await asyncio.sleep(_LAST_RETRY_S)
-        self._state.machines.advance(machine, MachineStep.CONFIRM_GONE)
-        self._releasing.discard(machine.id)
+            except NoCapacityError as error:
+                if not rental.alternatives or machine.state is not MachineState.RENTING:
+                    raise
+                rental.offer = rental.alternatives.pop(0)
+                lease.tell(f"{error} {describe_terms(rental)}")
+        if machine.state is MachineState.RENTING:
+            self._state.machines.advance(machine, MachineStep.CONFIRM_CREATED)
 
-    def _disconnect(self, machine: Machine) -> None:
-        if connection := self._connections.pop(machine.id, None):
-            connection.close()
+    async def _stay_linked(self, machine: Machine) -> None:
+        delay_s, false_starts = _FIRST_RETRY_S, 0
+        while machine.is_usable:
+            began_at, pause_s = time.monotonic(), 0.0
+            try:
+                if not self._is_attached(machine):
+                    if (link := await self._connect(machine)) is None:
+                        return
+                    self.attach(machine, link)
+            except OSError as error:
+                pause_s = self._note_wait(machine, error)
+            else:
+                while self._is_attached(machine) and machine.is_usable:
+                    await asyncio.wait([self._connections[machine.id][1]])
+                false_starts += machine.state is MachineState.STARTING and not machine.rental
+            if false_starts == _MAX_FALSE_STARTS:
+                raise JungleGridError(
+                    f"The runner on {machine.name} exits as it starts. See its runner.log."
+                )
+            longest_s = (
+                _LAST_BOOT_RETRY_S if machine.state is MachineState.STARTING else _LAST_RETRY_S
+            )
+            was_steady = time.monotonic() - began_at > 3 * _LAST_RETRY_S
+            delay_s = _FIRST_RETRY_S if was_steady else min(delay_s * 2, longest_s)
+            if machine.is_usable:
+                await self._pause(max(delay_s, pause_s))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+    async def _connect(self, machine: Machine) -> Link | None:
+        provider = self._providers[machine.provider]
+        if isinstance(provider, FreeProvider):
+            return await provider.connect(machine)
+        waited_s = time.monotonic() - self._state.machines.changed_at[machine.id]
+        return await self.renter(machine).connect(self._leases[machine], waited_s)
+
+    async def _release(self, machine: Machine) -> None:
+        if machine.rental and machine.rental.can_delete_itself and self._is_attached(machine):
+            # A second way out, for when our own token has been revoked. The link stays to carry it.
+            access = self.renter(machine).self_delete_terms(self._leases[machine])
+            self._connections[machine.id][0].sync_self_delete(access or {}, 0, 0, 0)
+        else:
+            self.disconnect(machine)
+        if keeper := self._keepers.pop(machine.id, None):
+            # An order or a start that is under way has to finish first, or it would come after.
+            if machine.rental and "id" in machine.rental.handle:
+                keeper.cancel()
+            self.nudge()
+            await asyncio.wait([keeper])
+        await self._retry(machine, self._ask_to_release, while_in=MachineState.RELEASING)
+        self.disconnect(machine)
+        del self._releasers[machine.id]
+
+    async def _ask_to_release(self, machine: Machine) -> None:
+        provider = self._providers[machine.provider]
+        try:
+            if isinstance(provider, FreeProvider):
+                await provider.release(machine)
+            else:
+                await self.renter(machine).release(self._leases[machine])
+        except OSError:
+            raise
+        except Exception as error:  # Nothing is a reason to stop trying.
+            raise OSError(str(error)) from error
+        with self._state.store.transaction():
+            settle_machine(machine, self._state)
+            self._state.machines.advance(machine, MachineStep.CONFIRM_GONE)
+        if machine.rental:
+            self._leases.close(machine)
+
+    async def _retry(
+        self,
+        machine: Machine,
+        step: Callable[[Machine], Awaitable[None]],
+        *,
+        while_in: MachineState,
+    ) -> None:
+        delay_s = 2 * _FIRST_RETRY_S
+        while machine.state is while_in:
+            try:
+                await step(machine)
+            except OSError as error:
+                delay_s = min(delay_s * 2, _LAST_RETRY_S)
+                await self._pause(max(delay_s, self._note_wait(machine, error)))
+
+    def _is_attached(self, machine: Machine) -> bool:
+        return machine.id in self._connections and not self._connections[machine.id][1].done()
+
+    def _note_wait(self, machine: Machine, error: OSError) -> float:
+        """Show what the machine waits for, and return how long it asks us to wait."""
+        message = f"{str(error).rstrip('.')}."
+        if machine.rental is None:
+            log.warning("%s: %s", machine.name, message)
+        elif machine.rental.status_message != message:
+            log.info("%s: %s", machine.name, message)
+            machine.rental.status_message = message
+            self._state.machines.save(machine)
+        return float(getattr(error, "retry_after_s", 0))
+
+    async def _pause(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._nudged.wait(), seconds)

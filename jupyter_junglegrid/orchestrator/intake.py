@@ -68,6 +68,8 @@ class Intake:
                         self._start(record)
                     case records.Notice():
                         self._state.jobs.notify(self.job, record.message, record.level)
+                    case records.Progress():
+                        self._state.jobs.report_progress(self.job, record.message)
                     case records.Artifact():
                         self._expect_artifact(record)
                     case records.Ended():
@@ -96,13 +98,15 @@ class Intake:
         job.journal_is_complete = True
         if job.runner_started_at is not None:
             job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
-        outcome = Outcome(record.reason, record.message or self._explain(record), record.exit_code)
+        reason = job.stop_reason if record.reason == "cancelled" else record.reason
+        outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
         if record.worker_died and (session := self._state.sessions.get(job.session_id)):
             was_stopped = record.reason in ("cancelled", "timed_out")
             cause = "A cell did not obey an interrupt, so its process was killed."
             self._state.sessions.note_loss(session, cause if was_stopped else outcome.message)
         if job.has_ended:
             return
+        self._miss_expected_artifacts()
         if job.artifact_count:
             job.outcome = outcome
             jobs.advance(
@@ -110,6 +114,14 @@ class Intake:
             )
         else:
             jobs.end(job, outcome)
+
+    def _miss_expected_artifacts(self) -> None:
+        if not self.job.expected_artifacts:
+            return
+        found = {artifact.path for artifact in self._state.store.artifacts(self.job.id)}
+        for path in self.job.expected_artifacts:
+            if path.removeprefix("/workspace/").removeprefix("artifacts/") not in found:
+                self._state.jobs.notify(self.job, f"The job did not write the expected {path}.")
 
     def _explain(self, record: records.Ended) -> str:
         limit = format_duration(self.job.timeout_s or 0)

@@ -12,6 +12,7 @@ from pathlib import Path
 from ..model.errors import InvalidRequestError, NotFoundError
 from ..model.job import Event, Job, Outcome
 from ..model.lifecycles import JOB_TRANSITIONS, WAITING_PHASES, JobStep, Phase, advance
+from ..model.machine import Machine
 from ..model.request import JobRequest
 from .files import JobFiles
 from .store import Store
@@ -32,6 +33,9 @@ class Jobs:
 
     def files(self, job: Job) -> JobFiles:
         return JobFiles(self._home, job.id)
+
+    def on_machine(self, machine: Machine) -> list[Job]:
+        return [job for job in self.unfinished.values() if job.machine_id == machine.id]
 
     def get(self, job_id: str) -> Job | None:
         return self.unfinished.get(job_id) or self._store.job(job_id)
@@ -83,14 +87,17 @@ class Jobs:
             job.outcome = outcome
             self.advance(job, JobStep.END, outcome.message)
 
-    def cancel(self, job: Job, message: str, *, force: bool = False) -> None:
+    def cancel(
+        self, job: Job, message: str, *, force: bool = False, reason: str = "cancelled"
+    ) -> None:
         """Stop a job. A second request kills it, as a second Ctrl-C would."""
         if job.has_ended:
             return
         job.stop = "kill" if force or job.stop else "interrupt"
-        job.stop_message = job.stop_message or message
+        if not job.stop_message:
+            job.stop_reason, job.stop_message = reason, message
         if job.phase in WAITING_PHASES:
-            job.outcome = Outcome("cancelled", message)
+            job.outcome = Outcome(reason, message)
             self.advance(job, JobStep.CANCEL, message)
         elif job.phase is Phase.COLLECTING and job.stop == "kill":
             self.end(job, Outcome("cancelled", "Cancelled before every artifact had arrived."))
@@ -98,6 +105,11 @@ class Jobs:
             self.advance(job, JobStep.CANCEL, "Stopping.")
             self.save(job)
             self._wake()
+
+    def report_progress(self, job: Job, message: str) -> None:
+        if job.phase is Phase.STARTING:
+            job.status_message = message
+            self.announce(job)
 
     def notify(self, job: Job, message: str, level: str = "warning") -> None:
         """Tell the user something, in the cell and in the job's events."""

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+import secrets
 import time
 from collections.abc import Callable
 
 import msgspec
 
 from ..model.diagnostics import Diagnostics, LinkReport
-from ..model.errors import MachineReleasedError, NotFoundError, UnauthorizedError
+from ..model.errors import ConflictError, MachineReleasedError, NotFoundError, UnauthorizedError
 from ..model.lifecycles import MACHINE_TRANSITIONS, MachineState, MachineStep, advance
 from ..model.machine import Machine
 from ..model.tokens import INVITE_PREFIX, RUNNER_PREFIX, hash_token, new_id, new_token
+from .sessions import Sessions
 from .store import Store
 
 # How long a runner that has just joined has to open its first link.
@@ -20,8 +23,9 @@ _FIRST_LINK_S = 900
 
 
 class Machines:
-    def __init__(self, store: Store, wake: Callable[[], None]) -> None:
+    def __init__(self, store: Store, sessions: Sessions, wake: Callable[[], None]) -> None:
         self._store = store
+        self._sessions = sessions
         self._wake = wake
         self.unreleased = {machine.id: machine for machine in store.unreleased_machines()}
         # On the monotonic clock and never stored, so that a sleeping laptop or a stopped
@@ -34,6 +38,19 @@ class Machines:
     @property
     def usable(self) -> list[Machine]:
         return [machine for machine in self.unreleased.values() if machine.is_usable]
+
+    @property
+    def rented(self) -> list[Machine]:
+        """Those that are billing or may soon be, down to one whose release is not confirmed."""
+        return [machine for machine in self.unreleased.values() if machine.rental]
+
+    def unused_name(self, stem: str) -> str:
+        taken = {machine.name.lower() for machine in self.unreleased.values()}
+        return next(
+            name
+            for _ in itertools.count()
+            if (name := f"{stem}-{secrets.token_hex(2)}") not in taken
+        )
 
     def named(self, name: str) -> list[Machine]:
         """Return the machine of that name, and any invite that would replace it."""
@@ -59,17 +76,20 @@ class Machines:
             created_at=now,
             expires_at=now + lifetime_s,
         )
-        self.unreleased[machine.id] = machine
-        self._save(machine)
+        self.unreleased[machine.id], self.changed_at[machine.id] = machine, time.monotonic()
+        self.save(machine)
         return machine
 
     def advance(self, machine: Machine, step: MachineStep) -> None:
         machine.state = advance(MACHINE_TRANSITIONS, machine.state, step)
-        self._save(machine)
+        self.changed_at[machine.id] = time.monotonic()
+        self.save(machine)
         if machine.state is MachineState.RELEASED:
             del self.unreleased[machine.id], self.changed_at[machine.id]
 
     def release(self, machine: Machine, reason: str) -> None:
+        if machine.is_usable:
+            self._sessions.close_all_on(machine, reason)
         machine.release_reason = machine.release_reason or reason
         self.advance(machine, MachineStep.RELEASE)
 
@@ -78,6 +98,8 @@ class Machines:
         machine.diagnostics_id = hashlib.sha256(msgspec.json.encode(diagnostics)).hexdigest()[:16]
         machine.diagnostics = msgspec.structs.replace(diagnostics, link=link)
         self._store.save_diagnostics(machine.diagnostics_id, machine.diagnostics)
+        if machine.rental:
+            machine.rental.status_message = ""
         self.advance(machine, MachineStep.LINK)
 
     def invite(self, name: str, provider: str, lifetime_s: float) -> tuple[Machine, str]:
@@ -85,13 +107,18 @@ class Machines:
             if earlier.state is MachineState.INVITED:
                 self.release(earlier, "A newer invite replaced this one.")
         machine = self.add(name, provider, MachineState.INVITED, lifetime_s)
-        return machine, self._issue_token(machine, INVITE_PREFIX)
+        return machine, self.issue_invite(machine)
+
+    def issue_invite(self, machine: Machine) -> str:
+        return self._issue_token(machine, INVITE_PREFIX)
 
     def with_invite(self, invite: str) -> Machine:
         machine = self._store.machine_with_token(hash_token(invite))
+        is_awaited = machine and (
+            machine.is_usable if machine.rental else machine.state is MachineState.INVITED
+        )
         if (
-            not machine
-            or machine.state is not MachineState.INVITED
+            not (machine and is_awaited and invite.startswith(INVITE_PREFIX))
             or machine.expires_at < time.time()
         ):
             raise UnauthorizedError(
@@ -102,6 +129,8 @@ class Machines:
 
     def join(self, machine: Machine) -> str:
         """Spend a machine's invite, and return the token that takes its place."""
+        if machine.rental:
+            return self._issue_token(machine, RUNNER_PREFIX)
         with self._store.transaction():
             for earlier in self.named(machine.name):
                 if earlier is not machine:
@@ -116,15 +145,16 @@ class Machines:
             raise UnauthorizedError("This route needs the token of a joined runner.")
         if not machine.is_usable:
             raise MachineReleasedError(machine.release_reason)
+        if machine.state is MachineState.RENTING:
+            raise ConflictError("This machine's order is not confirmed yet. Call again.")
         return self.unreleased[machine.id]
 
     def _issue_token(self, machine: Machine, prefix: str) -> str:
         token = new_token(prefix)
         machine.token_sha256 = hash_token(token)
-        self._save(machine)
+        self.save(machine)
         return token
 
-    def _save(self, machine: Machine) -> None:
+    def save(self, machine: Machine) -> None:
         self._store.save_machine(machine)
-        self.changed_at[machine.id] = time.monotonic()
         self._wake()

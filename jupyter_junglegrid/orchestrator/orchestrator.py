@@ -20,15 +20,21 @@ from ..model.inputs import InputFile
 from ..model.job import Job
 from ..model.lifecycles import MachineState
 from ..model.machine import Machine
+from ..model.rental import WindDown
 from ..model.request import JobRequest
 from ..model.settings import Duration, Settings
-from ..model.tokens import new_id
-from ..providers.base import load_providers
+from ..providers.base import RentingProvider, load_providers
 from ..providers.byo import ByoProvider
+from .admission import Admission
+from .deadlines import Deadlines
 from .fleet import Fleet
+from .leases import Leases
+from .orphans import Orphans
+from .planning import Planner
 from .preferences import Preferences
 from .reconciler import Patience, Reconciler
-from .routing import Router
+from .rentals import Rentals
+from .routing import Inquiry, Router
 from .state import State
 
 _STOP_WAIT_S = 25.0
@@ -44,34 +50,51 @@ class Orchestrator(LoggingConfigurable):
     offline_grace_s = Duration(
         10, help="How long a machine may be offline before a cell is told, or a cancel gives up."
     ).tag(config=True)
+    collect_grace_s = Duration(
+        120, help="How long a rented machine's release waits for its jobs' results."
+    ).tag(config=True)
+    orphan_interval_s = Duration(
+        600, help="How often providers are searched for machines that we have lost track of."
+    ).tag(config=True)
     max_unfinished_jobs = Int(
         10_000, help="How many jobs may be queued or running before more are refused."
     ).tag(config=True)
 
     def __init__(self, home: Path, variables: Mapping[str, str], **traits: Any) -> None:
+        """``variables`` are settings for every client that does not give its own."""
         super().__init__(**traits)
         self._loop = asyncio.get_running_loop()
         self._next_pass: asyncio.Handle | None = None
         self._is_pass_due = False
         self._is_closed = False
         self._passed = asyncio.Event()
+        self.providers = load_providers(home, self)
         self.preferences = Preferences(home, variables)
-        providers = load_providers(home)
-        self.state = State(home, self._wake)
-        self.fleet = Fleet(self.state, providers)
-        self.router = Router(self.state, providers)
+        self.state = state = State(home, self._wake)
+        leases, deadlines = Leases(home, state, self.preferences), Deadlines()
+        self.fleet = Fleet(state, self.providers, leases)
+        self.router = Router(state, self.providers)
+        self.rentals = Rentals(state, self.fleet, leases, deadlines, self.collect_grace_s)
+        self._planner = Planner(state, self.router)
+        self._admission = Admission(home, state, self._planner, leases, self.rentals)
         patience = Patience(self.kernel_grace_s, self.offline_timeout_s, self.offline_grace_s)
-        self._reconciler = Reconciler(self.state, self.fleet, patience)
+        self._reconciler = Reconciler(state, self.fleet, self.rentals, deadlines, patience)
+        orphans = Orphans(state, self.renters, leases, self.preferences)
+        self.fleet.on_sold_out = self._admission.fall_back
+        self.fleet.spawn(orphans.keep_looking(self.orphan_interval_s))
+        self.preferences.on_new_credentials += [orphans.look_now, self.fleet.nudge]
         self._wake()
+
+    @property
+    def renters(self) -> list[RentingProvider]:
+        return [p for p in self.providers.values() if isinstance(p, RentingProvider)]
 
     @property
     def is_idle(self) -> bool:
         """Whether there is no work, no client, and no machine that relies on us."""
-        state = self.state
-        others = any(m.provider != "local" for m in state.machines.unreleased.values())
-        return not (
-            state.jobs.unfinished or state.sessions.open or state.sessions.has_clients or others
-        )
+        jobs, sessions = self.state.jobs, self.state.sessions
+        others = any(m.provider != "local" for m in self.state.machines.unreleased.values())
+        return not (jobs.unfinished or sessions.open or sessions.has_clients or others)
 
     async def submit(
         self,
@@ -82,47 +105,55 @@ class Orchestrator(LoggingConfigurable):
         caller: Caller = OWNER,
         inputs: Sequence[InputFile] = (),
     ) -> Job:
-        state = self.state
-        if idempotency_key and (earlier := state.store.job_with_key(idempotency_key)):
-            if state.store.request(earlier.id) != request:
-                raise ConflictError("This Idempotency-Key was used for a different request.")
-            return state.jobs.unfinished.get(earlier.id, earlier)
-        if len(state.jobs.unfinished) >= self.max_unfinished_jobs:
+        if earlier := self._find_repeat(request, idempotency_key):
+            return earlier
+        if len(self.state.jobs.unfinished) >= self.max_unfinished_jobs:
             message = f"{self.max_unfinished_jobs:,} jobs are unfinished, which is the limit."
             raise ConflictError(f"{message} Wait, or cancel some.", code="QUEUE_FULL")
-        provider, machine, needs_amd, notices = self.router.route(request, settings)
-        if request.image:
-            notices += (f"The image {request.image} is not used: the job runs on the machine.",)
-        with state.store.transaction():
-            machine = machine or state.machines.add(
-                provider.name, provider.name, MachineState.STARTING, settings.boot_timeout_s
-            )
-            session = state.sessions.open_for(request, machine.name)
-            job = Job(
-                id=new_id("job"),
-                name=request.title,
-                workload_type=request.workload_type or "batch",
-                metadata=request.metadata or {},
-                notebook=request.origin.notebook if request.origin else None,
-                key_id=caller.key_id,
-                inputs=list(inputs),
-                created_at=time.time(),
-                updated_at=time.time(),
-                provider=provider.name,
-                machine_id=machine.id,
-                machine_name=machine.name,
-                needs_amd=needs_amd,
-                session_id=session.id if session else None,
-                session_name=request.session,
-                timeout_s=request.timeout_seconds,
-                boot_timeout_s=settings.boot_timeout_s,
-            )
-            state.jobs.add(job, request, idempotency_key)
-            for notice in notices:
-                state.jobs.notify(job, notice)
+        inquiry = Inquiry(request, settings, caller)
+        plan = await self._admission.plan(inquiry)
+        # The same request may have been admitted while this one was being planned.
+        if earlier := self._find_repeat(request, idempotency_key):
+            return earlier
+        job = self._admission.admit(inquiry, plan, idempotency_key, inputs)
         # At once, so that a warm cell is on its way before its answer is written.
         self._reconcile()
         return job
+
+    async def estimate(
+        self, request: JobRequest, settings: Settings, *, caller: Caller = OWNER
+    ) -> dict[str, Any]:
+        return await self._planner.estimate(Inquiry(request, settings, caller))
+
+    async def warm_up(self, request: JobRequest, settings: Settings) -> tuple[Machine, list[str]]:
+        """Start or rent a machine with no job for it yet; return it, and what to tell the user."""
+        return await self._admission.warm_up(Inquiry(request, settings, OWNER))
+
+    async def extend(self, name: str, seconds: float) -> Machine:
+        """Move both of a rented machine's deadlines: the idle one, and the end of its life."""
+        machine = self.state.machines.find(name)[0]
+        await self.rentals.extend(machine, seconds)
+        if rental := machine.rental:
+            rental.kept_until = (rental.idle_until or time.time()) + seconds
+            self.state.machines.save(machine)
+        return machine
+
+    def wind_down(self, name: str) -> Machine:
+        """Stop a machine's jobs, and release it once their results are back."""
+        unreleased = self.state.machines.unreleased.values()
+        releasing = [m for m in unreleased if m.rental and name.lower() in (m.name, m.id)]
+        machine = (releasing or self.state.machines.find(name))[0]
+        cause = f"{machine.name} was released with `junglegrid down`."
+        if machine.rental:
+            self.rentals.wind_down(machine, machine.rental, WindDown("cancelled", cause))
+            self.fleet.nudge()
+        elif machine.provider == "local":
+            self.fleet.spawn(self.stop_local_runner())
+        else:
+            raise ConflictError(
+                f"{machine.name} is borrowed. Use `junglegrid runner remove {name}`."
+            )
+        return machine
 
     def reset_session(self, session_id: str) -> None:
         for job in self.state.jobs.unfinished.values():
@@ -144,48 +175,61 @@ class Orchestrator(LoggingConfigurable):
             raise InvalidRequestError(
                 f"{name!r} cannot name a runner. Use up to 63 letters, digits, '.', '_' and '-'."
             )
-        if name.lower() in self.router.provider_names:
+        namesakes = self.state.machines.named(name)
+        if name.lower() in self.router.provider_names or any(m.rental for m in namesakes):
             raise InvalidRequestError(f"{name!r} names a target already. Choose another name.")
         # A machine that joins again keeps the spelling by which its sessions know it.
-        name = next((machine.name for machine in self.state.machines.named(name)), name)
+        name = namesakes[0].name if namesakes else name
         return self.state.machines.invite(name, ByoProvider.name, lifetime_s)
 
     def remove_machine(self, name: str, *, force: bool) -> None:
+        """Release a machine at once, without waiting for its jobs' results."""
         machines = self.state.machines.find(name)
-        busy = self._jobs_on(machines)
+        busy = [job for machine in machines for job in self.state.jobs.on_machine(machine)]
         if busy and not force:
             raise ConflictError(
                 f"{name} still has {busy[0].id}. Wait, cancel it, or remove it with --force."
             )
-        self._release(machines, f"{machines[0].name} was removed.")
+        for machine in machines:
+            self.state.machines.release(machine, f"{machine.name} was removed.")
+        self._reconcile()
 
     async def stop_local_runner(self) -> None:
-        machines = [m for m in self.state.machines.unreleased.values() if m.provider == "local"]
-        cause = "The local runner was stopped."
-        for job in self._jobs_on(machines):
-            self.state.jobs.cancel(job, cause, force=True)
-        # The jobs' last output and artifacts come in first.
-        await self._wait_until(lambda: not self._jobs_on(machines))
-        self._release([machine for machine in machines if machine.is_usable], cause)
-        await self._wait_until(lambda: all(m.state is MachineState.RELEASED for m in machines))
+        """Stop the local runner, as the orchestrator does before it exits for good."""
+        jobs, cause = self.state.jobs, "The local runner was stopped."
+        for machine in [
+            m for m in self.state.machines.unreleased.values() if m.provider == "local"
+        ]:
+            for job in jobs.on_machine(machine):
+                jobs.cancel(job, cause, force=True)
+            # The jobs' last output and artifacts come in first.
+            await self._wait_until(lambda: not jobs.on_machine(machine))  # noqa: B023 - used at once
+            if machine.is_usable:
+                self.state.machines.release(machine, cause)
+            await self._wait_until(lambda: machine.state is MachineState.RELEASED)  # noqa: B023
+
+    def refuse_if_renting(self) -> None:
+        if rented := self.state.machines.rented:
+            names = ", ".join(machine.name for machine in rented)
+            raise ConflictError(
+                f"{names} may be billing, and only the orchestrator can end that. "
+                "Run `junglegrid down --all` first."
+            )
 
     async def close(self) -> None:
         """Let go of everything. Runners keep working, and the next orchestrator picks them up."""
         self._is_closed = True
         await self.fleet.close()
+        await self._planner.close()
+        for provider in self.renters:
+            await provider.close()
         self.state.store.close()
 
-    def _release(self, machines: list[Machine], cause: str) -> None:
-        for machine in machines:
-            self.state.machines.release(machine, cause)
-            for session in self.state.sessions.open:
-                if session.machine_name == machine.name:
-                    self.state.sessions.close(session, cause)
-        self._reconcile()
-
-    def _jobs_on(self, machines: list[Machine]) -> list[Job]:
-        ids = {machine.id for machine in machines}
-        return [job for job in self.state.jobs.unfinished.values() if job.machine_id in ids]
+    def _find_repeat(self, request: JobRequest, idempotency_key: str | None) -> Job | None:
+        earlier = self.state.store.job_with_key(idempotency_key) if idempotency_key else None
+        if earlier and self.state.store.request(earlier.id) != request:
+            raise ConflictError("This Idempotency-Key was used for a different request.")
+        return earlier and self.state.jobs.get(earlier.id)
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
         with contextlib.suppress(TimeoutError):
@@ -205,7 +249,11 @@ class Orchestrator(LoggingConfigurable):
             self._next_pass.cancel()
         if self._is_closed:
             return
-        delay_s = self._reconciler.reconcile()
+        try:
+            delay_s = self._reconciler.reconcile()
+        except Exception:  # With no next pass, nothing would release a rented machine.
+            self.log.exception("A pass of the reconciler failed.")
+            delay_s = 1
         if delay_s < math.inf:
             self._next_pass = self._loop.call_later(delay_s, self._reconcile)
         self._passed.set()

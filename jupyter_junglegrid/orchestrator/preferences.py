@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..model.errors import InvalidRequestError
-from ..model.settings import VARIABLES, Settings, pick_settings
+from ..model.settings import ALL_NAMES, VARIABLES, Settings, pick_settings
 from .private_file import PrivateFile
 
 
@@ -15,18 +17,38 @@ class Preferences:
         self._file = PrivateFile(home / "settings.json")
         self._server_variables = pick_settings(server_variables)
         self.stored = self._file.read()
+        self.on_new_credentials: list[Callable[[], None]] = []
+        # In memory only: the last that came with a token, for finding orphans and for deleting.
+        self._latest: Settings | None = None
+        # Whoever started the orchestrator may have the token for a machine left from last time.
+        with contextlib.suppress(InvalidRequestError):
+            self.resolve(pick_settings(os.environ))
 
     def resolve(self, client_variables: Mapping[str, str]) -> Settings:
-        return Settings.from_variables(
+        settings = Settings.from_variables(
             {**self.stored, **self._server_variables, **client_variables}
         )
+        if settings.credentials and settings.credentials != (
+            self._latest and self._latest.credentials
+        ):
+            self._latest = settings
+            for listener in self.on_new_credentials:
+                listener()
+        return settings
+
+    def with_credentials(self) -> list[Settings]:
+        found = [self._latest, Settings.from_variables(self.stored)]
+        return [settings for settings in found if settings and settings.credentials]
 
     def store(self, changes: Mapping[str, str]) -> None:
         """Change the stored settings, all or none. An empty value removes one."""
-        if unknown := sorted(set(changes) - set(VARIABLES)):
+        if unknown := sorted(set(changes) - set(ALL_NAMES)):
             known = ", ".join(VARIABLES)
             raise InvalidRequestError(f"There is no setting {unknown[0]}. There are: {known}.")
-        variables = pick_settings({**self.stored, **changes})
+        variables = {k: v for k, v in self.stored.items() if k not in changes} | pick_settings(
+            changes
+        )
         Settings.from_variables(variables)
         self._file.write(variables)
         self.stored = variables
+        self.resolve({})

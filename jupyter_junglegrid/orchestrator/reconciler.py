@@ -1,27 +1,34 @@
 """Moves reality toward what is stored.
 
 A pass looks at every unfinished job and machine, and takes the next step for each. It runs
-when something changes and when the nearest deadline falls, never on a fixed interval.
+when something changes and when the nearest deadline falls, and on a short interval only while a
+machine is rented.
 """
 
 from __future__ import annotations
 
-import math
 import time
 from collections import Counter
 from typing import NamedTuple
 
+from ..model.diagnostics import Diagnostics
 from ..model.job import Job, Outcome
 from ..model.lifecycles import WAITING_PHASES, JobStep, MachineState
 from ..model.machine import Machine
 from ..model.units import format_duration
+from .billing import start_meter
 from .connection import Connection
+from .deadlines import Deadlines
 from .fleet import Fleet
-from .routing import explain_no_gpu
+from .rentals import Rentals
+from .routing import explain_mismatch
 from .state import State
 
 # Jobs outside sessions that a machine runs at once: this many, or one for each processor.
 _MIN_SLOTS = 4
+_SMI_REMEDY = (
+    "Boot the image gpu-amd-base or a snapshot of it; where ROCm has only amd-smi, use that."
+)
 
 
 class Patience(NamedTuple):
@@ -33,24 +40,32 @@ class Patience(NamedTuple):
 
 
 class Reconciler:
-    def __init__(self, state: State, fleet: Fleet, patience: Patience) -> None:
+    def __init__(
+        self, state: State, fleet: Fleet, rentals: Rentals, deadlines: Deadlines, patience: Patience
+    ) -> None:
         self._state = state
         self._fleet = fleet
+        self._rentals = rentals
+        self._deadlines = deadlines
+        self._is_due = deadlines.is_due
         self._patience = patience
-        self._next_pass_s = math.inf
 
     def reconcile(self) -> float:
         """Make one pass, and return the seconds until the next deadline."""
-        self._next_pass_s = math.inf
+        has_slept = self._deadlines.begin_pass()
         for machine in list(self._state.machines.unreleased.values()):
+            if has_slept and machine.provider != "local":
+                self._fleet.disconnect(machine)  # Its link is dead, and would be slow to say so.
             self._step_machine(machine)
         self._step_jobs()
         self._step_sessions()
-        return self._next_pass_s
+        return self._deadlines.nearest_s
 
     def _step_machine(self, machine: Machine) -> None:
         is_awaited = machine.state in (MachineState.INVITED, MachineState.STARTING)
-        if is_awaited and self._is_due(machine.expires_at - time.time()):
+        if machine.rental and machine.is_usable:
+            self._rentals.step(machine, machine.rental)
+        elif is_awaited and self._is_due(machine.expires_at - time.time()):
             self._state.machines.release(machine, f"{machine.name} did not connect in time.")
         self._fleet.tend(machine)
 
@@ -64,8 +79,12 @@ class Reconciler:
             machine = self._state.machines.unreleased.get(job.machine_id)
             if machine is None or not machine.is_usable:
                 cause = machine.release_reason if machine else f"{job.machine_name} is gone."
-                self._state.jobs.end(job, Outcome("machine_lost", cause))
-            elif (connection := self._fleet.connection(machine)) is None:
+                self._state.jobs.end(
+                    job, Outcome(job.stop_reason if job.stop else "machine_lost", cause)
+                )
+                continue
+            self._charge(job, machine)
+            if (connection := self._fleet.connection(machine)) is None:
                 self._wait_for_machine(job, machine)
             elif job.phase not in WAITING_PHASES:
                 connection.sync_job(job)
@@ -78,21 +97,40 @@ class Reconciler:
                 else:
                     slots[machine.id] += 1
 
+    def _charge(self, job: Job, machine: Machine) -> None:
+        rental = machine.rental
+        if rental is None or (job.phase in WAITING_PHASES and rental.job_id != job.id):
+            return
+        if start_meter(job, machine):
+            self._state.jobs.save(job)
+        # The job that a machine was rented for has its budget in that machine's lifetime.
+        if job.meter and job.budget_usd is not None and rental.job_id != job.id and not job.stop:
+            ends_at = job.meter.since + rental.offer.seconds_for(job.budget_usd)
+            if self._is_due(ends_at - time.time()):
+                message = f"The job used up its budget of ${job.budget_usd:.2f}. Raise --budget."
+                self._state.jobs.cancel(job, message, reason="budget")
+
     def _wait_for_machine(self, job: Job, machine: Machine) -> None:
-        jobs = self._state.jobs
+        jobs, rental = self._state.jobs, machine.rental
         away_s = time.monotonic() - self._state.machines.changed_at[machine.id]
+        if rental and rental.wind_down:
+            return  # Its release has a deadline of its own, which gives results longer to come.
         if job.phase in WAITING_PHASES:
-            verb = "start" if machine.state is MachineState.STARTING else "reconnect"
-            jobs.advance(job, JobStep.WAIT_FOR_MACHINE, f"Waiting for {machine.name} to {verb}.")
-            if self._is_due(job.boot_timeout_s - min(away_s, time.time() - job.created_at)):
+            verb = "reconnect" if machine.state is MachineState.OFFLINE else "start"
+            message = (
+                f"Waiting for {machine.name} to {verb}. {rental.status_message if rental else ''}"
+            )
+            jobs.advance(job, JobStep.WAIT_FOR_MACHINE, message.strip())
+            waited_s = min(away_s, time.time() - job.created_at)
+            if not (rental and verb == "start") and self._is_due(job.boot_timeout_s - waited_s):
                 waited = format_duration(job.boot_timeout_s)
                 message = f"{machine.name} did not {verb} within {waited}. Check that it is up."
                 jobs.end(job, Outcome("machine_lost", message))
         elif job.stop:
             if self._is_due(self._patience.stopping_machine_s - away_s):
                 message = f"Cancelled. {machine.name} is offline; the job stops when it is back."
-                jobs.end(job, Outcome("cancelled", message))
-        elif self._is_due(self._patience.running_machine_s - away_s):
+                jobs.end(job, Outcome(job.stop_reason, message))
+        elif not rental and self._is_due(self._patience.running_machine_s - away_s):
             waited = format_duration(self._patience.running_machine_s)
             message = f"{machine.name} has been offline for {waited}. Check that it is up."
             jobs.end(job, Outcome("machine_lost", message))
@@ -103,10 +141,20 @@ class Reconciler:
 
     def _dispatch(self, job: Job, machine: Machine, connection: Connection) -> None:
         job.diagnostics_id = machine.diagnostics_id
-        job.device = machine.diagnostics.device if machine.diagnostics else None
-        if job.needs_amd and not machine.has_amd_gpu:
-            self._state.jobs.end(job, Outcome("no_gpu", explain_no_gpu(machine)))
-            return
+        if report := machine.diagnostics:
+            job.device = report.device
+            # A rented machine's model and count were chosen by its offer, and may go unreported.
+            if not (report.has_amd_gpu if machine.rental else job.demand.accepts_machine(report)):
+                self._state.jobs.end(job, Outcome("no_gpu", _explain_no_gpu(job, machine, report)))
+                return
+            if (
+                machine.rental
+                and machine.rental.job_id == job.id
+                and "rocm-smi" not in report.smi_tools
+            ):
+                self._state.jobs.notify(job, f"{machine.name} has no rocm-smi. {_SMI_REMEDY}")
+        if machine.rental:
+            start_meter(job, machine)
         # Stored before it is sent, so that a restart asks the runner instead of assuming.
         self._state.jobs.advance(job, JobStep.DISPATCH, f"Starting on {machine.name}.")
         connection.sync_job(job)
@@ -126,10 +174,11 @@ class Reconciler:
                 name = machine.name
                 connection.sync_sessions({s.id for s in still_open if s.machine_name == name})
 
-    def _is_due(self, seconds_left: float) -> bool:
-        if seconds_left > 0:
-            self._next_pass_s = min(self._next_pass_s, seconds_left)
-        return seconds_left <= 0
+
+def _explain_no_gpu(job: Job, machine: Machine, report: Diagnostics) -> str:
+    if machine.rental is None:
+        return explain_mismatch(machine.name, report, job.demand)
+    return f"{machine.name} has no working AMD GPU: {report.telemetry.problem}. {_SMI_REMEDY}"
 
 
 def _find_obstacle(

@@ -1,28 +1,54 @@
-"""Chooses the machine for a job, or says why there is none."""
+"""Chooses the machine for a job, or says why there is none. It changes nothing."""
 
 from __future__ import annotations
 
 import difflib
+import time
 from collections import Counter
 from typing import NamedTuple
 
-from ..model.errors import ConflictError, InvalidRequestError, NoCapacityError
+from msgspec import structs
+
+from ..model.caller import Caller
+from ..model.demand import Demand
+from ..model.diagnostics import Diagnostics
+from ..model.errors import (
+    ConflictError,
+    ForbiddenError,
+    InvalidRequestError,
+    JungleGridError,
+    NoCapacityError,
+)
 from ..model.lifecycles import MachineState
 from ..model.machine import Machine
+from ..model.rental import Rental
 from ..model.request import JobRequest
 from ..model.settings import Settings
-from ..providers.base import Provider
+from ..providers.base import FreeProvider, Provider, RentingProvider
+from .shopping import is_spot_allowed, plan_rental, price_limit
 from .state import State
 
 _INVITE_HINT = "Join a machine with `junglegrid runner invite NAME`."
 
 
+class Inquiry(NamedTuple):
+    request: JobRequest
+    settings: Settings
+    caller: Caller
+
+
 class Route(NamedTuple):
     provider: Provider
-    # None if the provider has to make one.
-    machine: Machine | None
-    needs_amd: bool
+    demand: Demand
+    reason: str
+    # None if the provider has to start or rent one.
+    machine: Machine | None = None
+    rental: Rental | None = None
+    # What a machine that is yet to be started has, where that is known.
+    report: Diagnostics | None = None
     notices: tuple[str, ...] = ()
+    # The targets still to try if this one's provider turns out to be sold out.
+    fallbacks: tuple[str, ...] = ()
 
 
 class Router:
@@ -35,103 +61,217 @@ class Router:
             for name in (provider.name, *provider.aliases)
         }
 
-    def route(self, request: JobRequest, settings: Settings) -> Route:
-        """Decide without changing anything."""
-        session = self._state.sessions.named(request.session)
-        pinned = session.machine_name if session and session.is_open else None
-        spelled = request.provider_target or pinned or settings.target or self._default(request)
-        targets = [target.strip().lower() for target in spelled.split(",") if target.strip()]
-        for target in targets or [spelled]:
-            self._check_known(target)
-        route = self._first_with_capacity(targets, request)
-        chosen = route.machine.name if route.machine else route.provider.name
-        if pinned and chosen.lower() != pinned.lower():
-            raise ConflictError(
-                f"The session {request.session!r} lives on {pinned}, not on {chosen}. Use another "
-                f"session name, or clear it with `junglegrid reset --session {request.session}`."
-            )
-        return route
-
     def machines_of(self, target: str) -> list[Machine]:
         """Return the usable machines that a provider's or a machine's name stands for."""
-        self._check_known(target := target.lower())
-        machines = self._state.machines
-        if provider := self.provider_names.get(target):
+        provider, machines = self.provider_of(target), self._state.machines
+        if target.lower() in self.provider_names:
             return [machine for machine in machines.usable if machine.provider == provider.name]
         return [machine for machine in machines.named(target) if machine.is_usable]
 
-    def _default(self, request: JobRequest) -> str:
-        with_gpu = [machine for machine in self._state.machines.usable if machine.has_amd_gpu]
-        if request.asks_for_amd and with_gpu and all(m.provider != "local" for m in with_gpu):
-            return with_gpu[0].provider
-        return "local"
-
-    def _check_known(self, target: str) -> None:
-        if target in self.provider_names or self._state.machines.named(target):
-            return
+    def provider_of(self, target: str) -> Provider:
+        if provider := self.provider_names.get(target.lower()):
+            return provider
+        if named := self._state.machines.named(target):
+            return self._providers[named[0].provider]
         machines = (machine.name for machine in self._state.machines.usable)
         known = list(dict.fromkeys([*self.provider_names, *machines]))
-        guess = difflib.get_close_matches(target, known, n=1)
+        guess = difflib.get_close_matches(target.lower(), known, n=1)
         hint = f"Did you mean {guess[0]!r}?" if guess else _INVITE_HINT
         raise InvalidRequestError(
             f"There is no target {target!r}; there are {', '.join(known)}. {hint}",
             code="UNKNOWN_TARGET",
         )
 
-    def _first_with_capacity(self, targets: list[str], request: JobRequest) -> Route:
-        refusals: list[str] = []
-        for target in targets:
-            try:
-                route = self._route_to(target, request)
-            except NoCapacityError as error:
-                refusals.append(error.message)
-            else:
-                notices = [f"Falling back to {target}. {refusal}" for refusal in refusals]
-                return route._replace(notices=tuple(notices))
-        raise NoCapacityError(" ".join(refusals))
-
-    def _route_to(self, target: str, request: JobRequest) -> Route:
-        candidates = self.machines_of(target)
-        if provider := self.provider_names.get(target):
-            needs_amd = request.asks_for_amd or provider.is_amd_target
-            if not candidates and provider.makes_machines:
-                return Route(provider, None, needs_amd)
-            if not candidates:
-                raise NoCapacityError(f"No runner has joined {provider.name}. {_INVITE_HINT}")
-        else:
-            needs_amd = request.asks_for_amd
-            if not candidates:
-                raise NoCapacityError(
-                    f"{target} is invited but has not joined. Run the invite on that machine."
+    def targets_of(self, inquiry: Inquiry) -> list[str]:
+        """Return the targets to try, in order; each exists, and the caller may use it."""
+        request, settings, caller = inquiry
+        pinned = self._state.sessions.home_of(request, caller)
+        default = caller.targets[0] if caller.key_id else settings.target
+        spelled = request.provider_target or pinned or default
+        if not spelled:
+            # Nothing is rented unless it is named, so these are all there is to choose from.
+            return ["local", "byo"] if Demand.of(request).vendor else ["local"]
+        targets = [target.strip().lower() for target in spelled.split(",") if target.strip()]
+        for target in targets or [spelled]:
+            provider = self.provider_of(target)
+            is_granted = any(
+                granted.lower() == target or self.provider_names.get(granted.lower()) is provider
+                for granted in caller.targets
+            )
+            if caller.key_id and not is_granted:
+                raise ForbiddenError(
+                    f"This key reaches only {', '.join(caller.targets)}, not {target}."
                 )
-        # A machine that has not reported yet is judged when the job's turn comes.
-        able = [m for m in candidates if m.has_amd_gpu or not (needs_amd and m.diagnostics)]
-        if not able:
-            raise NoCapacityError(explain_no_gpu(candidates[0]))
-        machine = self._best(able, request)
-        return Route(self._providers[machine.provider], machine, needs_amd)
+        return targets
 
-    def _best(self, machines: list[Machine], request: JobRequest) -> Machine:
+    def is_for_amd(self, request: JobRequest, targets: list[str]) -> bool:
+        if request.asks_for_nvidia:
+            return False
+        return request.asks_for_amd or any(
+            map(self._is_amd_target, targets[:1] if not request.provider_target else targets)
+        )
+
+    async def route(self, inquiry: Inquiry, targets: list[str]) -> Route:
+        """Return the first target's route that has capacity. Nothing is awaited after choosing."""
+        refusals: list[JungleGridError] = []
+        for position, target in enumerate(targets, start=1):
+            try:
+                route = await self._route_to(target, inquiry)
+            except JungleGridError as error:
+                # A provider that is out of order is passed over like one that is sold out.
+                if not isinstance(error, NoCapacityError) and (
+                    error.http_status == 400 or len(targets) == 1
+                ):
+                    raise
+                refusals.append(error)
+                continue
+            self._check_session_home(route, inquiry)
+            notices = [f"Falling back to {target}. {refusal}" for refusal in refusals]
+            return route._replace(
+                notices=(*notices, *route.notices), fallbacks=tuple(targets[position:])
+            )
+        message = " ".join(dict.fromkeys(refusal.message for refusal in refusals))
+        raise NoCapacityError(message + self._name_able_runners(inquiry), code=refusals[0].code)
+
+    def _is_amd_target(self, target: str) -> bool:
+        provider = self.provider_of(target)
+        return isinstance(provider, RentingProvider) or (
+            target in self.provider_names and provider.is_amd_target
+        )
+
+    async def _route_to(self, target: str, inquiry: Inquiry) -> Route:
+        provider, demand = self.provider_of(target), Demand.of(inquiry.request)
+        if demand.vendor != "nvidia" and self._is_amd_target(target):
+            demand = structs.replace(demand, vendor="amd")
+        if isinstance(provider, RentingProvider):
+            return await self._route_to_rented(target, provider, demand, inquiry)
+        report = None
+        if (
+            isinstance(provider, FreeProvider)
+            and demand.vendor
+            and not any(m.diagnostics for m in self.machines_of(target))
+        ):
+            report = await provider.describe()
+        candidates = self.machines_of(target)
+        if report and not demand.accepts_machine(report):
+            raise NoCapacityError(explain_mismatch(provider.name, report, demand))
+        if not candidates and provider.name == "local":
+            return Route(provider, demand, "It is this computer.", report=report)
+        if not candidates and target in self.provider_names:
+            raise NoCapacityError(f"No runner has joined {provider.name}. {_INVITE_HINT}")
+        if not candidates:
+            raise NoCapacityError(
+                f"{target} is invited but has not joined. Run the invite on that machine."
+            )
+        # A machine that has not reported yet is judged when the job's turn comes.
+        able = [m for m in candidates if not m.diagnostics or demand.accepts_machine(m.diagnostics)]
+        if not able and (first := candidates[0]).diagnostics:
+            raise NoCapacityError(explain_mismatch(first.name, first.diagnostics, demand))
+        machine = self._best(able, inquiry)
+        reason = (
+            "It is the least busy machine that fits." if len(able) > 1 else f"It is {machine.name}."
+        )
+        return Route(provider, demand, reason, machine, report=machine.diagnostics or report)
+
+    async def _route_to_rented(
+        self, target: str, provider: RentingProvider, demand: Demand, inquiry: Inquiry
+    ) -> Route:
+        request, settings, caller = inquiry
+        if demand.vendor == "nvidia":
+            raise NoCapacityError(
+                f"{provider.name} rents only AMD GPUs, and the job asks for NVIDIA."
+            )
+        offers = []
+        if not self._find_warm(target, demand, inquiry):
+            try:
+                offers = await provider.offers(settings, request)
+            except OSError as error:
+                raise NoCapacityError(f"{error}. Try again soon.", code="PROVIDER_ERROR") from None
+        # Again, because another cell may have rented one in the meantime.
+        if machine := self._find_warm(target, demand, inquiry):
+            return Route(
+                provider,
+                demand,
+                f"{machine.name} is rented already.",
+                machine,
+                report=machine.diagnostics,
+            )
+        rental, reason = plan_rental(provider, offers, request, settings, caller)
+        is_displaced = "has nothing that fits" in reason
+        return Route(provider, demand, reason, rental=rental, notices=(reason,) * is_displaced)
+
+    def _find_warm(self, target: str, demand: Demand, inquiry: Inquiry) -> Machine | None:
+        request, _, caller = inquiry
+        homes = self._state.sessions.homes_of(request, caller)
+        is_named, limit = target not in self.provider_names, price_limit(*inquiry)
+        able = []
+        for machine in self.machines_of(target):
+            rental = machine.rental
+            if (
+                rental is None
+                or rental.wind_down
+                or (rental.ends_at or time.time() + 1) < time.time()
+            ):
+                continue
+            if is_named or machine.name in homes:
+                if not demand.accepts_offer(rental.offer):
+                    raise ConflictError(
+                        f"The job asks for {demand}, but its session or target is {machine.name}: "
+                        f"{rental.offer}. Use another --session, or `junglegrid reset` first."
+                    )
+                return machine
+            # A job outside any session gets a clean machine, unless one was warmed up by `up`.
+            is_open = not rental.is_dedicated and (request.has_session or not rental.job_id)
+            is_fit = demand.accepts_offer(rental.offer) and is_spot_allowed(rental.offer, request)
+            if (
+                is_open
+                and is_fit
+                and rental.offer.price_per_hour <= limit
+                and machine.key_id == caller.key_id
+            ):
+                able.append(machine)
+        if is_named:
+            raise NoCapacityError(f"{target} is being released. Use its provider as the target.")
+        return self._best(able, inquiry) if able else None
+
+    def _best(self, machines: list[Machine], inquiry: Inquiry) -> Machine:
         """Prefer the machine that has the session's variables, then a linked and idle one."""
         if len(machines) == 1:
             return machines[0]
-        sessions = self._state.sessions
-        own = (
-            [sessions.named(request.session)]
-            if request.session
-            else sessions.of_client(request.client_id)
-        )
-        homes = {session.machine_name for session in own if session and session.is_open}
+        homes = self._state.sessions.homes_of(inquiry.request, inquiry.caller)
         load = Counter(job.machine_id for job in self._state.jobs.unfinished.values())
         return min(
             machines,
             key=lambda m: (m.name not in homes, m.state is not MachineState.READY, load[m.id]),
         )
 
+    def _check_session_home(self, route: Route, inquiry: Inquiry) -> None:
+        request = inquiry.request
+        pinned = self._state.sessions.home_of(request, inquiry.caller)
+        chosen = route.machine.name if route.machine else route.provider.name
+        if pinned and chosen != pinned:
+            raise ConflictError(
+                f"The session {request.session!r} lives on {pinned}, not on {chosen}. Use another "
+                f"session name, or clear it with `junglegrid reset --session {request.session}`."
+            )
 
-def explain_no_gpu(machine: Machine) -> str:
-    problem = machine.diagnostics.telemetry.problem if machine.diagnostics else None
+    def _name_able_runners(self, inquiry: Inquiry) -> str:
+        demand = Demand.of(inquiry.request)
+        demand = structs.replace(demand, vendor=demand.vendor or "amd")
+        able = [
+            machine.name
+            for machine in self.machines_of("byo")
+            if machine.diagnostics and demand.accepts_machine(machine.diagnostics)
+        ]
+        if not able or inquiry.caller.key_id:
+            return ""
+        return f" These joined runners could take the job, with --target: {', '.join(able)}."
+
+
+def explain_mismatch(name: str, report: Diagnostics, demand: Demand) -> str:
+    if report.has_amd_gpu or demand.vendor == "nvidia":
+        return f"The job asks for: {demand}. {name} has only: {report.device}."
     return (
-        f"The job asks for an AMD GPU, and {machine.name} has none ({problem}). "
-        f"To use its CPU, name it with --target {machine.name} and ask for no GPU."
+        f"The job asks for an AMD GPU, and {name} has none ({report.telemetry.problem}). "
+        f"To use a CPU, name the machine with --target and ask for no GPU."
     )

@@ -7,8 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from ..model.caller import Caller
 from ..model.errors import NotFoundError
-from ..model.machine import Session
+from ..model.machine import Machine, Session
 from ..model.request import JobRequest
 from ..model.tokens import new_id
 from .store import Store
@@ -33,39 +34,47 @@ class Sessions:
     def get(self, session_id: str | None) -> Session | None:
         return self._all.get(session_id or "")
 
-    def named(self, name: str | None) -> Session | None:
-        return next((s for s in self._all.values() if name and s.name == name), None)
+    def of_client(self, client_id: str) -> list[Session]:
+        return [session for session in self._all.values() if session.client_id == client_id]
 
-    def of_client(self, client_id: str | None) -> list[Session]:
-        return [s for s in self._all.values() if client_id and s.client_id == client_id]
+    def homes_of(self, request: JobRequest, caller: Caller) -> set[str]:
+        """Name the machines on which the request's session has variables."""
+        return {session.machine_name for session in self._of(request, caller) if session.is_open}
 
-    def open_for(self, request: JobRequest, machine_name: str) -> Session | None:
+    def home_of(self, request: JobRequest, caller: Caller) -> str | None:
+        """Name the one machine that a named session is bound to, if it is open."""
+        return next(iter(self.homes_of(request, caller)), None) if request.session else None
+
+    def find(self, request: JobRequest, caller: Caller, machine_name: str) -> Session | None:
+        return next((s for s in self._of(request, caller) if s.machine_name == machine_name), None)
+
+    def open_for(
+        self, request: JobRequest, caller: Caller, machine: Machine, image: str | None
+    ) -> Session | None:
         """Return the session that a job runs in, or None for a clean process."""
-        if request.session:
-            session = self.named(request.session) or Session(
-                id=new_id("ses"),
-                name=request.session,
-                machine_name=machine_name,
-                workspace=f"session {request.session}",
-            )
-        elif request.client_id:
-            self._last_seen[request.client_id] = time.monotonic()
-            own = {session.machine_name: session for session in self.of_client(request.client_id)}
-            notebook = request.origin.notebook if request.origin else None
-            session = own.get(machine_name) or Session(
-                id=new_id("ses"),
-                client_id=request.client_id,
-                machine_name=machine_name,
-                # By notebook, so that files outlast a kernel restart as local ones do.
-                workspace=f"notebook {notebook or request.client_id}",
-            )
-        else:
+        if not request.has_session:
             return None
-        if session.id not in self._all or not session.is_open:
-            session.is_open = True
-            self._all[session.id] = session
-            self._store.save_session(session)
+        if request.client_id:
+            self._last_seen[request.client_id] = time.monotonic()
+        session = self.find(request, caller, machine.name)
+        if session and session.is_open:
+            return session
+        # One that went with its rented machine carries on, so that its loss can be told.
+        heirs = (
+            s
+            for s in self._of(request, caller)
+            if not s.is_open and (s.name or (machine.rental and s.provider == machine.provider))
+        )
+        session = session or next(heirs, None) or _new_session(request, caller)
+        session.is_open, session.image = True, image
+        session.machine_name, session.provider = machine.name, machine.provider
+        self._all[session.id] = session
+        self._store.save_session(session)
         return session
+
+    def _of(self, request: JobRequest, caller: Caller) -> list[Session]:
+        wanted = (request.session, None if request.session else request.client_id, caller.key_id)
+        return [s for s in self._all.values() if (s.name, s.client_id, s.key_id) == wanted]
 
     def note_start(self, session: Session, worker_id: str) -> str | None:
         """Note which worker a job started in; for a new one, return what to tell the user."""
@@ -93,6 +102,11 @@ class Sessions:
         else:
             self.delete(session.id)
 
+    def close_all_on(self, machine: Machine, cause: str) -> None:
+        for session in self.open:
+            if session.machine_name == machine.name:
+                self.close(session, cause)
+
     def delete(self, session_id: str) -> None:
         if self._all.pop(session_id, None) is None:
             raise NotFoundError(f"There is no session {session_id!r}.")
@@ -115,3 +129,21 @@ class Sessions:
         if session.client_id is None or session.client_id in self._holds:
             return None
         return self._last_seen.setdefault(session.client_id, time.monotonic())
+
+
+def _new_session(request: JobRequest, caller: Caller) -> Session:
+    notebook = request.origin.notebook if request.origin else None
+    # A default session's files go by its notebook, so that they outlast a kernel restart.
+    owner = (
+        f"session {request.session}"
+        if request.session
+        else f"notebook {notebook or request.client_id}"
+    )
+    return Session(
+        id=new_id("ses"),
+        name=request.session,
+        client_id=None if request.session else request.client_id,
+        key_id=caller.key_id,
+        machine_name="",
+        workspace=f"{caller.key_id or 'owner'} {owner}",
+    )

@@ -14,7 +14,8 @@ from .store import Store
 class State:
     def __init__(self, home: Path, wake: Callable[[], None]) -> None:
         """Load the state. ``wake`` is called whenever a change may give the reconciler work."""
+        self.home = home
         self.store = Store(home / "store.sqlite")
         self.jobs = Jobs(home, self.store, wake)
-        self.machines = Machines(self.store, wake)
         self.sessions = Sessions(self.store, wake)
+        self.machines = Machines(self.store, self.sessions, wake)

@@ -2,44 +2,147 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Protocol
+
+from traitlets.config import Configurable
 
 from ..links.base import Link
+from ..model.diagnostics import Diagnostics
 from ..model.machine import Machine
+from ..model.rental import Offer, Rental
+from ..model.request import JobRequest
+from ..model.settings import Settings
 
 
-class Provider(ABC):
-    """A source of machines. Each call may be repeated after a crash, so each must allow that."""
+class NotYetError(ConnectionError):
+    """The call should be made again later. The message says what it waits for."""
+
+    def __init__(self, message: str, retry_after_s: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
+
+class Lease(Protocol):
+    """A rented machine, as its provider sees it."""
+
+    machine: Machine
+    rental: Rental
+    # Those that it was rented with. Like `secrets`, they are kept until it is confirmed gone.
+    settings: Settings
+    secrets: dict[str, str]
+
+    def save(self) -> None:
+        """Store the rental, the settings and the secrets, so that they survive a loss of power."""
+
+    def note_ordered(self) -> None:
+        """Start the meter and save. Call this before each request that may create the machine."""
+
+    def tell(self, message: str) -> None:
+        """Warn whoever waits for this machine."""
+
+    def issue_invite(self) -> str:
+        """Return a single-use token with which the machine's runner registers."""
+
+    def newer_settings(self) -> list[Settings]:
+        """Return the settings that the user has given since, in case a token was replaced."""
+
+
+class Provider(Configurable):
+    """A source of machines. Any call may be repeated after a crash, so each must allow that.
+
+    A call raises OSError if another try may work, and JungleGridError, with the reason and the
+    fix, if none will.
+    """
 
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
     # Naming this target is a request for an AMD GPU, never for a CPU.
     is_amd_target: ClassVar[bool] = True
-    # Whether a job may have a machine made for it, as opposed to using one that has joined.
-    makes_machines: ClassVar[bool] = True
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, **traits: Any) -> None:
+        super().__init__(**traits)
         self.home = home
 
-    @abstractmethod
+
+class FreeProvider(Provider):
+    """Its machines exist without us, and cost nothing."""
+
+    async def describe(self) -> Diagnostics | None:
+        """Report on the machine that can be started for a job; None if machines have to join."""
+        return None
+
     async def connect(self, machine: Machine) -> Link | None:
-        """Return a link to the machine's runner, starting the runner if need be.
+        """Return a link to the machine's runner, starting it if need be; None if it calls us."""
+        return None
 
-        Return None if the runner calls us instead. Raise OSError if another try may work, and
-        JungleGridError, with the reason for the user, if none will.
-        """
-
-    @abstractmethod
     async def release(self, machine: Machine) -> None:
-        """Give the machine back, and return only when that is certain.
+        """Stop using the machine."""
 
-        A machine that is gone already, or never came to be, counts as released.
+
+class RentingProvider(Provider):
+    """Its machines bill from their creation until they are confirmed gone."""
+
+    def is_configured(self, settings: Settings) -> bool:
+        raise NotImplementedError
+
+    def can_delete_itself(self, settings: Settings) -> bool:
+        return False
+
+    def preferred_region(self, settings: Settings) -> str:
+        return ""
+
+    async def offers(self, settings: Settings, request: JobRequest) -> list[Offer]:
+        """List the AMD machines that this account can rent, one offer for each region."""
+        raise NotImplementedError
+
+    async def check(self, settings: Settings) -> dict[str, Any]:
+        """Return ``status``, ``message`` and ``fix``, and never raise."""
+        raise NotImplementedError
+
+    async def create(self, lease: Lease) -> None:
+        """Order ``rental.offer``, or find the machine that an earlier call ordered.
+
+        Raise NoCapacityError if another offer may work.
         """
+        raise NotImplementedError
+
+    async def connect(self, lease: Lease, waited_s: float) -> Link:
+        """Return a link to the runner, which has been without one for ``waited_s``."""
+        raise NotImplementedError
+
+    async def renew(self, lease: Lease, ends_at: float) -> None:
+        """Mark the machine as in use until then, for whoever reaps expired ones."""
+        raise NotImplementedError
+
+    async def release(self, lease: Lease) -> None:
+        """Return only once it is certain that the machine is gone, or never came to be."""
+        raise NotImplementedError
+
+    async def remove_orphans(
+        self, settings: Settings, find: Callable[[str], Machine | None]
+    ) -> list[str]:
+        """Delete and name this installation's machines that ``find`` does not account for."""
+        raise NotImplementedError
+
+    async def reap(self, settings: Settings, *, dry_run: bool) -> list[dict[str, Any]]:
+        """Delete and describe the machines of any installation whose time is up."""
+        raise NotImplementedError
+
+    def self_delete_terms(self, lease: Lease) -> dict[str, str] | None:
+        """Return the ``url`` and ``token`` by which the machine can delete itself, if it may."""
+        return None
+
+    def post_mortem(self, lease: Lease) -> str:
+        """Return the commands with which to look into the machine."""
+        return ""
+
+    async def close(self) -> None:
+        """Close any connections."""
 
 
-def load_providers(home: Path) -> dict[str, Provider]:
+def load_providers(home: Path, parent: Configurable) -> dict[str, Provider]:
     found = [point.load() for point in entry_points(group="jupyter_junglegrid.providers")]
-    return {provider.name: provider(home) for provider in found}
+    return {provider.name: provider(home, parent=parent) for provider in found}

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import shlex
 
-from ..model.machine import Machine
-from .base import Provider
+from .base import FreeProvider
 
 # No blank lines and no single quotes, so that it reads well as a shell line too.
 _JOIN_PROGRAM = """\
@@ -29,16 +28,11 @@ def join_junglegrid(url, invite):
 join_junglegrid({url}, {invite})"""
 
 
-class ByoProvider(Provider):
+class ByoProvider(FreeProvider):
+    """Its runners call home. A released one is refused on its next call, and removes itself."""
+
     name = "amd_hackathon_runner"
     aliases = ("byo",)
-    makes_machines = False
-
-    async def connect(self, machine: Machine) -> None:
-        """Wait to be called: a joined runner calls home."""
-
-    async def release(self, machine: Machine) -> None:
-        """Leave the machine alone: its runner is refused on its next call, and removes itself."""
 
 
 def write_invitation(url: str, invite: str) -> dict[str, str]:

@@ -10,11 +10,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
+
 from ..links.base import Link
 from ..links.unix_socket import UnixSocketLink
+from ..model.diagnostics import Diagnostics
 from ..model.errors import JungleGridError
 from ..model.machine import Machine
-from .base import Provider
+from ..runner.diagnostics import collect
+from ..runner.gpus.telemetry import Telemetry
+from .base import FreeProvider
 from .zipapp import build_zipapp
 
 # The orchestrator inherits the environment of whichever kernel started it, secrets included.
@@ -27,9 +32,17 @@ _MACHINE_VARIABLE = re.compile(
 )
 
 
-class LocalProvider(Provider):
+class LocalProvider(FreeProvider):
     name = "local"
     is_amd_target = False
+
+    _report: Diagnostics | None = None
+
+    async def describe(self) -> Diagnostics:
+        if self._report is None:
+            facts = await asyncio.to_thread(collect, self.home, Telemetry())
+            self._report = msgspec.convert(facts, Diagnostics)
+        return self._report
 
     async def connect(self, machine: Machine) -> Link:
         if os.name != "posix":

@@ -24,6 +24,17 @@ _FIRST_RETRY_S = 0.1
 _LAST_RETRY_S = 5.0
 
 
+def register(url: str, invite: str) -> str:
+    """Trade a rented machine's invite for its token, however long that takes."""
+    while True:
+        try:
+            with contextlib.closing(Orchestrator(url, invite)) as orchestrator:
+                return str(json.loads(orchestrator.post("runner/join"))["token"])
+        except (OSError, RefusedError, ValueError, KeyError, TypeError) as error:
+            log.warning("Not registered yet: %s", error)
+            time.sleep(_LAST_RETRY_S)
+
+
 def call_home(url: str, token: str, hand_over: Callable[[socket.socket], None]) -> None:
     """Keep a link open, handing over a socket for each; return when this machine is removed."""
     delay_s, complaint = _FIRST_RETRY_S, ""

@@ -6,27 +6,29 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-USAGE = "usage: runner.pyz start HOME | stop HOME | join URL < INVITE"
+USAGE = "usage: runner.pyz start|serve|stop|bridge HOME, or runner.pyz join URL < INVITE"
 
 
 def main() -> None:
-    command, *arguments = sys.argv[1:] or [""]
+    if len(sys.argv) < 3:
+        sys.exit(USAGE)
+    command, place, *rest = sys.argv[1:]
     if command == "worker":
         from .worker.main import serve
 
-        serve(Path(arguments[0]), int(arguments[1]))
-    elif command == "start" and arguments:
-        from .service import start
+        serve(Path(place), *rest)
+    elif command == "bridge":
+        from .bridge import bridge
 
-        print(start(Path(arguments[0]).absolute()))
-    elif command == "stop" and arguments:
-        from .service import stop
-
-        stop(Path(arguments[0]))
-    elif command == "join" and arguments:
+        bridge(Path(place))
+    elif command == "join":
         from .join import join
 
         # On stdin, the invite stays out of the process list.
-        print(join(arguments[0], sys.stdin.read().strip()))
+        print(join(place, sys.stdin.read().strip()))
+    elif command in ("start", "serve", "stop"):
+        from . import service
+
+        print(getattr(service, command)(Path(place).absolute()) or "")
     else:
         sys.exit(USAGE)

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,7 @@ class Connection:
         self._runner = runner
         self._reader = reader
         self._writer = writer
+        self.heard_at = time.monotonic()
         self._followed: dict[str, _Position] = {}
 
     async def serve(self) -> None:
@@ -39,6 +41,7 @@ class Connection:
             report = await asyncio.shield(runner.diagnostics)
             runner.on_growth = self._send_records
             runner.on_readings = self._send_readings
+            runner.inputs.ask = self._ask_for_input
             self._send(
                 "hello",
                 protocol=PROTOCOL_VERSION,
@@ -47,10 +50,11 @@ class Connection:
                 diagnostics=report,
             )
             while data := await self._reader.read(1 << 16):
+                self.heard_at = time.monotonic()
                 for frame in decoder.feed(data):
                     # A newer orchestrator may know kinds that we do not.
                     if handler := getattr(self, f"_on_{frame.kind}", None):
-                        handler(**frame.fields)
+                        handler(body=frame.body, **frame.fields)
         except (OSError, ProtocolError) as error:
             log.info("The link broke: %s", error)
         finally:
@@ -73,6 +77,7 @@ class Connection:
         elif job not in self._followed:
             self._followed[job] = _Position(offset, offset)
             self._send_records(self._runner.jobs[job])
+            self._runner.inputs.ask_again(job)
 
     def _on_ack(self, job: str, offset: int, **_: Any) -> None:
         if job in self._followed:
@@ -98,6 +103,16 @@ class Connection:
 
     def _on_sessions(self, keep: list[str], **_: Any) -> None:
         self._runner.keep_sessions(keep)
+
+    def _on_input(self, job: str, number: int, offset: int, body: bytes, **_: Any) -> None:
+        self._runner.inputs.deliver(job, number, offset, body)
+
+    def _on_self_delete(self, terms: dict[str, Any], **_: Any) -> None:
+        self._runner.self_delete.arm(terms)
+
+    def _ask_for_input(self, job: str, number: int, offset: int) -> None:
+        if job in self._followed:
+            self._send("want", job=job, number=number, offset=offset)
 
     def _send_records(self, job: Job) -> None:
         position = self._followed.get(job.id)

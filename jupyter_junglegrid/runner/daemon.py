@@ -12,7 +12,10 @@ from typing import Any
 
 from . import diagnostics
 from .gpus.telemetry import Telemetry
+from .inputs import Inputs
 from .job import Job, Outcome
+from .launching import Launcher
+from .self_delete import SelfDelete
 from .session import Session
 
 # A collected job is never sent again, so these ids guard only against a late duplicate.
@@ -27,6 +30,9 @@ class Runner:
         self.on_readings: Callable[[list[dict[str, Any]]], None] = lambda gpus: None
         self._home = home
         self._jobs_folder = home / "jobs"
+        self.inputs = Inputs()
+        self.self_delete = SelfDelete(home)
+        self._launcher = Launcher(home)
         self._sessions: dict[str, Session] = {}
         self._tasks: set[asyncio.Future[None]] = set()
         self._telemetry = Telemetry()
@@ -85,11 +91,13 @@ class Runner:
     def _session_for(self, job: Job, spec: dict[str, Any]) -> Session:
         session_id = spec.get("session")
         if session_id is None:
-            return Session(job.scratch, self._home, is_warm=False)
+            return Session(job.scratch, self._launcher, self.inputs, is_warm=False)
         if session_id not in self._sessions:
             folder = hashlib.sha256(spec["workspace"].encode()).hexdigest()[:16]
             workspace = self._home / "workspaces" / folder
-            self._sessions[session_id] = Session(workspace, self._home, is_warm=True)
+            self._sessions[session_id] = Session(
+                workspace, self._launcher, self.inputs, is_warm=True
+            )
         return self._sessions[session_id]
 
     def _open_job(self, job_id: str) -> Job:

@@ -20,6 +20,7 @@ _MAX_TABLE_CHARS = 16_000
 def collect(home: Path, telemetry: Telemetry) -> dict[str, Any]:
     with ThreadPoolExecutor() as pool:
         table, docker = pool.submit(_smi_table), pool.submit(_docker)
+        nvidia = pool.submit(_has_nvidia_gpu)
         gpus = telemetry.probe()
     disk = shutil.disk_usage(home)
     return {
@@ -33,7 +34,10 @@ def collect(home: Path, telemetry: Telemetry) -> dict[str, Any]:
         },
         "gpus": gpus,
         "telemetry": {"source": telemetry.source, "problem": telemetry.problem},
-        "has_kfd": os.path.exists("/dev/kfd"),
+        # The device node can exist with no working GPU behind it.
+        "has_amd_gpu": bool(gpus) or (os.path.exists("/dev/kfd") and not telemetry.is_refuted),
+        "has_nvidia_gpu": nvidia.result(),
+        "smi_tools": [name for name in ("rocm-smi", "amd-smi") if tools.find(name)],
         "rocm_version": _rocm_version(),
         "rocm_smi": table.result(),
         "docker": docker.result(),
@@ -59,6 +63,13 @@ def _docker() -> dict[str, str | None]:
     if answer.exit_code:
         return {"version": None, "problem": answer.text.strip()[:300]}
     return {"version": answer.stdout.strip()[:100], "problem": None}
+
+
+def _has_nvidia_gpu() -> bool:
+    try:
+        return "GPU 0:" in tools.run("nvidia-smi", "--list-gpus").stdout
+    except tools.ToolError:
+        return False
 
 
 def _rocm_version() -> str | None:

@@ -18,6 +18,9 @@ PIECE_BYTES = 256 << 10
 # How much of one job's journal may be on its way without an acknowledgement.
 WINDOW_BYTES = 8 * PIECE_BYTES
 
+# In a runner's folder, this file names the socket at which it takes frames.
+ADDRESS_FILE = "socket-path"
+
 _MAGIC = b"JG"
 _PREFIX = struct.Struct(">2sII")
 

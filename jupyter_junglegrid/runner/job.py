@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .journal import Journal
 from .processes import Process, boot_clock
@@ -14,6 +15,13 @@ from .processes import Process, boot_clock
 STOP_GRACE_S = 5.0
 # A job that ends sooner than this reports its start and its end in one frame.
 _ANNOUNCE_START_S = 0.005
+
+
+T = TypeVar("T")
+
+
+class SetupError(Exception):
+    """The job cannot be made ready to run; the message says why."""
 
 
 class Outcome(NamedTuple):
@@ -36,6 +44,7 @@ class Job:
         self._process_is_warm = False
         self._handed_at = 0.0
         self._started = False
+        self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._timers: list[asyncio.TimerHandle] = []
 
     def record(self, kind: str, /, **fields: Any) -> None:
@@ -63,7 +72,9 @@ class Job:
     def stop(self, reason: str, *, force: bool = False) -> None:
         """Interrupt the job, and kill it if it does not obey in time or if ``force`` is set."""
         is_first_request = self.stop_reason is None
-        self.stop_reason = self.stop_reason or reason
+        if is_first_request:
+            self.stop_reason = reason
+            self._stopped.set_result(None)
         if self._process is None:
             return
         if force or not (self._started or self._process_is_warm):
@@ -73,6 +84,28 @@ class Job:
             # Before its start a worker would ignore the signal; mark_started sends it then.
             if self._started:
                 self._process.interrupt()
+
+    def raise_if_stopped(self) -> None:
+        if self.stop_reason:
+            raise SetupError(self.stop_reason)
+
+    async def unless_stopped(self, work: Awaitable[T]) -> T:
+        """Wait for something that is not a process, and so would not notice a cancel."""
+        task = asyncio.ensure_future(work)
+        either: list[asyncio.Future[Any]] = [task, self._stopped]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            task.cancel()
+            self.raise_if_stopped()
+        return task.result()
+
+    @contextlib.asynccontextmanager
+    async def holding(self, lock: asyncio.Lock) -> AsyncIterator[None]:
+        await self.unless_stopped(lock.acquire())
+        try:
+            yield
+        finally:
+            lock.release()
 
     def release_process(self) -> None:
         """Note that the job's code has finished; a warm process lives on without it."""

@@ -16,7 +16,7 @@ from pathlib import Path
 from .output import OutputPipe
 
 # Kills the group when its stdin closes, which also happens if the runner is killed outright.
-_WATCHDOG = 'read _; kill -s KILL -- "-$0"'
+_WATCHDOG = 'read _; kill -s KILL -- "-$0"; "$@"'
 
 
 class Process:
@@ -28,7 +28,10 @@ class Process:
         env: Mapping[str, str],
         on_output: Callable[[str, str], None],
         pass_fds: Sequence[int] = (),
+        cleanup: Sequence[str] = (),
     ) -> None:
+        """``cleanup`` removes the container that ``argv`` starts, and is run after it ends."""
+        self._is_container = bool(cleanup)
         self._loop = asyncio.get_running_loop()
         self._oom_kills_at_start = _count_oom_kills()
         self._pipes = [OutputPipe(functools.partial(on_output, s)) for s in ("stdout", "stderr")]
@@ -47,13 +50,18 @@ class Process:
             self._close_pipes()
             raise
         self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, str(self._child.pid)],
+            ["/bin/sh", "-c", _WATCHDOG, str(self._child.pid), *cleanup],
             stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
         self.exited: asyncio.Future[int] = self._loop.create_future()
         threading.Thread(target=self._wait, daemon=True).start()
+
+    @property
+    def output_fds(self) -> list[int]:
+        return [pipe.write_fd for pipe in self._pipes]
 
     def drain(self) -> None:
         for pipe in self._pipes:
@@ -77,6 +85,8 @@ class Process:
     def explain_exit(self) -> tuple[str, int, str]:
         """Return the reason, the exit code as a shell gives it, and the end of a sentence."""
         status = self.exited.result()
+        if self._is_container and 128 < status < 160:  # Docker reports a signal as a shell does.
+            status = 128 - status
         if status >= 0:
             return "exit_code", status, f"exited with code {status}"
         number = -status

@@ -17,19 +17,21 @@ from pathlib import Path
 
 from .connection import Connection
 from .daemon import Runner
+from .frames import ADDRESS_FILE
 
 CALL_HOME_FILE = "call-home.json"
-_ADDRESS_FILE = "socket-path"
 _MAX_SOCKET_PATH = 100
 # With no link and nothing to keep, a runner that does not call home exits after this long.
 _IDLE_EXIT_S = 600
 _STOP_WAIT_S = 10
+# The orchestrator pings more often than this, so a quieter link has died without a word.
+_SILENCE_LIMIT_S = 60
 
 
 def start(home: Path) -> str:
     """Start the folder's runner in the background unless it runs, and return its socket's path."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    address_file = home / _ADDRESS_FILE
+    address_file = home / ADDRESS_FILE
     # Starters take turns, so whoever finds a runner alive also finds its address written.
     with (home / "start.lock").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
@@ -37,17 +39,22 @@ def start(home: Path) -> str:
         if not _try_lock(lock):
             return address_file.read_text()
         listener = _listen(home)
-        address: str = listener.getsockname()
-        address_file.write_text(address)
         if pid := os.fork():
             (home / "pid").write_text(str(pid))
-            return address
+            return address_file.read_text()
     _detach(home)
     try:
         asyncio.run(_serve(home, listener))
     except BaseException:
         logging.getLogger(__name__).exception("The runner failed.")
     os._exit(0)
+
+
+def serve(home: Path) -> None:
+    """Run in the foreground, as a rented machine's service, for as long as the machine exists."""
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    logging.getLogger(__name__).info("The runner is starting.")
+    asyncio.run(_serve(home, _listen(home), is_rented=True))
 
 
 def stop(home: Path) -> None:
@@ -64,19 +71,21 @@ def stop(home: Path) -> None:
         deadline = time.monotonic() + _STOP_WAIT_S
         while not _try_lock(lock) and time.monotonic() < deadline:
             time.sleep(0.02)
-    (home / _ADDRESS_FILE).unlink(missing_ok=True)
+    (home / ADDRESS_FILE).unlink(missing_ok=True)
 
 
-async def _serve(home: Path, listener: socket.socket) -> None:
-    await _Service(home).serve(listener)
+async def _serve(home: Path, listener: socket.socket, *, is_rented: bool = False) -> None:
+    await _Service(home, is_rented=is_rented).serve(listener)
 
 
 class _Service:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, is_rented: bool) -> None:
         self._home = home
+        self._is_rented = is_rented
         self._runner = Runner(home)
         self._loop = asyncio.get_running_loop()
-        self._connection: asyncio.Future[None] | None = None
+        self._connection: Connection | None = None
+        self._serving: asyncio.Future[None] | None = None
         self._stopping = asyncio.Event()
         self._was_removed = False
 
@@ -87,42 +96,58 @@ class _Service:
         calls_home = (self._home / CALL_HOME_FILE).exists()
         if calls_home:
             threading.Thread(target=self._call_home, daemon=True).start()
+        guard = asyncio.ensure_future(
+            self._runner.self_delete.watch(lambda: self._is_linked or bool(self._runner.jobs))
+        )
         while not self._stopping.is_set():
             try:
                 await asyncio.wait_for(self._stopping.wait(), _IDLE_EXIT_S)
             except asyncio.TimeoutError:
-                is_linked = self._connection and not self._connection.done()
-                if self._runner.is_empty and not (is_linked or calls_home):
+                if self._runner.is_empty and not (self._is_linked or calls_home or self._is_rented):
                     break
+        guard.cancel()
         server.close()
         await self._runner.shut_down()
-        for path in (address, self._home / _ADDRESS_FILE):
+        for path in (address, self._home / ADDRESS_FILE):
             path.unlink(missing_ok=True)
         if address.parent != self._home:
             address.parent.rmdir()
         if self._was_removed:
             shutil.rmtree(self._home, ignore_errors=True)
 
+    @property
+    def _is_linked(self) -> bool:
+        if not (self._connection and self._serving) or self._serving.done():
+            return False
+        return time.monotonic() - self._connection.heard_at < _SILENCE_LIMIT_S
+
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # A new link means that the orchestrator has given up on the last one.
-        if self._connection:
-            self._connection.cancel()
-        self._connection = asyncio.ensure_future(Connection(self._runner, reader, writer).serve())
+        if self._serving:
+            self._serving.cancel()
+        self._connection = Connection(self._runner, reader, writer)
+        self._serving = asyncio.ensure_future(self._connection.serve())
 
     def _call_home(self) -> None:
-        from .call_home import call_home  # noqa: PLC0415 - other runners are smaller without it
+        from .call_home import call_home, register  # noqa: PLC0415 - other runners are smaller without it
 
         async def accept(link: socket.socket) -> None:
             self._accept(*await asyncio.open_unix_connection(sock=link))
 
-        config = json.loads((self._home / CALL_HOME_FILE).read_text())
+        path = self._home / CALL_HOME_FILE
+        config = json.loads(path.read_text())
+        if "token" not in config:
+            config["token"] = register(config["url"], config.pop("invite"))
+            path.write_text(json.dumps(config))
         call_home(
             config["url"],
             config["token"],
             lambda link: asyncio.run_coroutine_threadsafe(accept(link), self._loop).result(),
         )
-        self._was_removed = True
-        self._loop.call_soon_threadsafe(self._stopping.set)
+        # A rented machine's runner stays, in case it has to delete the machine itself.
+        if not self._is_rented:
+            self._was_removed = True
+            self._loop.call_soon_threadsafe(self._stopping.set)
 
 
 def _try_lock(fd: int) -> bool:
@@ -141,6 +166,7 @@ def _listen(home: Path) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(path))
     listener.listen()
+    (home / ADDRESS_FILE).write_text(str(path))
     return listener
 
 

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.api.outside import Receiver, create_key, keep_off_registries, open_api
+from tests.api.outside import Receiver, create_key, open_api
 from tests.harness.installation import Installation
 from tests.harness.server import Server
 
@@ -11,7 +11,6 @@ from tests.harness.server import Server
 def site(tmp_path_factory):
     """An installation for all the tests here that do not harm it."""
     with contextlib.closing(Installation(tmp_path_factory.mktemp("site"))) as installation:
-        keep_off_registries(installation)
         yield installation
 
 

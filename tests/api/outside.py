@@ -12,12 +12,6 @@ from tests.waiting import wait_until
 FINAL = ("completed", "failed", "rejected", "cancelled")
 
 
-def keep_off_registries(installation):
-    # Stored, since settings from the environment do not apply to a key's requests.
-    installation.home.mkdir(mode=0o700, exist_ok=True)
-    (installation.home / "settings.json").write_text('{"JUNGLEGRID_INSPECT_IMAGES": "false"}')
-
-
 def create_key(installation, targets=("local",), scopes=None):
     request = {"name": secrets.token_hex(6), "targets": list(targets), "scopes": scopes}
     return read(installation.http("POST", "keys", json=request), 201)

@@ -9,14 +9,13 @@ import pytest
 import jupyter_junglegrid
 from jupyter_junglegrid import JungleGridError
 from jupyter_junglegrid.api.routes import ROUTES
-from tests.api.outside import keep_off_registries
 from tests.harness.events import read_events
 from tests.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
 def shared(shared):
-    keep_off_registries(shared)
+
     return shared
 
 

@@ -8,7 +8,7 @@ import sys
 from openapi_spec_validator import validate
 
 from jupyter_junglegrid.api.routes import ROUTES, SIGNED
-from tests.api.outside import create_key, keep_off_registries, open_api, read, run, upload
+from tests.api.outside import create_key, open_api, read, run, upload
 from tests.waiting import wait_until
 
 # The server would call a generated address if it took the job. It cannot, but none is sent anyway.
@@ -56,7 +56,7 @@ def test_the_document_is_valid_and_has_every_route_that_a_key_opens(api, base_ur
 
 
 def test_generated_requests_get_no_500_and_only_documented_answers(installation, tmp_path):
-    keep_off_registries(installation)
+
     installation.join("box")
     url, token = installation.address.url, create_key(installation, ["box"])["key"]
     with open_api(url, token) as api:

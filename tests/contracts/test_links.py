@@ -3,19 +3,26 @@
 import asyncio
 import contextlib
 import random
+import shlex
 import socket
+import sys
+import tempfile
 import threading
 from types import SimpleNamespace
 
+import asyncssh
 import pytest
 from tornado import httpserver, netutil
 
 from jupyter_junglegrid.api.handler import Service
 from jupyter_junglegrid.api.routes import make_application
 from jupyter_junglegrid.home import Address
+from jupyter_junglegrid.links.ssh import SshLink, make_key_pair
 from jupyter_junglegrid.links.unix_socket import UnixSocketLink
 from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
+from jupyter_junglegrid.providers.zipapp import build_zipapp
 from jupyter_junglegrid.runner.call_home import call_home
+from jupyter_junglegrid.runner.frames import ADDRESS_FILE
 
 
 @contextlib.asynccontextmanager
@@ -51,7 +58,42 @@ async def calling_home(tmp_path):
     await orchestrator.close()
 
 
-@pytest.fixture(params=[unix_socket, calling_home])
+@contextlib.asynccontextmanager
+async def ssh(tmp_path):
+    """The far end is the runner's own bridge, run as the remote command."""
+    login, host = make_key_pair(), make_key_pair()
+    (key := tmp_path / "key").write_text(login.private)
+    (zipapp := tmp_path / "runner.pyz").write_bytes(build_zipapp())
+
+    async def run_command(process):
+        pipe = asyncio.subprocess.PIPE
+        child = await asyncio.create_subprocess_shell(process.command, stdin=pipe, stdout=pipe)
+        await process.redirect(stdin=child.stdin, stdout=child.stdout)
+        await process.wait_closed()
+        child.stdin.close()
+        await child.wait()
+
+    server = await asyncssh.listen(
+        "127.0.0.1",
+        server_host_keys=[host.private.encode()],
+        authorized_client_keys=asyncssh.import_authorized_keys(login.public),
+        process_factory=run_command,
+        encoding=None,
+        port=0,
+    )
+    with tempfile.TemporaryDirectory() as short:
+        listener = socket.create_server(f"{short}/socket", family=socket.AF_UNIX)
+        (tmp_path / ADDRESS_FILE).write_text(listener.getsockname())
+        link = await SshLink.log_in(
+            "127.0.0.1", user="me", key=key, host_key=host.public, port=server.get_port()
+        )
+        await link.start(shlex.join([sys.executable, str(zipapp), "bridge", str(tmp_path)]))
+        with listener:
+            yield link, (await asyncio.to_thread(listener.accept))[0]
+    server.close()
+
+
+@pytest.fixture(params=[unix_socket, calling_home, ssh])
 def open_link(request, tmp_path):
     @contextlib.asynccontextmanager
     async def open_link():

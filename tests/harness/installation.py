@@ -38,6 +38,9 @@ class Installation:
             "IPYTHONDIR",
         ):
             self.env[variable] = str(root / variable.lower())
+        self.home.mkdir(mode=0o700)
+        # Stored, so that no client's request can lead from an image's name to its registry.
+        self.store_settings(JUNGLEGRID_INSPECT_IMAGES="false")
         self._client = Client(home=self.home)
         self._http = httpx.Client(trust_env=False, timeout=60)
 
@@ -83,9 +86,15 @@ class Installation:
 
     def configure(self, **traits):
         """Write the orchestrator's configuration file; the keys are Class_trait."""
-        self.home.mkdir(mode=0o700, exist_ok=True)
         lines = [f"c.{name.replace('_', '.', 1)} = {value!r}\n" for name, value in traits.items()]
-        (self.home / "junglegrid_config.py").write_text("".join(lines))
+        with (self.home / "junglegrid_config.py").open("a") as file:
+            file.writelines(lines)
+
+    def store_settings(self, **variables):
+        """Add to the stored settings, before the orchestrator starts."""
+        path = self.home / "settings.json"
+        stored = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(stored | variables))
 
     def kill_orchestrator(self):
         """Kill it outright, and wait until its parent has started another."""

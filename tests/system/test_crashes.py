@@ -91,7 +91,6 @@ def test_an_idle_orchestrator_exits_and_takes_its_runner_along(installation):
 
 
 def test_a_store_from_a_newer_version_is_refused_and_left_alone(installation):
-    installation.home.mkdir()
     store = sqlite3.connect(installation.home / "store.sqlite")
     store.execute("PRAGMA user_version = 999")
     assert "Upgrade this one" in installation.cli("jobs", expect=1).stderr
@@ -100,6 +99,5 @@ def test_a_store_from_a_newer_version_is_refused_and_left_alone(installation):
 
 
 def test_a_damaged_store_is_named(installation):
-    installation.home.mkdir()
     (installation.home / "store.sqlite").write_text("not a database " * 100)
     assert "move it away" in installation.cli("jobs", expect=1).stderr

@@ -152,9 +152,16 @@ function render({ model, el }) {
   const [log, diagnostics, tail] = ["log", "diagnostics", "tail"].map((x) => element("pre", x));
   const folds = [fold("Platform log", log), fold("Diagnostics", diagnostics), fold("Log tail", tail)];
   const header = element("div", "header", element("span", "pulse"), title, facts, button);
+  el.classList.add("tex2jax_ignore", "mathjax_ignore"); // Two prices would read as a formula.
   el.append(element("div", "job", header, phases, gpus, element("div", "folds", ...folds)));
 
   let clockOffset = 0;
+  const drawCost = () => {
+    const { id, actual_cost_usd: cost, price_per_hour_usd: price } = model.get("job");
+    const hours = Math.max(0, Date.now() + clockOffset - model.get("sent_at") * 1000) / 3.6e6;
+    const running = price ? `$${(cost + price * hours).toFixed(2)} at $${price.toFixed(2)}/h` : "$0.00";
+    facts.textContent = id ? `${running} · ${id}` : "";
+  };
   const drawPhases = () =>
     phases.replaceChildren(...phaseItems(model.get("job").phases ?? [], Date.now() + clockOffset));
   const drawGpus = () =>
@@ -163,7 +170,7 @@ function render({ model, el }) {
     job() {
       const job = model.get("job");
       title.textContent = job.status_message ?? "Starting the orchestrator.";
-      facts.textContent = job.id ? `$${job.actual_cost_usd.toFixed(2)} · ${job.id}` : "";
+      drawCost();
       button.textContent = job.phase === "stopping" ? "Kill" : "Cancel";
       drawPhases();
     },
@@ -185,7 +192,7 @@ function render({ model, el }) {
   const listeners = Object.entries({ sent_at: syncClock, ...drawers });
   for (const [name, listener] of listeners) model.on(`change:${name}`, listener);
   for (const draw of Object.values(drawers)) draw();
-  const timer = setInterval(drawPhases, 200);
+  const timer = setInterval(() => [drawPhases, drawCost].forEach((draw) => draw()), 200);
 
   button.addEventListener("click", async () => {
     if (!(await cancel(model, model.get("job").phase === "stopping"))) {

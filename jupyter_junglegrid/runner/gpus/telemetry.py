@@ -21,12 +21,18 @@ _AMD_SMI_METRIC = "amd-smi metric --usage --power --temperature --mem-usage --js
 _AMD_SMI_STATIC = "amd-smi static --asic --vram --limit --json"
 
 
+class _NoGpuError(tools.ToolError):
+    pass
+
+
 class Telemetry:
     """Its methods block, and are called from one thread at a time."""
 
     def __init__(self, root: Path = Path("/")) -> None:
         self.source: str | None = None
         self.problem: str | None = None
+        # Whether a tool ran and saw no GPU, as opposed to there being no tool to ask.
+        self.is_refuted = False
         self._root = root
         self._facts: list[Reading] = []
         self._sources: dict[str, Callable[[], list[Reading]]] = {
@@ -43,6 +49,7 @@ class Telemetry:
                 readings = read()
             except tools.ToolError as error:
                 problems.append(str(error))
+                self.is_refuted |= isinstance(error, _NoGpuError)
                 continue
             is_complete = any(gpu.utilization_percent is not None for gpu in readings)
             if is_complete or not self._facts:
@@ -86,7 +93,7 @@ def _ask(command: str, parse: Callable[[str], list[Reading]]) -> list[Reading]:
         return readings
     lines = answer.text.strip().splitlines()
     complaint = next((line for line in lines if "ERROR" in line), lines[0] if lines else "")
-    raise tools.ToolError(f"{program} reports no GPU" + (complaint and f" ({complaint[:200]})"))
+    raise _NoGpuError(f"{program} reports no GPU" + (complaint and f" ({complaint[:200]})"))
 
 
 def _merge(readings: list[Reading], facts: list[Reading]) -> list[Reading]:

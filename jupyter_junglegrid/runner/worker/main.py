@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import socket
 import sys
 import traceback
 from pathlib import Path
@@ -21,8 +22,9 @@ class Shell(Protocol):
         """Run a cell; if it fails, return the exception and the lines of its traceback."""
 
 
-def serve(home: Path, fd: int) -> None:
-    channel = Channel(fd)
+def serve(home: Path, control: str) -> None:
+    """``control`` is an inherited descriptor, or in a container the socket to fetch ours from."""
+    channel = Channel(int(control) if control.isdigit() else _fetch_descriptors(control))
     pid = os.getpid()
     sys.argv[:] = [""]
     for stream in (sys.stdout, sys.stderr):
@@ -48,6 +50,17 @@ def serve(home: Path, fd: int) -> None:
         else:
             _report_failure(channel, *failure)
         cell = channel.next_job()
+
+
+def _fetch_descriptors(path: str) -> int:
+    with socket.socket(socket.AF_UNIX) as door:
+        door.connect(path)
+        control, *outputs = socket.recv_fds(door, 1, 3)[1]
+    for number, output in enumerate(outputs, start=1):
+        os.dup2(output, number)
+        os.close(output)
+    os.set_blocking(control, True)
+    return control
 
 
 def _make_shell(home: Path, channel: Channel) -> Shell:

@@ -1,0 +1,127 @@
+"""Commands that set providers up, and show what they can do."""
+
+from __future__ import annotations
+
+import argparse
+import getpass
+import io
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from ..client.transport import route
+from ..model.errors import InvalidRequestError, JungleGridError
+from ..model.settings import ALL_NAMES
+from .console import Console, print_json, print_table, say
+from .parsing import Subcommands, UsageError
+from .source import read_text
+
+_TOKEN = "DIGITALOCEAN_API_TOKEN"  # noqa: S105 - a variable's name
+
+
+def add_commands(commands: Subcommands) -> None:
+    for name, action, summary in (
+        ("check", check, "say what works, and how to fix what does not"),
+        ("gpus", gpus, "list the GPUs at hand, and those for rent with their prices"),
+    ):
+        parser = commands.add_parser(name, help=summary)
+        parser.add_argument("target", metavar="TARGET", nargs="?", default="")
+        parser.add_argument("--json", action="store_true")
+        parser.set_defaults(action=action)
+
+    parser = commands.add_parser("configure", help="store settings, or show those stored")
+    parser.add_argument(
+        "words", metavar="[TARGET] [NAME=VALUE]", nargs="*", help="an empty value removes a setting"
+    )
+    parser.add_argument("--env-file", metavar="F", type=Path, help="take settings from this file")
+    parser.set_defaults(action=configure)
+
+
+def check(arguments: argparse.Namespace, console: Console) -> int:
+    path = f"providers?target={route(arguments.target)}"
+    reports = console.client.transport.request("GET", path)["providers"]
+    if arguments.json:
+        print_json(reports)
+    else:
+        for report in reports:
+            print(f"{report['name']}: {report['status'].replace('_', ' ')}")
+            for part in (report, *report["machines"]):
+                print(f"  {part['message']}" + (f"\n  Fix: {part['fix']}" if part["fix"] else ""))
+    is_failing = bool(arguments.target) and reports[0]["status"] != "ready"
+    return int(is_failing and not console.is_notebook)
+
+
+def gpus(arguments: argparse.Namespace, console: Console) -> None:
+    answer = console.client.transport.request("GET", f"offers?target={route(arguments.target)}")
+    if arguments.target and answer["problems"]:
+        raise JungleGridError(answer["problems"][0])
+    if arguments.json:
+        print_json(answer)
+        return
+    regions: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for offer in sorted(
+        answer["offers"], key=lambda offer: (offer["gpu_model"], offer["price_per_hour"])
+    ):
+        model = f"{offer['gpu_count']} x {offer['gpu_model']}" + " (spot)" * offer["is_spot"]
+        vram = f"{offer['vram_gb']:g} GB" if "vram_gb" in offer else ""
+        regions[
+            offer["provider"], model, vram, f"{offer['price_per_hour']:.2f}", offer["size"]
+        ].append(offer["region"])
+    rows: list[tuple[str, ...]] = [
+        (m["name"], m.get("device", ""), "", "", "", m["state"]) for m in answer["machines"]
+    ]
+    rows += [(*offer, ", ".join(found) or "none now") for offer, found in regions.items()]
+    if rows:
+        print_table(("TARGET", "GPU", "VRAM EACH", "USD/H", "SIZE", "WHERE"), rows)
+    else:
+        print(f"No machine is in use or for rent. `{console.program} check` says what to set up.")
+    for problem in answer["problems"]:
+        say(problem)
+
+
+def configure(arguments: argparse.Namespace, console: Console) -> None:
+    targets = [word.lower() for word in arguments.words if "=" not in word]
+    if len(targets) > 1 or not set(targets) <= {"digitalocean", "digitalocean_amd", "local", "byo"}:
+        # The word is not repeated, since it may be a token.
+        raise UsageError("Give a target, such as digitalocean, and then settings as NAME=VALUE.")
+    changes = _read_env_file(arguments.env_file) if arguments.env_file else {}
+    pairs = (word.partition("=") for word in arguments.words if "=" in word)
+    changes |= {name.strip().upper(): value for name, _, value in pairs}
+    if targets and targets[0].startswith("digitalocean"):
+        changes = changes or {_TOKEN: _ask_for_token(console)}
+        if any(
+            changes.get(name) for name in ALL_NAMES if name.endswith("TOKEN") and "SELF" not in name
+        ):
+            changes.setdefault("DIGITALOCEAN_ENABLE_AMD", "true")
+    stored = console.client.transport.request("POST", "settings", changes)["settings"]
+    if stored:
+        print_table(("SETTING", "VALUE"), sorted(stored.items()))
+    else:
+        print("No settings are stored.")
+
+
+def _ask_for_token(console: Console) -> str:
+    is_asked = console.is_notebook or sys.stdin.isatty()
+    token = getpass.getpass("DigitalOcean API token: ") if is_asked else sys.stdin.readline()
+    if not token.strip():
+        raise UsageError("No token was given, so nothing was changed.")
+    return token
+
+
+def _read_env_file(path: Path) -> dict[str, str]:
+    """Return our settings from the file, which may hold other programs' too."""
+    from dotenv.parser import parse_stream  # noqa: PLC0415 - keeps %load_ext quick
+
+    found = {}
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        line = binding.original
+        if binding.error and any(name in line.string.upper() for name in ALL_NAMES):
+            raise InvalidRequestError(
+                f"{path}, line {line.line}: write it as NAME=value, and close any quote."
+            )
+        if binding.key and binding.key.upper() in ALL_NAMES:
+            found[binding.key.upper()] = binding.value or ""
+    if not found:
+        raise InvalidRequestError(f"{path} has none of our settings, such as {_TOKEN}=...")
+    return found

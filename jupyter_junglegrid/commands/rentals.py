@@ -1,0 +1,118 @@
+"""Commands that rent, keep and release machines."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from typing import Any
+
+from ..client.transport import Transport, route
+from ..model.errors import JungleGridError
+from .console import Console, local_time, print_json, print_table, say
+from .job_options import add_machine_options
+from .parsing import Subcommands, UsageError, duration
+
+_POLL_S = 0.25
+
+
+def add_commands(commands: Subcommands) -> None:
+    parser = commands.add_parser("up", help="get a machine ready before any job needs it")
+    add_machine_options(parser)
+    parser.add_argument("--no-wait", action="store_true", help="return while it boots")
+    parser.set_defaults(action=up)
+
+    parser = commands.add_parser("extend", help="keep a rented machine longer")
+    parser.add_argument("machine", metavar="MACHINE")
+    parser.add_argument("duration", metavar="D", type=duration)
+    parser.set_defaults(action=extend)
+
+    parser = commands.add_parser("down", help="stop a machine's jobs and release it")
+    parser.add_argument("machine", metavar="MACHINE", nargs="?")
+    parser.add_argument("--all", action="store_true", help="every rented machine")
+    parser.add_argument(
+        "--wait", metavar="D", type=duration, default=180, help="for it to be gone; default: 3m"
+    )
+    parser.set_defaults(action=down)
+
+    parser = commands.add_parser("reap", help="delete expired Droplets; needs only the token")
+    parser.add_argument("--dry-run", action="store_true", help="only list them")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=reap)
+
+
+def up(arguments: argparse.Namespace, console: Console) -> None:
+    transport = console.client.transport
+    request = console.defaults.overridden_by(arguments).to_request()
+    # Not sent twice, since that could rent twice.
+    transport.request("GET", "status")
+    machine = transport.request("POST", "machines", request, patience_s=0)
+    for notice in machine["notices"]:
+        say(notice)
+    told = ""
+    try:
+        while machine["state"] not in ("ready", "releasing", "released") and not arguments.no_wait:
+            if machine.get("status_message", told) != told and (told := machine["status_message"]):
+                say(told)
+            time.sleep(_POLL_S)
+            machine = _fetch(transport, machine)
+    except KeyboardInterrupt:
+        say(f"{machine['name']} is still coming up; `{console.program} down` stops it.")
+        raise
+    if "release_reason" in machine:
+        raise JungleGridError(machine["release_reason"])
+    print(f"{machine['name']} is {machine['state']}. {machine.get('device', '')}".strip())
+
+
+def extend(arguments: argparse.Namespace, console: Console) -> None:
+    path, body = route("machines", arguments.machine, "extend"), {"seconds": arguments.duration}
+    machine = console.client.transport.request("POST", path, body)
+    print(
+        f"{machine['name']} now lives until {local_time(machine['ends_at'])}, "
+        f"and costs at most ${machine['worst_case_usd']:.2f} in all."
+    )
+
+
+def down(arguments: argparse.Namespace, console: Console) -> None:
+    if arguments.all == bool(arguments.machine):
+        raise UsageError(f"Name a machine, or give --all. `{console.program} machines` lists them.")
+    transport = console.client.transport
+    rented = [m["id"] for m in console.client.machines() if "price_per_hour_usd" in m]
+    names = rented if arguments.all else [arguments.machine]
+    if not names:
+        print("No machine is rented.")
+    machines = [transport.request("POST", route("machines", name, "down")) for name in names]
+    deadline, unconfirmed = time.monotonic() + arguments.wait, []
+    for asked in machines:
+        machine = asked
+        while machine["state"] != "released" and time.monotonic() < deadline:
+            time.sleep(_POLL_S)
+            machine = _fetch(transport, machine)
+        if machine["state"] == "released":
+            print(f"{machine['name']} is gone. It cost ${machine.get('cost_usd', 0):.2f}.")
+        else:
+            unconfirmed.append(
+                f"{machine['name']} may still be billing. {machine.get('status_message', '')}"
+            )
+    if unconfirmed:
+        raise JungleGridError(" ".join([*unconfirmed, "The orchestrator keeps trying."]))
+
+
+def reap(arguments: argparse.Namespace, console: Console) -> int:
+    found = console.client.transport.request("POST", f"reap?dry_run={arguments.dry_run}")[
+        "machines"
+    ]
+    if arguments.json:
+        print_json(found)
+    elif found:
+        rows = [
+            (m["id"], m["name"], local_time(m["expired_at"]), m["outcome"], m.get("problem", ""))
+            for m in found
+        ]
+        print_table(("ID", "NAME", "EXPIRED", "OUTCOME", ""), rows)
+    else:
+        print("Nothing has expired.")
+    return int(any("problem" in machine for machine in found))
+
+
+def _fetch(transport: Transport, machine: dict[str, Any]) -> dict[str, Any]:
+    return dict(transport.request("GET", route("machines", machine["id"])))

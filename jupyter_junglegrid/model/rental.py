@@ -1,0 +1,135 @@
+"""What a provider sells, and the terms on which a machine is rented."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from msgspec import Struct, structs
+
+from .units import format_time
+
+
+class Offer(Struct, frozen=True, kw_only=True):
+    provider: str
+    size: str
+    # Empty for a size that is listed but cannot be had anywhere just now.
+    region: str
+    gpu_model: str
+    gpu_count: int
+    # Of one GPU. Unknown for a size that the provider does not list.
+    vram_gb: float | None = None
+    disk_gb: float | None = None
+    price_per_hour: float
+    is_spot: bool = False
+    minimum_billed_s: float = 0
+
+    def __str__(self) -> str:
+        spot = " (spot)" if self.is_spot else ""
+        gpus = f"{self.gpu_count} x {self.gpu_model}{spot}"
+        return f"{gpus} in {self.region} at ${self.price_per_hour:.2f}/h"
+
+    def cost_of(self, seconds: float) -> float:
+        return self.price_per_hour * seconds / 3600
+
+    def seconds_for(self, usd: float) -> float:
+        return usd / self.price_per_hour * 3600 if self.price_per_hour else float("inf")
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in structs.asdict(self).items() if value is not None}
+        return {**fields, "available": bool(self.region)}
+
+
+class WindDown(Struct):
+    reason: str
+    message: str
+
+
+class Rental(Struct, kw_only=True, omit_defaults=True):
+    """Times are on the wall clock, since a provider's meter runs while a laptop sleeps."""
+
+    offer: Offer
+    # Tried in turn if the provider turns out to have none of the first.
+    alternatives: list[Offer] = []
+    # The job that it is rented for; none for `up`.
+    job_id: str | None = None
+    # A dedicated machine is released as soon as that job ends.
+    is_dedicated: bool = False
+    max_lifetime_s: float
+    idle_timeout_s: float
+    boot_timeout_s: float
+    budget_usd: float | None = None
+    max_machines: int
+    can_delete_itself: bool = False
+
+    # Set before the provider is asked, and cleared only if it clearly refuses.
+    rented_at: float | None = None
+    ends_at: float | None = None
+    idle_since: float | None = None
+    kept_until: float = 0
+    # Kept for a post-mortem, until its lifetime ends.
+    is_held: bool = False
+    wind_down: WindDown | None = None
+    released_at: float | None = None
+    # What the machine waits for, or what stands in the way of releasing it.
+    status_message: str = ""
+    # The provider's own notes, such as its id for the machine.
+    handle: dict[str, Any] = {}
+
+    @property
+    def lifetime_s(self) -> float:
+        """The planned life, boot and idle time included, which a budget may shorten."""
+        return (
+            self.offer.seconds_for(self.budget_usd or 0)
+            if self.is_ended_by_budget
+            else self.max_lifetime_s
+        )
+
+    @property
+    def is_ended_by_budget(self) -> bool:
+        return self.budget_usd is not None and self.budget_usd < self.offer.cost_of(
+            self.max_lifetime_s
+        )
+
+    @property
+    def idle_until(self) -> float | None:
+        if self.idle_since is None or self.is_held:
+            return None
+        return max(self.idle_since + self.idle_timeout_s, self.kept_until)
+
+    @property
+    def cost_usd(self) -> float:
+        if self.rented_at is None:
+            return 0.0
+        if self.released_at is None:
+            return self.offer.cost_of(max(0, time.time() - self.rented_at))
+        return self.offer.cost_of(
+            max(self.offer.minimum_billed_s, self.released_at - self.rented_at)
+        )
+
+    @property
+    def worst_case_usd(self) -> float:
+        life_s = (
+            self.ends_at - self.rented_at if self.rented_at and self.ends_at else self.lifetime_s
+        )
+        return self.offer.cost_of(max(self.offer.minimum_billed_s, life_s))
+
+    def to_json(self) -> dict[str, Any]:
+        offer = self.offer
+        fields = {
+            "size": offer.size,
+            "region": offer.region,
+            "gpu_model": offer.gpu_model,
+            "gpu_count": offer.gpu_count,
+            "price_per_hour_usd": offer.price_per_hour,
+            "cost_usd": round(self.cost_usd, 4),
+            "worst_case_usd": round(self.worst_case_usd, 2),
+            "ends_at": self.ends_at and format_time(self.ends_at),
+            "idle_until": self.idle_until and format_time(self.idle_until),
+            "is_held": self.is_held,
+            "can_delete_itself": self.can_delete_itself,
+            "status_message": self.status_message,
+            "provider_id": self.handle.get("id"),
+            "address": self.handle.get("address"),
+        }
+        return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,175 @@
+"""Turns a plan into stored intent: a job, its session, and a machine for it."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from ..model.caller import OWNER
+from ..model.errors import JungleGridError
+from ..model.inputs import InputFile
+from ..model.job import Job
+from ..model.lifecycles import MachineState
+from ..model.machine import Machine
+from ..model.tokens import new_id
+from ..model.units import format_duration
+from .billing import cost_range, describe_sleep_risk, describe_terms
+from .leases import Leases
+from .planning import Plan, Planner
+from .rentals import Rentals
+from .routing import Inquiry, Route
+from .state import State
+
+# A job that starts with less of a lifetime left than this, or than a quarter of it, is warned.
+_NEAR_THE_END_S = 1800
+# Beyond a job's timeout, for starting it and for bringing its results back.
+_TIMEOUT_MARGIN_S = 300
+
+
+class Admission:
+    def __init__(
+        self, home: Path, state: State, planner: Planner, leases: Leases, rentals: Rentals
+    ) -> None:
+        self._risk_was_told = home / "sleep-risk-was-told"
+        self._state = state
+        self._planner = planner
+        self._leases = leases
+        self._rentals = rentals
+
+    async def plan(self, inquiry: Inquiry) -> Plan:
+        """Plan a job, first making a warm machine's life long enough for its timeout."""
+        plan = await self._planner.plan(inquiry)
+        machine, timeout_s = plan.route.machine, inquiry.request.timeout_seconds
+        if not (machine and (rental := machine.rental) and rental.ends_at and timeout_s):
+            return plan
+        short_s = time.time() + timeout_s - rental.ends_at
+        if short_s <= 0 or rental.budget_usd is not None or inquiry.caller.key_id:
+            return plan
+        try:
+            await self._rentals.extend(machine, short_s + _TIMEOUT_MARGIN_S)
+            news = (
+                f"{machine.name} now lives long enough for this timeout: "
+                f"at most ${rental.worst_case_usd:.2f} in all."
+            )
+        except JungleGridError as error:
+            news = error.message
+        plan = await self._planner.plan(inquiry)
+        return plan._replace(notices=(*plan.notices, news))
+
+    def admit(
+        self, inquiry: Inquiry, plan: Plan, idempotency_key: str | None, inputs: Sequence[InputFile]
+    ) -> Job:
+        request, settings, caller = inquiry
+        job_id, now = new_id("job"), time.time()
+        with self._state.store.transaction():
+            machine, news = self._machine_for(plan.route, inquiry, job_id)
+            job = Job(
+                id=job_id,
+                name=request.title,
+                workload_type=request.workload_type or "batch",
+                optimize_for=request.optimize_for,
+                metadata=request.metadata or {},
+                notebook=request.origin.notebook if request.origin else None,
+                key_id=caller.key_id,
+                inputs=list(inputs),
+                created_at=now,
+                updated_at=now,
+                provider=machine.provider,
+                machine_id=machine.id,
+                machine_name=machine.name,
+                session_name=request.session,
+                timeout_s=request.timeout_seconds,
+                boot_timeout_s=settings.boot_timeout_s,
+                budget_usd=request.budget_usd,
+                expected_artifacts=request.expected_artifacts or [],
+                keepalive=bool(request.keepalive),
+            )
+            self._place(job, machine, plan, inquiry)
+            self._state.jobs.add(job, request, idempotency_key)
+            for notice in plan.notices:
+                self._state.jobs.notify(job, notice)
+            for notice in news:
+                self._state.jobs.notify(job, notice, "notice")
+        return job
+
+    async def warm_up(self, inquiry: Inquiry) -> tuple[Machine, list[str]]:
+        # Planned as a session's first cell would be, since that is what will use it.
+        request = structs.replace(inquiry.request, code="", client_id=new_id("up"))
+        inquiry = inquiry._replace(request=request)
+        plan = await self._planner.plan(inquiry)
+        machine, news = self._machine_for(plan.route, inquiry, None)
+        return machine, [*plan.notices, *news]
+
+    async def fall_back(self, sold_out: Machine, cause: str) -> None:
+        """Move the jobs of a machine that could not be had to the next of their targets."""
+        jobs, settings = self._state.jobs, self._leases[sold_out].settings
+        for job in jobs.on_machine(sold_out):
+            if not job.fallbacks or job.key_id:
+                continue
+            request = structs.replace(
+                self._state.store.request(job.id), provider_target=",".join(job.fallbacks)
+            )
+            inquiry = Inquiry(request, settings, OWNER)
+            if session := self._state.sessions.get(job.session_id):
+                self._state.sessions.close(session, cause)
+            with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.
+                plan = await self._planner.plan(inquiry)
+                if not job.has_ended:
+                    machine, news = self._machine_for(plan.route, inquiry, job.id)
+                    self._place(job, machine, plan, inquiry)
+                    for notice in (f"Falling back to {machine.name}. {cause}", *news):
+                        jobs.notify(job, notice)
+
+    def _place(self, job: Job, machine: Machine, plan: Plan, inquiry: Inquiry) -> None:
+        session = self._state.sessions.open_for(
+            inquiry.request, inquiry.caller, machine, plan.setup.image
+        )
+        job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
+        job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
+        job.demand, job.route_reason = plan.route.demand, plan.route.reason
+        rental, is_new = machine.rental, plan.route.machine is None
+        job.estimated_usd = cost_range(rental, job.timeout_s, is_new=is_new) if rental else (0, 0)
+        job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
+
+    def _machine_for(
+        self, route: Route, inquiry: Inquiry, job_id: str | None
+    ) -> tuple[Machine, list[str]]:
+        machines, settings, name = self._state.machines, inquiry.settings, route.provider.name
+        if route.machine:
+            return route.machine, _warn_of_the_end(route.machine)
+        if route.rental is None:
+            return machines.add(name, name, MachineState.STARTING, settings.boot_timeout_s), []
+        rental = structs.replace(route.rental, job_id=job_id)
+        machine = machines.add(
+            machines.unused_name(rental.offer.gpu_model.lower()),
+            name,
+            MachineState.PLANNED,
+            settings.max_lifetime_s,
+        )
+        machine.rental, machine.key_id = rental, inquiry.caller.key_id
+        lease = self._leases[machine]
+        lease.settings = settings
+        lease.save_secrets()
+        machines.save(machine)
+        news = [describe_terms(rental)]
+        if not (rental.can_delete_itself or self._risk_was_told.exists()):
+            self._risk_was_told.touch()
+            news.append(describe_sleep_risk(rental))
+        return machine, news
+
+
+def _warn_of_the_end(machine: Machine) -> list[str]:
+    rental = machine.rental
+    if rental is None or rental.ends_at is None:
+        return []
+    left_s = rental.ends_at - time.time()
+    if left_s > min(_NEAR_THE_END_S, rental.lifetime_s / 4):
+        return []
+    return [
+        f"{machine.name} has {format_duration(left_s)} of its lifetime left, and then its jobs are "
+        f"stopped. For more, run `junglegrid extend {machine.name} 1h`."
+    ]

@@ -1,0 +1,74 @@
+"""What a provider needs to manage a rented machine, kept until that machine is confirmed gone."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from ..model.machine import Machine
+from ..model.rental import Rental
+from ..model.settings import Settings
+from .preferences import Preferences
+from .private_file import PrivateFile
+from .state import State
+
+
+class StoredLease:
+    def __init__(
+        self, machine: Machine, rental: Rental, home: Path, state: State, preferences: Preferences
+    ) -> None:
+        self.machine = machine
+        self.rental = rental
+        self._state = state
+        self._preferences = preferences
+        self._file = PrivateFile(home / "leases" / f"{machine.id}.json")
+        self._stored = self._file.read()
+        self.settings = Settings.from_variables(self._stored.get("settings", {}))
+        self.secrets: dict[str, str] = dict(self._stored.get("secrets", {}))
+
+    def save(self) -> None:
+        self.save_secrets()
+        self._state.machines.save(self.machine)
+        self._state.store.flush_to_disk()
+
+    def save_secrets(self) -> None:
+        content = {"settings": self.settings.variables, "secrets": dict(self.secrets)}
+        if content != self._stored:
+            self._file.write(content)
+            self._stored = content
+
+    def note_ordered(self) -> None:
+        rental = self.rental
+        rental.rented_at = rental.rented_at or time.time()
+        rental.ends_at = rental.rented_at + rental.lifetime_s
+        self.save()
+
+    def tell(self, message: str, level: str = "warning") -> None:
+        for job in self._state.jobs.on_machine(self.machine):
+            self._state.jobs.notify(job, message, level)
+
+    def issue_invite(self) -> str:
+        return self._state.machines.issue_invite(self.machine)
+
+    def newer_settings(self) -> list[Settings]:
+        return self._preferences.with_credentials()
+
+    def delete(self) -> None:
+        self._file.delete()
+
+
+class Leases:
+    def __init__(self, home: Path, state: State, preferences: Preferences) -> None:
+        self._parts = (home, state, preferences)
+        self._open: dict[str, StoredLease] = {}
+
+    def __getitem__(self, machine: Machine) -> StoredLease:
+        if machine.rental is None:
+            raise KeyError(f"{machine.name} is not rented")
+        if machine.id not in self._open:
+            self._open[machine.id] = StoredLease(machine, machine.rental, *self._parts)
+        return self._open[machine.id]
+
+    def close(self, machine: Machine) -> None:
+        self[machine].delete()
+        del self._open[machine.id]

@@ -1,0 +1,56 @@
+"""Finds machines that a provider bills us for and that the store does not account for."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+
+from ..model.errors import JungleGridError
+from ..model.machine import Machine
+from ..model.settings import Settings
+from ..providers.base import RentingProvider
+from .leases import Leases
+from .preferences import Preferences
+from .state import State
+
+log = logging.getLogger(__name__)
+
+
+class Orphans:
+    def __init__(
+        self, state: State, renters: list[RentingProvider], leases: Leases, preferences: Preferences
+    ) -> None:
+        self._state = state
+        self._renters = renters
+        self._leases = leases
+        self._preferences = preferences
+        self._is_due = asyncio.Event()
+
+    def look_now(self) -> None:
+        self._is_due.set()
+
+    async def keep_looking(self, interval_s: float) -> None:
+        while True:
+            self._is_due.clear()
+            leased = [self._leases[machine].settings for machine in self._state.machines.rented]
+            accounts = {s.credentials: s for s in (*self._preferences.with_credentials(), *leased)}
+            for settings in accounts.values():
+                await self._look(settings)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._is_due.wait(), interval_s)
+
+    async def _look(self, settings: Settings) -> None:
+        for provider in self._renters:
+            if not provider.is_configured(settings):
+                continue
+            try:
+                for name in await provider.remove_orphans(settings, self._find):
+                    log.warning("Deleting %s, which no machine of ours accounts for.", name)
+            except (OSError, JungleGridError) as error:
+                log.warning("Cannot look for orphans at %s: %s", provider.name, error)
+            except Exception:  # An odd answer must not end the search for good.
+                log.exception("Cannot look for orphans at %s", provider.name)
+
+    def _find(self, machine_id: str) -> Machine | None:
+        return self._state.machines.unreleased.get(machine_id)

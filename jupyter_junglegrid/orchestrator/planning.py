@@ -1,0 +1,179 @@
+"""Decides what would happen to a request: screening, then routing, then its setup."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any, NamedTuple
+
+from ..model.errors import JungleGridError, ScreeningBlockedError
+from ..model.job import Setup
+from ..screening import Finding, Verdict, Workload, is_rocm_image, screen
+from .billing import cost_range, describe_terms
+from .image_labels import ImageFacts, ImageInspector
+from .routing import Inquiry, Route, Router
+from .setups import choose_setup
+from .state import State
+
+_MAX_FINDINGS_TOLD = 10
+# Anything longer is screened on a thread, so that other jobs' output keeps flowing.
+_MAX_INLINE_CHARS = 10_000
+
+
+class Plan(NamedTuple):
+    route: Route
+    setup: Setup
+    notices: tuple[str, ...]
+
+
+class Planner:
+    def __init__(self, state: State, router: Router) -> None:
+        self._state = state
+        self._router = router
+        self._inspector = ImageInspector()
+
+    async def plan(self, inquiry: Inquiry) -> Plan:
+        """Return a plan that holds until the next await, or raise the reason why there is none."""
+        targets = self._router.targets_of(inquiry)
+        workload, verdict = await self._screen(inquiry, targets)
+        if not verdict.can_submit:
+            raise ScreeningBlockedError(_explain_block(verdict), verdict.to_json())
+        return await self._place(inquiry, targets, workload, verdict)
+
+    async def estimate(self, inquiry: Inquiry) -> dict[str, Any]:
+        targets = self._router.targets_of(inquiry)
+        _, verdict = await self._screen(inquiry, targets)
+        request = inquiry.request
+        needs_gpu = bool(request.requires_gpu) or self._router.is_for_amd(request, targets)
+        answer = {
+            "screening": verdict.to_json(),
+            "classification": {
+                "workload_type": request.workload_type or "batch",
+                "requires_gpu": needs_gpu,
+            },
+            "warnings": [describe_finding(finding) for finding in verdict.warnings],
+        }
+        try:
+            route = await self._router.route(inquiry, targets)
+        except JungleGridError as error:
+            if error.http_status == 400:
+                raise
+            answer |= _describe_no_route(error)
+        else:
+            answer |= _describe_route(route, request.timeout_seconds)
+            answer["warnings"] = [*answer["warnings"], *route.notices]
+        if not verdict.can_submit:
+            reason = _explain_block(verdict)
+            answer |= {"unavailable_code": ScreeningBlockedError.code, "unavailable_reason": reason}
+        return answer | {"can_submit": verdict.can_submit and answer["available"]}
+
+    async def close(self) -> None:
+        await self._inspector.close()
+
+    async def _screen(
+        self, inquiry: Inquiry, targets: list[str]
+    ) -> tuple[Workload | None, Verdict]:
+        request, settings, _ = inquiry
+        is_for_amd = self._router.is_for_amd(request, targets)
+        if not (is_for_amd or request.image):
+            return None, Verdict()
+        facts = ImageFacts(request.labels or {})
+        if request.image and request.labels is None and settings.inspects_images:
+            facts = await self._inspector.inspect(request.image)
+        workload = Workload(
+            code=request.code,
+            script=request.script.text if request.script else None,
+            command=() if request.script else request.argv,
+            requirements=request.requirements or (),
+            environment=request.environment or {},
+            image=request.image,
+            labels=facts.labels,
+            image_env=facts.env,
+            labels_problem=facts.problem,
+            framework=request.framework,
+            hints=[
+                hint for hint in (request.runtime, request.gpu_vendor, request.template) if hint
+            ],
+            assume_rocm=bool(request.assume_rocm),
+        )
+        if not is_for_amd:
+            return workload, Verdict()
+        size = len(workload.code or workload.script or "") + sum(map(len, workload.command))
+        is_small = size < _MAX_INLINE_CHARS and not workload.requirements
+        return workload, screen(workload) if is_small else await asyncio.to_thread(screen, workload)
+
+    async def _place(
+        self, inquiry: Inquiry, targets: list[str], workload: Workload | None, verdict: Verdict
+    ) -> Plan:
+        request, settings, caller = inquiry
+        route = await self._router.route(inquiry, targets)
+        machine = route.machine
+        session = self._state.sessions.find(request, caller, machine.name) if machine else None
+        setup, notices = choose_setup(
+            request,
+            settings,
+            session,
+            is_rented=bool(route.rental or (machine and machine.rental)),
+            is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
+        )
+        warnings = map(describe_finding, verdict.warnings[:_MAX_FINDINGS_TOLD])
+        return Plan(route, setup, (*warnings, *route.notices, *notices))
+
+
+def describe_finding(finding: Finding) -> str:
+    place = f"Line {finding.line}: " if finding.line else ""
+    return f"{place}{finding.message} {finding.fix}"
+
+
+def _explain_block(verdict: Verdict) -> str:
+    findings = [f"  {describe_finding(finding)}" for finding in verdict.blocks[:_MAX_FINDINGS_TOLD]]
+    advice = "Port it, declare ROCm compatibility with --assume-rocm, or pick an NVIDIA route."
+    return "\n".join(
+        ["This needs NVIDIA, so nothing was started on an AMD GPU.", *findings, advice]
+    )
+
+
+def _describe_no_route(error: JungleGridError) -> dict[str, Any]:
+    return {
+        "available": False,
+        "unavailable_code": error.code,
+        "unavailable_reason": error.message,
+        "explanation": error.message,
+        "candidate_count": 0,
+        "capacity_status": {"availability": "unavailable", "immediate_capacity_confirmed": False},
+        "routing": {"route_status": "unavailable"},
+    }
+
+
+def _describe_route(route: Route, timeout_s: float | None) -> dict[str, Any]:
+    machine = route.machine
+    rental = route.rental or (machine.rental if machine else None)
+    device = (
+        str(rental.offer.gpu_model) if rental else route.report.device if route.report else None
+    )
+    least, most = cost_range(rental, timeout_s, is_new=machine is None) if rental else (0.0, 0.0)
+    terms = describe_terms(route.rental) if route.rental else ""
+    where = machine.name if machine else route.provider.name
+    routing = {
+        "route_status": "routed",
+        "selected_route_source": route.provider.name,
+        "selected_accelerator": device,
+        "selection_reason": route.reason,
+    }
+    answer = {
+        "available": True,
+        "explanation": f"It would run on {where}. {route.reason} {terms}".strip(),
+        "estimated_cost_usd": {"min": least, "max": most},
+        "estimated_cost_min_usd": least,
+        "estimated_cost_max_usd": most,
+        "estimated_hourly_rate_usd": rental.offer.price_per_hour if rental else 0.0,
+        "likely_gpu_type": device,
+        "selected_region": rental and rental.offer.region,
+        "candidate_count": 1 + len(route.rental.alternatives if route.rental else ()),
+        # A listed size can still be refused.
+        "capacity_status": {
+            "availability": "available",
+            "immediate_capacity_confirmed": not route.rental,
+        },
+        "routing": {name: value for name, value in routing.items() if value is not None},
+    }
+    return {name: value for name, value in answer.items() if value is not None}

@@ -1,0 +1,183 @@
+"""The reconciler's part for rented machines: when to order one, and every reason to let it go."""
+
+from __future__ import annotations
+
+import time
+
+from ..model.errors import ConflictError, JungleGridError
+from ..model.job import Job, Outcome
+from ..model.lifecycles import MachineState, MachineStep
+from ..model.machine import Machine
+from ..model.rental import Rental, WindDown
+from ..model.units import format_duration
+from .billing import stop_meter
+from .deadlines import Deadlines
+from .fleet import Fleet
+from .leases import Leases
+from .state import State
+
+# Timers stand still in a suspend, so the wall clock is looked at this often.
+_CLOCK_CHECK_S = 2.0
+# Jobs are stopped this long before a lifetime ends, so that their artifacts can come back.
+_WIND_DOWN_S = 60.0
+
+
+class Rentals:
+    def __init__(
+        self,
+        state: State,
+        fleet: Fleet,
+        leases: Leases,
+        deadlines: Deadlines,
+        collect_grace_s: float,
+    ) -> None:
+        self._state = state
+        self._fleet = fleet
+        self._leases = leases
+        self._deadlines = deadlines
+        self._collect_grace_s = collect_grace_s
+        self._winding_since: dict[str, float] = {}
+        state.jobs.on_end.insert(0, self._on_job_end)
+
+    def step(self, machine: Machine, rental: Rental) -> None:
+        self._deadlines.is_due(_CLOCK_CHECK_S)
+        jobs = self._state.jobs.on_machine(machine)
+        if not rental.wind_down and rental.rented_at and rental.ends_at:
+            margin_s = min(_WIND_DOWN_S, (rental.ends_at - rental.rented_at) / 10)
+            if self._deadlines.is_due(rental.ends_at - margin_s - time.time()):
+                self.wind_down(machine, rental, _explain_end(machine, rental))
+        if rental.wind_down:
+            self._finish_winding_down(machine, rental.wind_down, jobs)
+        elif not jobs and (cause := self._why_unwanted(machine, rental)):
+            self._state.machines.release(machine, cause)
+        elif machine.state is MachineState.PLANNED:
+            self._order_within_limit(machine, rental)
+        elif machine.state in (MachineState.RENTING, MachineState.STARTING):
+            self._enforce_boot_deadline(machine, rental, jobs)
+        else:
+            self._track_idleness(machine, rental, is_busy=bool(jobs))
+        self._arm_self_delete(machine, rental)
+
+    def wind_down(self, machine: Machine, rental: Rental, why: WindDown) -> None:
+        """Stop the machine's jobs, and release it once their results are back."""
+        rental.wind_down = rental.wind_down or why
+        self._state.machines.save(machine)
+
+    async def extend(self, machine: Machine, seconds: float) -> None:
+        rental = machine.rental
+        if rental is None:
+            raise ConflictError(f"{machine.name} is not rented, so it has no deadline to move.")
+        if rental.wind_down or not (rental.ends_at and rental.rented_at and "id" in rental.handle):
+            raise ConflictError(
+                f"{machine.name} is being created or released, and cannot be extended."
+            )
+        ends_at = rental.ends_at + seconds
+        try:
+            # First, since a Droplet with the old expiry on it could be reaped from elsewhere.
+            await self._fleet.renter(machine).renew(self._leases[machine], ends_at)
+        except (OSError, JungleGridError) as error:
+            raise ConflictError(f"{machine.name} was not extended. {error}") from None
+        rental.ends_at, rental.budget_usd = ends_at, None
+        rental.max_lifetime_s = ends_at - rental.rented_at
+        self._leases[machine].save()
+
+    def _why_unwanted(self, machine: Machine, rental: Rental) -> str | None:
+        if rental.is_held:
+            return None
+        if rental.is_dedicated:
+            return "Its job has ended."
+        if machine.diagnostics is None:
+            return "No job waits for it any more." if rental.job_id else None
+        return None if machine.has_amd_gpu else f"{machine.name} has no working AMD GPU."
+
+    def _order_within_limit(self, machine: Machine, rental: Rental) -> None:
+        machines = self._state.machines
+        # One that is being released counts too, as it does against the provider's own quota.
+        billing = [m.name for m in machines.rented if m.state is not MachineState.PLANNED]
+        waiting = (
+            f"The limit of {rental.max_machines} machines is reached ({', '.join(billing)}). "
+            "Free one with `junglegrid down NAME`, or raise JUNGLEGRID_MAX_MACHINES."
+        )
+        if len(billing) < rental.max_machines:
+            machine.expires_at, rental.status_message = time.time() + rental.boot_timeout_s, ""
+            machines.advance(machine, MachineStep.RENT)
+        elif self._deadlines.is_due(machine.expires_at - time.time()):
+            machines.release(machine, waiting)
+        elif rental.status_message != waiting:
+            rental.status_message = waiting
+            machines.save(machine)
+
+    def _enforce_boot_deadline(self, machine: Machine, rental: Rental, jobs: list[Job]) -> None:
+        # It may have booted while we slept, so it gets a moment to show that.
+        reprieve_s = min(self._collect_grace_s, rental.boot_timeout_s) - self._deadlines.awake_s
+        if not self._deadlines.is_due(max(machine.expires_at - time.time(), reprieve_s)):
+            return
+        cause = (
+            f"{machine.name} was not ready within {format_duration(rental.boot_timeout_s)}. "
+            f"{rental.status_message} Run again with --keepalive to look into it."
+        )
+        if not any(job.keepalive for job in jobs) and not rental.is_held:
+            self._state.machines.release(machine, cause)
+        for job in jobs:
+            self._state.jobs.end(job, Outcome("boot_timeout", cause))
+
+    def _track_idleness(self, machine: Machine, rental: Rental, *, is_busy: bool) -> None:
+        if is_busy != (rental.idle_since is None):
+            rental.idle_since = None if is_busy else time.time()
+            self._state.machines.save(machine)
+        if rental.idle_until and self._deadlines.is_due(rental.idle_until - time.time()):
+            idle = format_duration(rental.idle_timeout_s)
+            self._state.machines.release(machine, f"{machine.name} was released after {idle} idle.")
+
+    def _finish_winding_down(self, machine: Machine, why: WindDown, jobs: list[Job]) -> None:
+        for job in jobs:
+            if not job.stop:
+                self._state.jobs.cancel(job, why.message, reason=why.reason)
+        # From when we noticed, not from the deadline: after a sleep, results come back first.
+        waited_s = time.monotonic() - self._winding_since.setdefault(machine.id, time.monotonic())
+        has_jobs = any(not job.has_ended for job in jobs)
+        if not has_jobs or self._deadlines.is_due(
+            self._collect_grace_s - min(waited_s, self._deadlines.awake_s)
+        ):
+            del self._winding_since[machine.id]
+            self._state.machines.release(machine, why.message)
+
+    def _arm_self_delete(self, machine: Machine, rental: Rental) -> None:
+        connection = self._fleet.connection(machine)
+        if connection and rental.can_delete_itself and rental.ends_at:
+            access = self._fleet.renter(machine).self_delete_terms(self._leases[machine])
+            kept_until = rental.ends_at if rental.is_held else rental.kept_until
+            connection.sync_self_delete(
+                access or {}, rental.ends_at, kept_until, rental.idle_timeout_s
+            )
+
+    def _on_job_end(self, job: Job) -> None:
+        machine = self._state.machines.unreleased.get(job.machine_id)
+        if machine is None or (rental := machine.rental) is None:
+            return
+        stop_meter(job, machine)
+        if not (job.keepalive and job.status == "failed" and machine.is_usable) or rental.wind_down:
+            return
+        if commands := self._fleet.renter(machine).post_mortem(self._leases[machine]):
+            rental.is_held = True
+            self._state.machines.save(machine)
+            left = format_duration(max(0, (rental.ends_at or 0) - time.time()))
+            self._state.jobs.notify(
+                job,
+                f"{machine.name} is kept for {left} more at ${rental.offer.price_per_hour:.2f}/h. "
+                f"Release it with `junglegrid down {machine.name}`. To look into it:\n{commands}",
+            )
+
+
+def _explain_end(machine: Machine, rental: Rental) -> WindDown:
+    if rental.is_ended_by_budget:
+        return WindDown(
+            "budget",
+            f"{machine.name} used up its budget of ${rental.budget_usd:.2f}. Raise --budget.",
+        )
+    lifetime = format_duration(rental.max_lifetime_s)
+    return WindDown(
+        "lifetime",
+        f"{machine.name} reached the end of its lifetime of {lifetime}. "
+        "Give a longer --timeout, or use `junglegrid extend` beforehand.",
+    )

@@ -1,0 +1,162 @@
+"""What a job runs in: the machine or a container, and which frameworks it needs installed."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from ..model.errors import ConflictError, InvalidRequestError
+from ..model.job import Setup
+from ..model.machine import Session
+from ..model.request import JobRequest
+from ..model.settings import Settings
+
+# Where pip will not do: the wheels of these two are CUDA builds.
+_IMAGE_ONLY = {
+    "vllm-rocm": "vllm/vllm-openai-rocm:latest",
+    "llama.cpp-rocm": "ghcr.io/ggml-org/llama.cpp:full-rocm",
+}
+_DEFAULT_IMAGES = {
+    "pytorch-rocm": "rocm/pytorch:latest",
+    "jax-rocm": "rocm/jax:latest",
+    **_IMAGE_ONLY,
+}
+_FRAMEWORK_OF_MODULE = {
+    **dict.fromkeys(("torch", "torchvision", "torchaudio"), "pytorch-rocm"),
+    "jax": "jax-rocm",
+}
+FRAMEWORKS = (*_DEFAULT_IMAGES, "onnx-rocm")
+# The ROCm releases that PyTorch builds for. Its wheels carry ROCm's libraries with them.
+_TORCH_BUILDS = ((6, 4), (7, 0), (7, 1), (7, 2))
+_IMPORT = re.compile(
+    r"""(?:^|[;:"']|-c )[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))""",
+    re.MULTILINE,
+)
+
+
+class Choice(NamedTuple):
+    setup: Setup
+    notices: tuple[str, ...] = ()
+
+
+def choose_setup(
+    request: JobRequest,
+    settings: Settings,
+    session: Session | None,
+    *,
+    is_rented: bool,
+    is_rocm_image: bool,
+) -> Choice:
+    framework = (request.framework or "").lower()
+    image, notices = _choose_image(
+        request, framework, is_rented=is_rented, is_rocm_image=is_rocm_image
+    )
+    if session and session.is_open:
+        if (image or request.execution_mode) and image != session.image:
+            place = f"in {session.image}" if session.image else "on the machine itself"
+            raise ConflictError(
+                f"This session runs {place}, "
+                "and keeps to that. Use another --session, or `junglegrid reset` first."
+            )
+        image = session.image
+    if request.requirements and (image or (request.has_session and not is_rented)):
+        raise InvalidRequestError(
+            "`requirements` cannot be installed in a container, or in a session on a machine that "
+            "is not rented. Build them into the image, or install them from the job."
+        )
+    if not (image or request.code is not None or request.script or request.argv):
+        raise InvalidRequestError(
+            "Give one of `code`, `command` and `script`, or an image to run as a container."
+        )
+    frameworks = set()
+    if is_rented and not image:
+        frameworks = {framework, *_imported_frameworks(request)} & set(FRAMEWORKS)
+    setup = Setup(
+        image=image,
+        frameworks=sorted(frameworks),
+        pip_index_url=settings.pip_index_url or None,
+        torch_index_url=settings.torch_index_url if frameworks else None,
+    )
+    return Choice(setup, notices)
+
+
+def describe_setup(
+    setup: Setup, request: JobRequest, rocm_version: str | None, *, is_rented: bool
+) -> dict[str, Any]:
+    """Return the setup as the runner takes it, now that the machine's ROCm version is known."""
+    installs = [_recipe(framework, setup, rocm_version) for framework in setup.frameworks]
+    if request.requirements:
+        installs.append(
+            {
+                "name": "the requirements",
+                "requirements": request.requirements,
+                "index_url": setup.pip_index_url,
+            }
+        )
+    return {
+        "image": setup.image,
+        "installs": installs,
+        "index_url": setup.pip_index_url,
+        "is_rented": is_rented,
+    }
+
+
+def _recipe(framework: str, setup: Setup, rocm_version: str | None) -> dict[str, Any]:
+    version = (
+        tuple(map(int, re.findall(r"[0-9]{1,3}", rocm_version or "")[:2])) or _TORCH_BUILDS[-1]
+    )
+    major, minor = max(
+        (build for build in _TORCH_BUILDS if build <= version), default=_TORCH_BUILDS[0]
+    )
+    recipes: dict[str, dict[str, Any]] = {
+        "pytorch-rocm": {
+            "name": f"PyTorch for ROCm {major}.{minor}",
+            "requirements": ["torch", "torchvision", "torchaudio"],
+            "index_url": (setup.torch_index_url or "").replace("{rocm}", f"{major}.{minor}"),
+            "check": "import torch; assert torch.version.hip",
+        },
+        "jax-rocm": {
+            "name": f"JAX for ROCm {version[0]}",
+            "requirements": [f"jax[rocm{version[0]}-local]"],
+            "index_url": setup.pip_index_url,
+            "check": f"import jax, jax_rocm{version[0]}_plugin",
+        },
+        "onnx-rocm": {
+            "name": "ONNX Runtime for ROCm",
+            "requirements": ["onnxruntime-migraphx"],
+            "index_url": setup.pip_index_url,
+        },
+    }
+    return recipes[framework]
+
+
+def _choose_image(
+    request: JobRequest, framework: str, *, is_rented: bool, is_rocm_image: bool
+) -> tuple[str | None, tuple[str, ...]]:
+    mode = request.execution_mode
+    if request.image and (mode == "container" or (mode is None and is_rocm_image)):
+        return request.image, ()
+    if mode == "container" or (is_rented and framework in _IMAGE_ONLY):
+        image = _DEFAULT_IMAGES.get(framework, _DEFAULT_IMAGES["pytorch-rocm"])
+        why = f"{framework} needs an image" if framework in _IMAGE_ONLY else "No image was named"
+        return image, (f"{why}, so the job runs in {image}.",)
+    if request.image:
+        return None, (
+            f"The image {request.image} is not used: the job runs on the machine itself. "
+            "To use it, set execution_mode to container.",
+        )
+    return None, ()
+
+
+def _imported_frameworks(request: JobRequest) -> set[str]:
+    text = request.code or (request.script.text if request.script else " ".join(request.argv))
+    if "torch" not in text and "jax" not in text:
+        return set()
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    clauses = [
+        clause
+        for found in _IMPORT.finditer(uncommented)
+        for clause in (found[1] or found[2]).split(",")
+    ]
+    modules = {re.split(r"[. \t]", clause.strip())[0] for clause in clauses}
+    return {_FRAMEWORK_OF_MODULE[module] for module in modules & set(_FRAMEWORK_OF_MODULE)}

@@ -1,0 +1,152 @@
+"""DigitalOcean's HTTP API: paging, rate limits, retries, and errors in words that help."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import time
+from typing import TYPE_CHECKING, Any
+
+from ...model.errors import ProviderError
+from ..base import NotYetError
+
+if TYPE_CHECKING:
+    import httpx
+
+_TRIES = 4
+_LONGEST_PAUSE_S = 3.0
+_MAX_PAGES = 200
+# Polling stops this far from the hourly limit, so that deleting always has room.
+_RESERVED_REQUESTS = 100
+CONFIGURE_HINT = "Run `junglegrid configure digitalocean`"
+
+
+class ApiError(ProviderError):
+    """A clear refusal: the request had no effect."""
+
+    def __init__(self, status: int, text: str) -> None:
+        self.status, self.text = status, text
+        scope = re.search(r"permission ([a-z_]+:[a-z_]+)", text)
+        self.missing_scope = scope[1] if scope and status == 403 else None
+        if self.missing_scope:
+            self.fix = f"Make a token that also has the scope {self.missing_scope}."
+        elif status == 401:
+            self.fix = f"The token is wrong, expired or for another host. {CONFIGURE_HINT}."
+        elif status < 400:
+            self.fix = "Set DIGITALOCEAN_API_URL to the API's present address."
+        else:
+            self.fix = ""
+        super().__init__(f"DigitalOcean answered {status}: {text.rstrip('.')}. {self.fix}".strip())
+
+
+class RateLimitedError(NotYetError):
+    """Like a refusal, this had no effect; unlike one, it passes."""
+
+
+class Api:
+    def __init__(self, url: str, token: str) -> None:
+        import httpx  # noqa: PLC0415 - an orchestrator that rents nothing starts sooner without it
+
+        self._http = httpx.AsyncClient(
+            base_url=f"{url}/v2/",
+            headers={"Authorization": f"Bearer {token}", "User-Agent": "jupyter_junglegrid"},
+            timeout=httpx.Timeout(30, connect=10),
+            # A followed redirect turns a DELETE into a GET, and plain HTTP is for loopback only.
+            follow_redirects=False,
+            trust_env=url.startswith("https:"),
+        )
+        self._transport_errors = (httpx.HTTPError, httpx.InvalidURL)
+        self._blocked_until = 0.0
+        self._scarce_until = 0.0
+
+    @property
+    def has_requests_to_spare(self) -> bool:
+        return time.time() > self._scarce_until
+
+    async def call(
+        self, method: str, path: str, body: object = None, **query: Any
+    ) -> dict[str, Any]:
+        """Make a request that is safe to repeat, riding out a short spell of trouble."""
+        for attempt in range(_TRIES - 1):
+            try:
+                return await self.call_once(method, path, body, **query)
+            except NotYetError as error:
+                if error.retry_after_s > _LONGEST_PAUSE_S:
+                    raise
+                await asyncio.sleep(max(error.retry_after_s, 0.1 * 3**attempt))
+        return await self.call_once(method, path, body, **query)
+
+    async def call_once(
+        self, method: str, path: str, body: object = None, **query: Any
+    ) -> dict[str, Any]:
+        """Make one request. After any NotYetError but RateLimitedError, its effect is unknown."""
+        if (wait_s := self._blocked_until - time.time()) > 0:
+            raise RateLimitedError("DigitalOcean's rate limit is reached", wait_s)
+        try:
+            response = await self._http.request(method, path, json=body, params=query)
+        except self._transport_errors as error:
+            raise NotYetError(
+                f"DigitalOcean cannot be reached ({error or type(error).__name__})"
+            ) from None
+        self._note_limits(response)
+        status, answer = response.status_code, _read_json(response)
+        if status == 429:
+            raise RateLimitedError(
+                "DigitalOcean's rate limit is reached", self._blocked_until - time.time()
+            )
+        text = str(answer.get("message", "")) if answer else response.reason_phrase
+        # A 4xx without the API's own body comes from something in between, and proves nothing.
+        if status >= 500 or status == 408 or (answer is None and not 300 <= status < 400):
+            raise NotYetError(f"DigitalOcean answered {status} ({text[:200].rstrip('.')})")
+        if status >= 300:
+            raise ApiError(status, text[:500])
+        return answer or {}
+
+    async def find(self, path: str) -> dict[str, Any] | None:
+        try:
+            return await self.call("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    async def list_all(self, path: str, key: str, **query: Any) -> list[dict[str, Any]]:
+        found: list[dict[str, Any]] = []
+        for page in range(1, _MAX_PAGES):
+            # By number rather than by the link, so that the token goes to no other host.
+            answer = await self.call("GET", path, per_page=200, page=page, **query)
+            found += answer.get(key) or []
+            if not ((answer.get("links") or {}).get("pages") or {}).get("next"):
+                break
+        return found
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    def _note_limits(self, response: httpx.Response) -> None:
+        def number(header: str) -> float | None:
+            text = response.headers.get(header, "")
+            return float(text) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text) else None
+
+        now, remaining = time.time(), number("ratelimit-remaining")
+        # The hourly limit is rolling, so some requests come back within a minute.
+        reset_at = min(number("ratelimit-reset") or now, now + 60)
+        self._scarce_until = (
+            reset_at if remaining is not None and remaining < _RESERVED_REQUESTS else 0
+        )
+        if response.status_code == 429:
+            retry_after_s = number("retry-after")
+            if retry_after_s is not None:
+                self._blocked_until = now + min(retry_after_s, 60)
+            else:
+                self._blocked_until = reset_at if remaining == 0 else now
+
+
+def _read_json(response: httpx.Response) -> dict[str, Any] | None:
+    if response.status_code == 204:
+        return {}
+    try:
+        answer = response.json()
+    except ValueError:
+        return None
+    return answer if isinstance(answer, dict) else None

@@ -1,0 +1,55 @@
+"""Tells whether an account can rent an AMD GPU, and if not, what to do about it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...model.errors import JungleGridError
+from ...model.settings import Settings
+from ..base import NotYetError
+from .api import CONFIGURE_HINT, Api, ApiError
+from .sizes import fetch_offers
+
+
+def explain_unusable(settings: Settings) -> dict[str, Any] | None:
+    if not settings.do_token:
+        fix = f"{CONFIGURE_HINT}, or set DIGITALOCEAN_API_TOKEN."
+        return _report("missing_token", "There is no DigitalOcean token.", fix)
+    if not settings.do_is_enabled:
+        fix = "Set DIGITALOCEAN_ENABLE_AMD=true to allow it."
+        return _report("disabled", "Renting AMD Droplets is switched off.", fix)
+    return None
+
+
+async def check_account(api: Api, settings: Settings) -> dict[str, Any]:
+    try:
+        offers = await fetch_offers(api, settings)
+        # Of the scopes that renting needs, these are the ones that can be tried for nothing.
+        await api.call("GET", "droplets", type="gpus", per_page=1)
+        await api.call("POST", "tags", {"name": "junglegrid"})
+        await api.find(f"account/keys/{next(iter(settings.do_ssh_keys), 1)}")
+    except ApiError as error:
+        message = error.message.removesuffix(error.fix).strip()
+        report = _report("api_error", message, error.fix or "Check the token and the settings.")
+        return report | ({"missing_scope": error.missing_scope} if error.missing_scope else {})
+    except NotYetError as error:
+        return _report("api_error", f"{error}.", "Check DIGITALOCEAN_API_URL, or try again soon.")
+    except JungleGridError as error:
+        return _report("api_error", error.message, "Correct that setting.")
+    available = sorted(
+        (offer for offer in offers if offer.region), key=lambda o: (o.is_spot, o.price_per_hour)
+    )
+    if available:
+        report = _report("ready", f"AMD capacity found: {'; '.join(map(str, available[:4]))}.", "")
+    else:
+        report = _report(
+            "no_capacity",
+            "No entitlement or no capacity: this account can order no AMD GPU size just now.",
+            "Try again later, or ask DigitalOcean for GPU access. A snapshot or a VPC limits "
+            "the regions. For AMD Developer Cloud, set DIGITALOCEAN_API_URL.",
+        )
+    return report | {"offers": [offer.to_json() for offer in offers]}
+
+
+def _report(status: str, message: str, fix: str) -> dict[str, Any]:
+    return {"status": status, "message": message, "fix": fix}

@@ -1,0 +1,168 @@
+"""The life of one machine's Droplet, from the order to the proof that it is gone.
+
+Creating is not idempotent, and an order whose answer is lost may or may not have made a Droplet.
+So each order is noted before it is sent, and stays *open* until a Droplet of this machine's name
+accounts for it or enough time has passed. A machine with an open order is never called gone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from typing import Any, NamedTuple
+
+from ...model.errors import JungleGridError, NoCapacityError
+from ..base import Lease, NotYetError
+from . import account, tags
+from .api import Api, ApiError, RateLimitedError
+
+_NO_CAPACITY = re.compile(
+    r"size is not available|size is unavailable|region is not available", re.I
+)
+_OVER_QUOTA = re.compile(r"exceed your (gpu|droplet) limit", re.I)
+
+
+class Patience(NamedTuple):
+    # How long an order with no answer is searched for before another is sent.
+    reorder_s: float
+    # How long a new Droplet may take to show up at all.
+    settle_s: float
+
+
+class DropletOrder:
+    def __init__(self, api: Api, lease: Lease, patience: Patience) -> None:
+        self._api = api
+        self._lease = lease
+        self._patience = patience
+        self._notes = lease.rental.handle
+        self.name = "junglegrid-" + lease.machine.id.rpartition("_")[2]
+
+    async def place(self, body: dict[str, Any]) -> None:
+        """Make sure that the machine has a Droplet; its id is then in the notes."""
+        notes = self._notes
+        if notes.get("open_orders") and "id" not in notes:
+            await self._search()
+            if "id" not in notes and time.time() < notes["ordered_at"] + self._patience.reorder_s:
+                raise NotYetError("DigitalOcean's answer was lost; looking for the Droplet")
+        if "id" in notes:
+            return
+        earlier = dict(notes)
+        notes.update(open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time())
+        self._lease.note_ordered()
+        try:
+            answer = await self._api.call_once("POST", "droplets", body)
+        except (ApiError, RateLimitedError) as error:
+            notes.clear()
+            notes.update(earlier)
+            if not notes.get("open_orders"):
+                self._lease.rental.rented_at = None
+            self._lease.save()
+            raise _explain_refusal(error, body) from None
+        actions = (answer.get("links") or {}).get("actions") or [{}]
+        notes["action"] = actions[0].get("id")
+        self._account_for(answer["droplet"]["id"])
+
+    async def inspect(self) -> None:
+        """Refresh the Droplet's address, or raise JungleGridError if it will never serve."""
+        if self._has_open_orders:
+            for extra in set(await self._search()) - {self._notes["id"]}:
+                await account.delete_droplet(self._api, extra)
+        droplet = await self._find(self._notes["id"])
+        if droplet is None and await self._is_absence_certain():
+            raise JungleGridError(self._explain_absence())
+        if droplet and droplet["status"] in ("off", "archive"):
+            raise JungleGridError("The Droplet was powered off, and would have gone on billing.")
+        address = (
+            account.public_address(droplet) if droplet and droplet["status"] == "active" else None
+        )
+        if address and address != self._notes.get("address"):
+            self._notes["address"] = address
+            self._lease.save()
+
+    async def delete(self) -> None:
+        """Return only when every Droplet that was ordered is known to be gone."""
+        if self._notes.get("open_orders"):
+            await self._search()
+        remaining = []
+        for droplet_id in self._notes.get("ids", ()):
+            droplet = await self._find(droplet_id)
+            if droplet is None:
+                remaining += [] if await self._is_absence_certain() else [droplet_id]
+            elif not self._is_ours(droplet):
+                self._lease.tell(
+                    f"Droplet {droplet_id} no longer has our name or tags, and is left alone."
+                )
+            elif not await account.delete_droplet(self._api, droplet_id):
+                remaining.append(droplet_id)
+        if remaining:
+            raise NotYetError(f"DigitalOcean has not confirmed that Droplet {remaining[0]} is gone")
+        if self._has_open_orders:
+            raise NotYetError("An order went unanswered; watching for its Droplet to appear")
+
+    @property
+    def _has_open_orders(self) -> bool:
+        return bool(self._notes.get("open_orders")) and not self._has_settled
+
+    @property
+    def _has_settled(self) -> bool:
+        return bool(time.time() > self._notes["ordered_at"] + self._patience.settle_s)
+
+    def _is_ours(self, droplet: account.Droplet) -> bool:
+        # Tags are applied a moment after a Droplet is made, and its name at once.
+        return droplet["name"] == self.name or self._lease.machine.id in tags.values(
+            droplet, "machine"
+        )
+
+    async def _search(self) -> list[int]:
+        found = [d["id"] for d in await account.list_droplets(self._api) if self._is_ours(d)]
+        for droplet_id in set(found).difference(self._notes.get("ids", ())):
+            self._notes["was_seen"] = True
+            self._account_for(droplet_id)
+        return found
+
+    def _account_for(self, droplet_id: int) -> None:
+        notes = self._notes
+        notes.setdefault("id", droplet_id)
+        notes.update(
+            ids=[*notes.get("ids", ()), droplet_id], open_orders=max(0, notes["open_orders"] - 1)
+        )
+        self._lease.save()
+
+    async def _find(self, droplet_id: int) -> account.Droplet | None:
+        droplet = await account.find_droplet(self._api, droplet_id)
+        if droplet and not self._notes.get("was_seen"):
+            self._notes["was_seen"] = True
+            self._lease.save()
+        return droplet
+
+    async def _is_absence_certain(self) -> bool:
+        """Just after an order, a 404 may only mean that the Droplet is not visible yet."""
+        if self._notes.get("was_seen") or self._has_settled:
+            return True
+        with contextlib.suppress(ApiError):
+            if action := self._notes.get("action"):
+                answer = await self._api.call("GET", f"actions/{action}")
+                return bool(answer["action"]["status"] == "errored")
+        return False
+
+    def _explain_absence(self) -> str:
+        if "address" not in self._notes:
+            return "DigitalOcean accepted the Droplet, then could not place it. Try again."
+        if self._lease.rental.offer.is_spot:
+            return "DigitalOcean reclaimed the spot Droplet. Without --spot, that cannot happen."
+        return "The Droplet was deleted, by itself at its deadline or by someone else."
+
+
+def _explain_refusal(error: ApiError | RateLimitedError, body: dict[str, Any]) -> Exception:
+    if isinstance(error, ApiError) and _NO_CAPACITY.search(error.text):
+        return NoCapacityError(
+            f"DigitalOcean has no {body['size']} for this account in {body['region']}."
+        )
+    if isinstance(error, ApiError) and _OVER_QUOTA.search(error.text):
+        return JungleGridError(
+            f"{error} A new account's GPU limit is zero: ask DigitalOcean to raise it, "
+            "or release another GPU Droplet first.",
+            code="QUOTA",
+        )
+    return error

@@ -1,0 +1,338 @@
+"""The provider: puts the API, a Droplet's life and its boot together."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import platform
+import secrets
+import shlex
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...links.base import Link
+from ...model.errors import JungleGridError, NoCapacityError, ProviderError
+from ...model.lifecycles import MachineState
+from ...model.machine import Machine
+from ...model.rental import Offer
+from ...model.request import JobRequest
+from ...model.settings import Duration, Settings
+from ...model.units import format_time
+from ..base import Lease, NotYetError, RentingProvider
+from ..zipapp import build_zipapp
+from . import account, boot, sizes, tags
+from .api import CONFIGURE_HINT, Api, ApiError
+from .check import check_account, explain_unusable
+from .droplet import DropletOrder, Patience
+
+if TYPE_CHECKING:
+    from ...links.ssh import KeyPair
+
+
+class DigitalOceanProvider(RentingProvider):
+    name = sizes.PROVIDER_NAME
+    aliases = ("digitalocean",)
+
+    poll_s = Duration(3, help="How often a Droplet with no link is looked up.").tag(config=True)
+    offers_cache_s = Duration(20, help="How long a list of sizes is reused.").tag(config=True)
+    call_home_wait_s = Duration(
+        90, help="How long a runner has to call ORCH_BASE_URL before SSH is tried instead."
+    ).tag(config=True)
+    reorder_s = Duration(
+        30, help="How long an unanswered order is searched for before another is sent."
+    ).tag(config=True)
+    settle_s = Duration(
+        300, help="How long a Droplet may take to appear, before its absence is believed."
+    ).tag(config=True)
+
+    def __init__(self, home: Path, **traits: Any) -> None:
+        super().__init__(home, **traits)
+        self._folder = home / "digitalocean"
+        self._key_path = self._folder / "id_ed25519"
+        self._apis: dict[tuple[str, str], Api] = {}
+        self._offers: dict[tuple[object, ...], tuple[float, list[Offer]]] = {}
+        self._inspected_at: dict[str, float] = {}
+
+    def is_configured(self, settings: Settings) -> bool:
+        return bool(settings.do_token)
+
+    def can_delete_itself(self, settings: Settings) -> bool:
+        return bool(settings.do_self_delete_token)
+
+    def preferred_region(self, settings: Settings) -> str:
+        return settings.do_region
+
+    async def offers(self, settings: Settings, request: JobRequest) -> list[Offer]:
+        if unusable := explain_unusable(settings):
+            raise NoCapacityError(f"{unusable['message']} {unusable['fix']}", code="NOT_CONFIGURED")
+        key = (self._api(settings), sizes.image_of(settings), settings.do_vpc_uuid)
+        expires_at, offers = self._offers.get(key, (0.0, []))
+        if time.monotonic() > expires_at:
+            offers = await sizes.fetch_offers(self._api(settings), settings)
+            self._offers[key] = (time.monotonic() + self.offers_cache_s, offers)
+        if request.size and all(offer.size != request.size.lower() for offer in offers):
+            return [sizes.unlisted_offer(request, settings)]
+        return offers
+
+    async def check(self, settings: Settings) -> dict[str, Any]:
+        return explain_unusable(settings) or await check_account(self._api(settings), settings)
+
+    async def create(self, lease: Lease) -> None:
+        settings, notes, api = lease.settings, lease.rental.handle, self._api(lease.settings)
+        if "user_data" not in lease.secrets:
+            await self._prepare(lease)
+        order, offer = self._order(lease), lease.rental.offer
+        body = {
+            "name": order.name,
+            "size": offer.size,
+            "region": offer.region,
+            "image": sizes.image_of(settings),
+            "ssh_keys": settings.do_ssh_keys or [self._login_key().md5_fingerprint],
+            "tags": self._tags(lease),
+            "user_data": lease.secrets["user_data"],
+            **({"vpc_uuid": settings.do_vpc_uuid} if settings.do_vpc_uuid else {}),
+        }
+        try:
+            await order.place(body)
+        except NoCapacityError:
+            self._offers.clear()
+            raise
+        # A Droplet that the user wanted behind a firewall does not run without it.
+        if settings.do_firewall_id:
+            path = f"firewalls/{settings.do_firewall_id}/droplets"
+            try:
+                await api.call("POST", path, {"droplet_ids": [notes["id"]]})
+            except ApiError as error:
+                message = f"The Droplet could not be put behind DIGITALOCEAN_FIREWALL_ID. {error}"
+                raise JungleGridError(message) from None
+        if settings.do_project_id:
+            path = f"projects/{settings.do_project_id}/resources"
+            try:
+                await api.call("POST", path, {"resources": [f"do:droplet:{notes['id']}"]})
+            except (ApiError, NotYetError) as error:
+                lease.tell(f"The Droplet stays in the default project. {error}")
+
+    async def connect(self, lease: Lease, waited_s: float) -> Link:
+        from ...links.ssh import SshLink  # noqa: PLC0415 - slow to import
+
+        await self._inspect(lease)
+        notes = lease.rental.handle
+        if "address" not in notes:
+            raise NotYetError("The Droplet is being created")
+        if (
+            lease.settings.public_url
+            and not notes.get("uses_ssh")
+            and waited_s < self.call_home_wait_s
+        ):
+            raise NotYetError("The Droplet is active, but its runner has not registered")
+        try:
+            link = await SshLink.log_in(
+                notes["address"], user="root", key=self._key_path, host_key=notes["host_key"]
+            )
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(link.close)
+                said = await link.run(boot.INSTALL_COMMAND, build_zipapp())
+                if boot.INSTALLED not in said.split():
+                    raise ConnectionError(said.strip()[-200:] or "the login ran nothing")
+                await link.start(boot.BRIDGE_COMMAND)
+                on_failure.pop_all()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else error
+            message = f"The Droplet is active, but its runner has not registered (SSH: {cause})"
+            raise NotYetError(message) from None
+        if lease.settings.public_url and not notes.get("uses_ssh"):
+            notes["uses_ssh"] = True
+            lease.tell(f"The runner did not call {lease.settings.public_url}, so SSH is used.")
+        return link
+
+    async def renew(self, lease: Lease, ends_at: float) -> None:
+        api, notes = self._api(lease.settings), lease.rental.handle
+        tag = tags.labelled("expires", int(ends_at) + 1)
+        resources = {"resources": [{"resource_id": str(notes["id"]), "resource_type": "droplet"}]}
+        await api.call("POST", "tags", {"name": tag})
+        await api.call("POST", f"tags/{tag}/resources", resources)
+        earlier, notes["expiry_tag"] = notes["expiry_tag"], tag
+        if earlier != tag:
+            with contextlib.suppress(ApiError, NotYetError):  # The latest tag counts anyway.
+                await api.call("DELETE", f"tags/{earlier}/resources", resources)
+                await self._delete_unused_tag(api, earlier)
+
+    async def release(self, lease: Lease) -> None:
+        try:
+            await self._order(lease).delete()
+        except ApiError as error:
+            if error.status not in (401, 403) or not await self._take_newer_token(lease):
+                raise
+            await self._order(lease).delete()
+        self._inspected_at.pop(lease.machine.id, None)
+        if "id" in lease.rental.handle:
+            own = [tags.labelled("machine", lease.machine.id), lease.rental.handle["expiry_tag"]]
+            with contextlib.suppress(ApiError, NotYetError):
+                for tag in (*own, tags.labelled("job", lease.rental.job_id or "none")):
+                    await self._delete_unused_tag(self._api(lease.settings), tag)
+
+    async def remove_orphans(
+        self, settings: Settings, find: Callable[[str], Machine | None]
+    ) -> list[str]:
+        api, removed = self._api(settings), []
+        for droplet in await account.list_droplets(api):
+            if not tags.is_managed(droplet) or self._installation() not in tags.values(
+                droplet, "owner"
+            ):
+                continue
+            machines = filter(None, map(find, tags.values(droplet, "machine")))
+            if not any(_accounts_for(machine, droplet["id"]) for machine in machines):
+                await account.delete_droplet(api, droplet["id"])
+                removed.append(f"{droplet['name']} ({droplet['id']})")
+        return removed
+
+    async def reap(self, settings: Settings, *, dry_run: bool) -> list[dict[str, Any]]:
+        if not settings.do_token:
+            raise ProviderError(
+                f"Set DIGITALOCEAN_API_TOKEN. Or: {CONFIGURE_HINT}.", code="NOT_CONFIGURED"
+            )
+        api, found = self._api(settings), []
+        for droplet in await account.list_droplets(api):
+            expiry = tags.expiry(droplet)
+            if not tags.is_managed(droplet) or expiry is None or expiry > time.time():
+                continue
+            entry = {
+                "id": droplet["id"],
+                "name": droplet["name"],
+                "expired_at": format_time(expiry),
+            }
+            try:
+                is_gone = not dry_run and await account.delete_droplet(api, droplet["id"])
+                entry["outcome"] = "expired" if dry_run else "deleted" if is_gone else "deleting"
+            except (ApiError, NotYetError) as error:
+                entry.update(outcome="may still be billing", problem=str(error))
+            found.append(entry)
+        return found
+
+    def self_delete_terms(self, lease: Lease) -> dict[str, str] | None:
+        settings = lease.settings
+        url = f"{settings.do_api_url}/v2/droplets/{lease.rental.handle['id']}"
+        token = settings.do_self_delete_token
+        return {"url": url, "token": token} if token else None
+
+    def post_mortem(self, lease: Lease) -> str:
+        notes = lease.rental.handle
+        if "address" not in notes:
+            return ""
+        known_hosts = self._folder / f"known_hosts-{lease.machine.name}"
+        known_hosts.write_text(f"{notes['address']} {notes['host_key']}\n")
+        options = ["-i", str(self._key_path), "-o", f'UserKnownHostsFile="{known_hosts}"']
+        login = shlex.join(["ssh", *options, f"root@{notes['address']}"])
+        return f"  {login}\n  {login} journalctl -u junglegrid-runner"
+
+    async def close(self) -> None:
+        for api in self._apis.values():
+            await api.close()
+
+    def _api(self, settings: Settings) -> Api:
+        key = (settings.do_api_url, settings.do_token)
+        if key not in self._apis:
+            self._apis[key] = Api(*key)
+        return self._apis[key]
+
+    def _order(self, lease: Lease) -> DropletOrder:
+        return DropletOrder(
+            self._api(lease.settings), lease, Patience(self.reorder_s, self.settle_s)
+        )
+
+    async def _prepare(self, lease: Lease) -> None:
+        from ...links.ssh import make_key_pair  # noqa: PLC0415 - slow to import
+
+        settings, api = lease.settings, self._api(lease.settings)
+        login_key, host_key = self._login_key(), make_key_pair()
+        team = await account.find_team(api)
+        if not settings.do_ssh_keys:
+            await account.register_key(api, login_key.public, login_key.md5_fingerprint)
+        url = settings.public_url
+        lease.rental.handle.update(team=team, host_key=host_key.public)
+        lease.secrets["user_data"] = boot.write_user_data(
+            login_key=login_key.public,
+            host_private_key=host_key.private,
+            host_public_key=host_key.public,
+            call_home={"url": url, "invite": lease.issue_invite()} if url else None,
+        )
+        lease.save()
+
+    def _tags(self, lease: Lease) -> list[str]:
+        settings, rental = lease.settings, lease.rental
+        ends_at = (rental.rented_at or time.time()) + rental.lifetime_s
+        labels = {
+            "org": settings.organization,
+            "env": settings.environment,
+            "job": rental.job_id or "none",
+            "owner": self._installation(),
+            "machine": lease.machine.id,
+        }
+        if "id" not in rental.handle:
+            rental.handle["expiry_tag"] = tags.labelled("expires", int(ends_at) + 1)
+        own = [tags.labelled(label, value) for label, value in labels.items()]
+        extra = map(tags.to_tag, settings.do_tags)
+        return list(dict.fromkeys([*tags.COMMON, *own, rental.handle["expiry_tag"], *extra]))
+
+    async def _inspect(self, lease: Lease) -> None:
+        now = time.monotonic()
+        is_due = now > self._inspected_at.get(lease.machine.id, -self.poll_s) + self.poll_s
+        if is_due and self._api(lease.settings).has_requests_to_spare:
+            self._inspected_at[lease.machine.id] = now
+            try:
+                await self._order(lease).inspect()
+            except (ApiError, NotYetError):
+                # SSH does not need the API, so a revoked token need not cost a job.
+                if "address" not in lease.rental.handle:
+                    raise
+
+    async def _take_newer_token(self, lease: Lease) -> bool:
+        """Switch to a token that is proved to be the same team's; another's 404 means nothing."""
+        notes, old = lease.rental.handle, lease.settings
+        for settings in lease.newer_settings():
+            if settings.do_api_url != old.do_api_url or settings.do_token in ("", old.do_token):
+                continue
+            api = self._api(settings)
+            with contextlib.suppress(ApiError):
+                is_same_team = notes.get("team") and await account.find_team(api) == notes["team"]
+                if is_same_team or ("id" in notes and await account.find_droplet(api, notes["id"])):
+                    lease.settings = settings
+                    lease.save()
+                    return True
+        return False
+
+    @staticmethod
+    async def _delete_unused_tag(api: Api, tag: str) -> None:
+        # Another Droplet may expire in the same second, and must keep its tag.
+        answer = await api.find(f"tags/{tag}")
+        if answer and not answer["tag"]["resources"]["count"]:
+            await api.call("DELETE", f"tags/{tag}")
+
+    def _login_key(self) -> KeyPair:
+        from ...links.ssh import make_key_pair  # noqa: PLC0415 - slow to import
+
+        return make_key_pair(self._read_or_make(self._key_path, lambda: make_key_pair().private))
+
+    def _installation(self) -> str:
+        """Name this home. A copy of it elsewhere gets another name, and leaves our Droplets be."""
+        seed = self._read_or_make(self._folder / "installation", lambda: secrets.token_hex(16))
+        place = f"{seed} {platform.node()} {self.home.resolve()}"
+        return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+
+    def _read_or_make(self, path: Path, make: Callable[[], str]) -> str:
+        if not path.exists():
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            draft = path.with_suffix(".draft")
+            draft.touch(mode=0o600)
+            draft.write_text(make())
+            draft.replace(path)
+        return path.read_text()
+
+
+def _accounts_for(machine: Machine, droplet_id: int) -> bool:
+    if machine.rental is None or machine.state is MachineState.RELEASED:
+        return False
+    return bool(machine.rental.handle.get("id", droplet_id) == droplet_id)

@@ -1,0 +1,69 @@
+"""Deletes this rented machine when its orchestrator cannot, as when a laptop sleeps."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+_CHECK_S = 1.0
+_RETRY_S = 10.0
+
+
+class SelfDelete:
+    def __init__(self, home: Path) -> None:
+        self._path = home / "self-delete.json"
+        self._terms: dict[str, Any] = {}
+        self._is_armed: asyncio.Event = asyncio.Event()
+        with contextlib.suppress(OSError, ValueError):
+            self._terms = json.loads(self._path.read_text())
+            self._is_armed.set()
+
+    def arm(self, terms: dict[str, Any]) -> None:
+        """Take new terms. They count from now, so the two clocks need not agree."""
+        now = time.time()
+        self._terms = {
+            **terms,
+            "ends_at": now + terms["ends_in_s"],
+            "kept_until": now + terms["kept_for_s"],
+        }
+        self._is_armed.set()
+        with contextlib.suppress(OSError):  # Needed only if the runner is restarted.
+            draft = self._path.with_suffix(".draft")
+            draft.touch(mode=0o600)
+            draft.write_text(json.dumps(self._terms))
+            draft.replace(self._path)
+
+    async def watch(self, is_needed: Callable[[], bool]) -> None:
+        """``is_needed`` tells whether the orchestrator is in touch, or has results to collect."""
+        await self._is_armed.wait()
+        needed_at = time.time()
+        while True:
+            terms, now = self._terms, time.time()
+            needed_at = now if is_needed() else needed_at
+            idle_until = max(needed_at + terms["idle_timeout_s"], terms["kept_until"])
+            if now > min(terms["ends_at"], idle_until):
+                await asyncio.to_thread(_delete, terms["url"], terms["token"])
+                # An accepted request is no proof, so it is repeated for as long as we exist.
+                await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(_CHECK_S)
+
+
+def _delete(url: str, token: str) -> None:
+    import http.client  # noqa: PLC0415 - most runners never need these
+    import urllib.request  # noqa: PLC0415
+
+    log.warning("Deleting this machine.")
+    headers = {"Authorization": f"Bearer {token}", "User-Agent": "junglegrid-runner"}
+    try:
+        request = urllib.request.Request(url, method="DELETE", headers=headers)  # noqa: S310
+        urllib.request.urlopen(request, timeout=30).close()  # noqa: S310 - checked where it was set
+    except (OSError, http.client.HTTPException) as error:
+        log.warning("That failed: %s", error)

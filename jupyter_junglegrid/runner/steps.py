@@ -1,0 +1,74 @@
+"""Set-up steps that run before a job's own code, and report progress instead of output."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from .job import Job, SetupError
+from .processes import Process
+
+_STEP_TIMEOUT_S = 3600
+_PROGRESS_INTERVAL_S = 0.5
+
+
+async def run_step(
+    job: Job,
+    title: str,
+    argv: Sequence[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    describe: Callable[[str], str] = str,
+) -> None:
+    """Run a program, or raise SetupError with its last words. Cancelling the job kills it."""
+    last_lines: deque[str] = deque(maxlen=8)
+    next_report = 0.0
+
+    def on_output(_: str, text: str) -> None:
+        nonlocal next_report
+        lines = [line.strip()[:300] for line in re.split(r"[\r\n]+", text) if line.strip()]
+        last_lines.extend(lines)
+        details = [describe(line) for line in lines]
+        if details and time.monotonic() >= next_report:
+            next_report = time.monotonic() + _PROGRESS_INTERVAL_S
+            job.record("progress", message=f"{title}: {details[-1]}")
+
+    job.raise_if_stopped()
+    job.record("progress", message=f"{title}.")
+    environment = {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})}
+    process = Process(argv, cwd=Path("/"), env=environment, on_output=on_output)
+    job.hand_to(process)
+    await asyncio.wait([process.exited], timeout=_STEP_TIMEOUT_S)
+    process.kill()
+    await asyncio.wait([process.exited])
+    job.release_process()
+    job.raise_if_stopped()
+    if process.exited.result():
+        raise SetupError(
+            "\n".join([f"{title} failed: it {process.explain_exit()[2]}.", *last_lines])
+        )
+
+
+async def succeeds(job: Job, title: str, argv: Sequence[str]) -> bool:
+    try:
+        await run_step(job, title, argv)
+    except SetupError:
+        job.raise_if_stopped()
+        return False
+    return True
+
+
+async def install_system_package(job: Job, name: str) -> None:
+    """Install with apt. Only for a rented machine, which is ours to change."""
+    # At first boot apt is often busy, and `update` does not wait for its lock.
+    script = (
+        "for try in $(seq 60); do apt-get update && break; sleep 3; done; "
+        'apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends "$0"'
+    )
+    env = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+    await run_step(job, f"Installing {name}", ["sh", "-c", script, name], env=env)

@@ -1,0 +1,83 @@
+"""An installation that rents from the stand-in, and what its tests share."""
+
+from tests.harness.installation import Installation
+from tests.waiting import wait_until
+
+SMOKE = {
+    "name": "digitalocean-amd-smoke",
+    "image": "python:3.12",
+    "command": "bash",
+    "args": [
+        "-lc",
+        "mkdir -p artifacts && rocm-smi > artifacts/rocm-smi.txt"
+        " && echo 'Hello from Jungle Grid on DigitalOcean AMD'",
+    ],
+    "workload_type": "batch",
+    "provider_target": "digitalocean_amd",
+    "gpu_vendor": "amd",
+    "runtime": "rocm",
+}
+
+# The orchestrator's configuration is Python, so a test can put its wall clock forward.
+_MOVABLE_CLOCK = """\
+import pathlib, time
+def shifted(real=time.time, offset=pathlib.Path({path!r})):
+    return real() + float(offset.read_text())
+time.time = shifted
+"""
+
+
+class Renter(Installation):
+    """An installation that is set up to rent from the stand-in."""
+
+    def __init__(self, root, cloud):
+        super().__init__(root)
+        self.cloud = cloud
+        self.configure(
+            DigitalOceanProvider_poll_s=0.1,
+            DigitalOceanProvider_offers_cache_s=0.001,
+            Orchestrator_offline_grace_s=1,
+        )
+        self._offset = root / "clock-offset"
+        self.move_clock(0)
+        with (self.home / "junglegrid_config.py").open("a") as file:
+            file.write(_MOVABLE_CLOCK.format(path=str(self._offset)))
+        # Even a test that forgets a setting cannot reach the real API.
+        self.env["DIGITALOCEAN_API_URL"] = cloud.url
+        self.store_settings(
+            DIGITALOCEAN_API_URL=cloud.url,
+            DIGITALOCEAN_API_TOKEN=cloud.token,
+            DIGITALOCEAN_ENABLE_AMD="true",
+        )
+
+    def set(self, **variables):
+        self.http("POST", "settings", json=variables).raise_for_status()
+
+    def move_clock(self, seconds):
+        draft = self._offset.with_suffix(".draft")
+        draft.write_text(str(seconds))
+        draft.replace(self._offset)
+
+    def submit(self, code=None, **fields):
+        fields = {"target": "digitalocean", **({} if code else {"command": ["true"]}), **fields}
+        return self.client.submit(code, **fields)
+
+    def estimate(self, **fields):
+        request = {"provider_target": "digitalocean", **fields}
+        return self.http("POST", "jobs/estimate", json=request).json()
+
+    @property
+    def rented(self):
+        return [machine for machine in self.client.machines() if "price_per_hour_usd" in machine]
+
+    def wait_for_droplet(self):
+        return wait_until(lambda: next(iter(self.cloud.droplets.values()), None))
+
+    def wait_until_nothing_bills(self):
+        wait_until(lambda: not self.rented)
+        assert not self.cloud.droplets
+        assert not list(self.home.glob("leases/*"))
+
+
+def notices(job):
+    return " ".join(event["message"] for event in job.events() if event["type"] == "notice")

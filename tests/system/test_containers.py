@@ -1,0 +1,92 @@
+"""Container mode on a real Docker engine, through a borrowed machine's runner."""
+
+import contextlib
+import json
+import subprocess
+import sys
+
+import pytest
+
+from jupyter_junglegrid import JungleGridError
+from tests.harness.installation import Installation
+from tests.rigs import cache
+from tests.rigs.docker import LOCAL_IMAGE, RENDER_GID, DockerEngine
+from tests.waiting import wait_until
+
+
+@pytest.fixture(scope="module")
+def engine():
+    if reason := cache.why_unavailable():
+        pytest.skip(reason)
+    with DockerEngine() as engine:
+        yield engine
+
+
+@pytest.fixture(scope="module")
+def submit(engine, tmp_path_factory):
+    with contextlib.closing(Installation(tmp_path_factory.mktemp("docker"))) as installation:
+        program = installation.cli_json("runner", "invite", "box")["python"]
+        join = engine.seeing_the_gpu([sys.executable, "-c", program])
+        subprocess.run(join, env=installation.env | engine.env, check=True)
+
+        def submit(code=None, image=LOCAL_IMAGE, **fields):
+            mode = "container" if image else None
+            return installation.client.submit(
+                code, target="box", image=image, execution_mode=mode, **fields
+            )
+
+        yield submit
+
+
+def containers(engine):
+    return engine.docker("ps", "--all", "--quiet").stdout.split()
+
+
+def test_a_container_has_the_gpu_and_a_cancel_removes_it(engine, submit):
+    job = submit(command=["sh", "-c", 'trap "" INT; echo "$A"; id -G; sleep 600'], env={"A": "a b"})
+    wait_until(lambda: job.logs().count("\n") == 2)
+    (container,) = containers(engine)
+    host = json.loads(engine.docker("inspect", container).stdout)[0]["HostConfig"]
+    assert {device["PathOnHost"] for device in host["Devices"]} == {"/dev/kfd", "/dev/dri"}
+    assert "seccomp=unconfined" in host["SecurityOpt"] and not host["Privileged"]
+    assert host["ShmSize"] > 1 << 29
+    assert job.logs().startswith("a b\n") and str(RENDER_GID) in job.logs().split()
+    job.cancel(force=True)
+    assert job.wait().status == "cancelled"
+    wait_until(lambda: not containers(engine))
+
+
+def test_a_session_stays_warm_in_its_container_through_a_cancel(engine, submit):
+    assert (
+        submit("kept = 7\nfor i in range(3000): print(i)\nkept", session="s")
+        .wait()
+        .logs()
+        .endswith("2999\n7\n")
+    )
+    job = submit("import time; print('go'); time.sleep(600)", session="s", image=None)
+    wait_until(job.logs)
+    job.cancel()
+    assert job.wait().status == "cancelled"
+    assert (
+        submit("import os; kept, os.getcwd()", session="s").wait().logs() == "(7, '/workspace')\n"
+    )
+    with pytest.raises(JungleGridError, match="keeps to that"):
+        submit("1", session="s", image="localhost/other:1")
+    crashed = submit("import ctypes; ctypes.string_at(0)", session="s").wait()
+    assert "SIGSEGV" in crashed.info["status_message"]
+    wait_until(lambda: not containers(engine))
+
+
+def test_a_pull_that_fails_and_an_image_without_python_are_explained(engine, submit):
+    absent = engine.pullable_image.rpartition(":")[0] + ":absent"
+    assert (
+        "manifest unknown" in submit(command=["true"], image=absent).wait().info["status_message"]
+    )
+    job = submit("1", image=engine.pullable_image).wait()
+    assert job.status == "failed" and "python3" in job.logs()
+
+
+def test_a_borrowed_machine_without_docker_is_left_as_it_is(installation):
+    installation.join("box", env={"PATH": str(installation.bin)})
+    job = installation.client.submit("1", target="box", image="rocm/pytorch").wait()
+    assert "has no Docker" in job.info["status_message"]
