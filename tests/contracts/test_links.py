@@ -39,7 +39,10 @@ async def calling_home(tmp_path):
     token = orchestrator.state.machines.join(machine)
     # The routes are real, but the link goes to the test instead of to the protocol.
     fleet = SimpleNamespace(attach=lambda _, link: links.put_nowait(link))
-    service = Service(SimpleNamespace(state=orchestrator.state, fleet=fleet), Address("", ""))
+    unused = dict.fromkeys(("keys", "signer", "inputs", "callbacks"))
+    service = Service(
+        SimpleNamespace(state=orchestrator.state, fleet=fleet), Address("", ""), **unused
+    )
     server = httpserver.HTTPServer(make_application(service))
     server.add_sockets(listeners := netutil.bind_sockets(0, "127.0.0.1"))
     url = f"http://127.0.0.1:{listeners[0].getsockname()[1]}"
@@ -65,13 +68,21 @@ async def ssh(tmp_path):
     (key := tmp_path / "key").write_text(login.private)
     (zipapp := tmp_path / "runner.pyz").write_bytes(build_zipapp())
 
+    has_exited = asyncio.Event()
+
+    async def copy(source, sink):
+        with contextlib.suppress(OSError, asyncssh.Error):
+            while data := await source.read(1 << 16):
+                sink.write(data)
+                await sink.drain()
+        sink.close()
+
     async def run_command(process):
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_shell(process.command, stdin=pipe, stdout=pipe)
-        await process.redirect(stdin=child.stdin, stdout=child.stdout)
-        await process.wait_closed()
-        child.stdin.close()
+        await asyncio.gather(copy(process.stdin, child.stdin), copy(child.stdout, process.stdout))
         await child.wait()
+        has_exited.set()
 
     server = await asyncssh.listen(
         "127.0.0.1",
@@ -90,6 +101,7 @@ async def ssh(tmp_path):
         await link.start(shlex.join([sys.executable, str(zipapp), "bridge", str(tmp_path)]))
         with listener:
             yield link, (await asyncio.to_thread(listener.accept))[0]
+    await has_exited.wait()
     server.close()
 
 

@@ -236,7 +236,8 @@ def test_check_names_each_state_with_its_fix(renter):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_configure_reads_an_env_file_as_people_save_it(renter, encoding):
     renter.set(DIGITALOCEAN_API_TOKEN="", DIGITALOCEAN_ENABLE_AMD="")
-    text = f'export DIGITALOCEAN_TOKEN="{renter.cloud.token}" # mine\n\nOTHER=1\nJUNGLEGRID_MAX_PRICE = $3\n'
+    text = f'export DIGITALOCEAN_TOKEN="{renter.cloud.token}" # mine\n'
+    text += "\nOTHER=1\nJUNGLEGRID_MAX_PRICE = $3\n"
     (renter.folder / "my.env").write_text(text, encoding=encoding, newline="\r\n")
     shown = renter.cli("configure", "digitalocean", "--env-file", "my.env").stdout
     assert "(set)" in shown and renter.cloud.token not in shown
