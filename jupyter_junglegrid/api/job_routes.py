@@ -10,6 +10,7 @@ from ..model.aliases import read_submission
 from ..model.errors import InvalidRequestError, NotFoundError
 from ..model.job import STATUSES
 from ..model.keys import Scope
+from ..model.lifecycles import WAITING_PHASES
 from ..model.machine import Machine
 from ..model.request import Label
 from .handler import Handler
@@ -56,6 +57,9 @@ class JobsHandler(StreamingHandler):
         )
         if callback:
             self.service.callbacks.register(job, callback)
+        if wants_stream and self.has_client_left and job.phase in WAITING_PHASES:
+            # It left while the job was being routed, so nobody knows of what would be rented.
+            self.state.jobs.cancel(job, "Cancelled: its client left before it was accepted.")
         if wants_stream:
             await self.stream_job(job, first_wait_s=FIRST_WAIT_S)
         else:

@@ -70,11 +70,14 @@ class _Feed:
 class StreamingHandler(Handler):
     """Reads from the job's files at the client's pace, so a slow client holds nothing up."""
 
+    has_client_left = False
+
     def prepare(self) -> None:
         self._changed = asyncio.Event()
         super().prepare()
 
     def on_connection_close(self) -> None:
+        self.has_client_left = True
         self._changed.set()  # The next write finds out that the client has gone.
 
     async def stream_job(

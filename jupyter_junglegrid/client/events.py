@@ -9,7 +9,7 @@ import queue
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..model.errors import UnreachableError
@@ -110,6 +110,8 @@ class Reader:
     def __init__(self, stream: EventStream) -> None:
         self.stream = stream
         self.is_exhausted = False
+        # Called on the thread, with the job's id known, if an answer comes after `close`.
+        self.on_late_answer: Callable[[], None] = lambda: None
         self._source = iter(stream)
         self._batches: queue.Queue[list[Event] | Exception | None] | None = None
         self._is_closed = False
@@ -143,6 +145,7 @@ class Reader:
             try:
                 for batch in self._source:
                     if self._is_closed:
+                        self.on_late_answer()
                         return
                     batches.put(batch)
                 batches.put(None)

@@ -38,8 +38,10 @@ def watch(reader: Reader, viewer: Viewer) -> Job:
                 if event.name == "terminal":
                     return Job(stream.transport, event.data)
                 viewer.show(event)
-        if cancels_sent < interrupts() - 1 and stream.job_id:
-            threading.Thread(target=_cancel, args=(stream, True), daemon=True).start()
+        # Nobody watches from here on, so the job must not go on either.
+        reader.on_late_answer = lambda: _cancel(stream, force=True)
+        if stream.job_id and cancels_sent < 2:
+            threading.Thread(target=reader.on_late_answer, daemon=True).start()
     raise KeyboardInterrupt
 
 

@@ -207,3 +207,15 @@ def test_reap_needs_only_the_token_and_takes_only_what_has_expired(renter):
     assert expired in cloud.droplets
     assert "deleted" in renter.cli("reap").stdout
     assert set(cloud.droplets) == kept
+
+
+def test_a_client_that_leaves_while_its_job_is_routed_rents_nothing(renter):
+    gate = renter.cloud.hold("GET", "/sizes")
+    with renter.spawn_cli("run", "-t", "digitalocean", "--", "true") as run:
+        gate.wait_until_reached()
+        run.kill()
+    renter.cli("status")  # By its answer, the orchestrator has seen the connection close.
+    gate.release()
+    wait_until(lambda: renter.client.jobs(status="cancelled"))
+    renter.wait_until_nothing_bills()
+    assert not renter.cloud.created

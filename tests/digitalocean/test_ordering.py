@@ -256,3 +256,16 @@ def test_a_pasted_token_works_and_a_bad_setting_changes_nothing(renter):
     ):
         assert words in renter.cli("configure", "JUNGLEGRID_TARGET=byo", setting, expect=1).stderr
     assert json.loads((renter.home / "settings.json").read_text()) == before
+
+
+def test_an_api_key_cannot_raise_a_limit_or_change_the_provider(renter):
+    key = renter.cli_json("key", "create", "tool", "--target", "digitalocean")["key"]
+    headers = {"JungleGrid-Settings": json.dumps({"JUNGLEGRID_MAX_PRICE": "100"})}
+
+    def estimate(**fields):
+        return renter.http("POST", "jobs/estimate", token=key, headers=headers, json=fields).json()
+
+    assert "limit of $5.00/h" in estimate(gpu_count=8, max_price_per_hour=100)["unavailable_reason"]
+    assert estimate(timeout_seconds=86_400)["estimated_cost_max_usd"] == 15.54
+    assert "limit of $1.00/h" in estimate(max_price_per_hour=1)["unavailable_reason"]
+    assert estimate(provider_target="digitalocean,local")["code"] == "FORBIDDEN"

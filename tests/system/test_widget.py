@@ -55,3 +55,16 @@ def test_cancel_interrupts_the_kernel_where_the_server_lacks_the_extension(insta
         with lab.page.expect_response("**/api/kernels/*/interrupt"):
             lab.page.get_by_role("button", name="Cancel").click()
         expect(lab.page.locator(".junglegrid-summary")).to_contain_text("Cancelled")
+
+
+def test_the_widget_shows_a_rented_machines_running_cost(renter):
+    renter.cloud.set_price("gpu-mi300x1-192gb", 36)
+    with open_lab(renter, [LOAD, "%%junglegrid -t digitalocean --max-price 40\n1"]) as lab:
+        lab.command("notebook:run-all-cells")
+        expect(lab.page.locator(".junglegrid-title")).to_contain_text("has not registered")
+        cost = lab.page.locator(".junglegrid-header .junglegrid-note")
+        expect(cost).to_contain_text("at $36.00/h")
+        expect(cost).not_to_have_text(cost.inner_text())
+        lab.page.get_by_role("button", name="Cancel").click()
+        expect(lab.page.locator(".junglegrid-summary")).to_contain_text("Cancelled")
+    renter.wait_until_nothing_bills()
