@@ -20,7 +20,12 @@ class MachinesHandler(Handler):
     def get(self) -> None:
         self.read_settings()  # A new token in them may be what a release is waiting for.
         machines = self.state.machines.unreleased.values()
-        self.answer({"machines": [machine.to_json() for machine in machines]})
+        self.answer(
+            {
+                "machines": [machine.to_json() for machine in machines],
+                "orphans": self.orchestrator.orphans.unconfirmed,
+            }
+        )
 
     async def post(self) -> None:
         request, settings = self.read_body(JobRequest), self.read_settings()
@@ -43,7 +48,8 @@ class MachineHandler(Handler):
 class DownHandler(Handler):
     def post(self, name: str) -> None:
         self.read_settings()
-        self.answer(self.orchestrator.wind_down(name).to_json(), 202)
+        forget = self.read_choice("forget", "true", "false") == "true"
+        self.answer(self.orchestrator.wind_down(name, forget=forget).to_json(), 202)
 
 
 class _ExtendRequest(Struct):

@@ -50,7 +50,10 @@ def add_commands(commands: Subcommands) -> None:
 
 
 def list_machines(arguments: argparse.Namespace, console: Console) -> None:
-    machines = console.client.machines()
+    answer = console.client.transport.request("GET", "machines")
+    machines = answer["machines"]
+    for orphan in answer["orphans"]:
+        say(f"{orphan} is ours and may still be billing. We keep trying to delete it.")
     if arguments.only_runners:
         machines = [
             machine for machine in machines if machine["provider"] == "amd_hackathon_runner"

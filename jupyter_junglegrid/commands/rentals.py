@@ -32,6 +32,9 @@ def add_commands(commands: Subcommands) -> None:
     parser.add_argument(
         "--wait", metavar="D", type=duration, default=180, help="for it to be gone; default: 3m"
     )
+    parser.add_argument(
+        "--forget", action="store_true", help="you have deleted it yourself; stop trying"
+    )
     parser.set_defaults(action=down)
 
     parser = commands.add_parser("reap", help="delete expired Droplets; needs only the token")
@@ -78,9 +81,12 @@ def down(arguments: argparse.Namespace, console: Console) -> None:
     transport = console.client.transport
     rented = [m["id"] for m in console.client.machines() if "price_per_hour_usd" in m]
     names = rented if arguments.all else [arguments.machine]
+    query = f"?forget={arguments.forget}"
     if not names:
         print("No machine is rented.")
-    machines = [transport.request("POST", route("machines", name, "down")) for name in names]
+    machines = [
+        transport.request("POST", route("machines", name, "down") + query) for name in names
+    ]
     deadline, unconfirmed = time.monotonic() + arguments.wait, []
     for asked in machines:
         machine = asked

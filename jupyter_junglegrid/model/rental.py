@@ -22,6 +22,8 @@ class Offer(Struct, frozen=True, kw_only=True):
     disk_gb: float | None = None
     price_per_hour: float
     is_spot: bool = False
+    # If not, its price is only what the user says it is.
+    is_listed: bool = True
     minimum_billed_s: float = 0
 
     def __str__(self) -> str:
@@ -59,6 +61,7 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     idle_timeout_s: float
     boot_timeout_s: float
     budget_usd: float | None = None
+    max_price: float
     max_machines: int
     can_delete_itself: bool = False
 

@@ -132,7 +132,7 @@ class Admission:
         job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
         job.demand, job.route_reason = plan.route.demand, plan.route.reason
         rental, is_new = machine.rental, plan.route.machine is None
-        job.estimated_usd = cost_range(rental, job.timeout_s, is_new=is_new) if rental else (0, 0)
+        job.estimated_usd = cost_range(rental, is_new=is_new) if rental else (0, 0)
         job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
 
     def _machine_for(

@@ -34,13 +34,11 @@ def describe_sleep_risk(rental: Rental) -> str:
     )
 
 
-def cost_range(rental: Rental, timeout_s: float | None, *, is_new: bool) -> tuple[float, float]:
+def cost_range(rental: Rental, *, is_new: bool) -> tuple[float, float]:
     """Return the least and the most that the job can add to the bill."""
     offer = rental.offer
     least = offer.cost_of(offer.minimum_billed_s) if is_new else 0.0
     most = rental.worst_case_usd - rental.cost_usd
-    if timeout_s and rental.is_dedicated:
-        most = min(most, offer.cost_of(timeout_s + rental.boot_timeout_s))
     return round(least, 2), round(max(least, most), 2)
 
 
@@ -67,8 +65,10 @@ def stop_meter(job: Job, machine: Machine) -> None:
     # A job with a machine of its own pays until that is gone.
     if job.meter and job.meter.warm_for_s is not None:
         job.meter.final_usd = job.meter.cost_usd
-        if not machine.is_usable:
+        if not machine.is_usable and (rental := machine.rental):
             job.meter.warm_for_s = None
+            if rental.can_delete_itself:  # Then it did so while we slept.
+                job.meter.final_usd = min(job.meter.final_usd, rental.worst_case_usd)
 
 
 def settle_machine(machine: Machine, state: State) -> None:
@@ -76,7 +76,7 @@ def settle_machine(machine: Machine, state: State) -> None:
     rental = machine.rental
     if rental is None:
         return
-    rental.released_at, rental.status_message = time.time(), ""
+    rental.released_at, rental.status_message = rental.released_at or time.time(), ""
     job = state.jobs.get(rental.job_id or "")
     if job and rental.is_dedicated and job.machine_id == machine.id:
         start_meter(job, machine)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
@@ -13,10 +14,11 @@ from ..links.base import Link
 from ..model.errors import JungleGridError, NoCapacityError
 from ..model.lifecycles import MachineState, MachineStep
 from ..model.machine import Machine
-from ..providers.base import FreeProvider, Provider, RentingProvider
+from ..model.request import JobRequest
+from ..providers.base import FreeProvider, NotYetError, Provider, RentingProvider
 from .billing import describe_terms, settle_machine
 from .connection import Connection
-from .leases import Leases
+from .leases import Leases, StoredLease
 from .state import State
 
 log = logging.getLogger(__name__)
@@ -72,6 +74,13 @@ class Fleet:
         if machine.id in self._connections:
             self._connections.pop(machine.id)[0].close()
 
+    def forget(self, machine: Machine) -> None:
+        """Take the user's word that a machine which is being released is gone."""
+        if releaser := self._releasers.pop(machine.id, None):
+            releaser.cancel()
+        self.disconnect(machine)
+        self._confirm_gone(machine)
+
     def nudge(self) -> None:
         """Have everything that is waiting to try again do so now."""
         self._nudged.set()
@@ -105,6 +114,8 @@ class Fleet:
         rental = lease.rental
         while True:
             try:
+                if rental.rented_at is None:
+                    await self._check_price(lease)
                 await self.renter(machine).create(lease)
                 break
             except NoCapacityError as error:
@@ -112,8 +123,26 @@ class Fleet:
                     raise
                 rental.offer = rental.alternatives.pop(0)
                 lease.tell(f"{error} {describe_terms(rental)}")
+            except JungleGridError as error:
+                if error.code == "QUOTA" and any(
+                    map(_frees_quota_soon, self._state.machines.rented)
+                ):
+                    raise NotYetError(
+                        "The account's limit is reached until another machine is gone"
+                    ) from None
+                raise
         if machine.state is MachineState.RENTING:
             self._state.machines.advance(machine, MachineStep.CONFIRM_CREATED)
+
+    async def _check_price(self, lease: StoredLease) -> None:
+        """A machine may have waited hours for its turn, and a spot price moves."""
+        rental, planned = lease.rental, lease.rental.offer
+        for offer in await self.renter(lease.machine).offers(lease.settings, JobRequest()):
+            if (offer.size, offer.region) == (planned.size, planned.region) and offer != planned:
+                if offer.price_per_hour > rental.max_price:
+                    raise NoCapacityError(f"The price rose, to {offer}. Raise --max-price.")
+                rental.offer = offer
+                lease.tell(f"The price changed. {describe_terms(rental)}")
 
     async def _stay_linked(self, machine: Machine) -> None:
         delay_s, false_starts = _FIRST_RETRY_S, 0
@@ -177,6 +206,9 @@ class Fleet:
             raise
         except Exception as error:  # Nothing is a reason to stop trying.
             raise OSError(str(error)) from error
+        self._confirm_gone(machine)
+
+    def _confirm_gone(self, machine: Machine) -> None:
         with self._state.store.transaction():
             settle_machine(machine, self._state)
             self._state.machines.advance(machine, MachineStep.CONFIRM_GONE)
@@ -209,9 +241,16 @@ class Fleet:
         elif machine.rental.status_message != message:
             log.info("%s: %s", machine.name, message)
             machine.rental.status_message = message
-            self._state.machines.save(machine)
+            with contextlib.suppress(sqlite3.Error):  # A full disk must not end the trying.
+                self._state.machines.save(machine)
         return float(getattr(error, "retry_after_s", 0))
 
     async def _pause(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._nudged.wait(), seconds)
+
+
+def _frees_quota_soon(machine: Machine) -> bool:
+    rental = machine.rental
+    is_brief = machine.state is MachineState.RELEASING or bool(rental and rental.is_dedicated)
+    return bool(rental and rental.rented_at and is_brief)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from pathlib import Path
 
@@ -19,6 +20,7 @@ class StoredLease:
     ) -> None:
         self.machine = machine
         self.rental = rental
+        self.answered_at = -math.inf
         self._state = state
         self._preferences = preferences
         self._file = PrivateFile(home / "leases" / f"{machine.id}.json")

@@ -79,7 +79,7 @@ class Orchestrator(LoggingConfigurable):
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
         patience = Patience(self.kernel_grace_s, self.offline_timeout_s, self.offline_grace_s)
         self._reconciler = Reconciler(state, self.fleet, self.rentals, deadlines, patience)
-        orphans = Orphans(state, self.renters, leases, self.preferences)
+        self.orphans = orphans = Orphans(state, self.renters, leases, self.preferences)
         self.fleet.on_sold_out = self._admission.fall_back
         self.fleet.spawn(orphans.keep_looking(self.orphan_interval_s))
         self.preferences.on_new_credentials += [orphans.look_now, self.fleet.nudge]
@@ -93,7 +93,9 @@ class Orchestrator(LoggingConfigurable):
     def is_idle(self) -> bool:
         """Whether there is no work, no client, and no machine that relies on us."""
         jobs, sessions = self.state.jobs, self.state.sessions
-        others = any(m.provider != "local" for m in self.state.machines.unreleased.values())
+        others = self.orphans.unconfirmed or any(
+            m.provider != "local" for m in self.state.machines.unreleased.values()
+        )
         return not (jobs.unfinished or sessions.open or sessions.has_clients or others)
 
     async def submit(
@@ -138,13 +140,17 @@ class Orchestrator(LoggingConfigurable):
             self.state.machines.save(machine)
         return machine
 
-    def wind_down(self, name: str) -> Machine:
+    def wind_down(self, name: str, *, forget: bool = False) -> Machine:
         """Stop a machine's jobs, and release it once their results are back."""
         unreleased = self.state.machines.unreleased.values()
         releasing = [m for m in unreleased if m.rental and name.lower() in (m.name, m.id)]
         machine = (releasing or self.state.machines.find(name))[0]
         cause = f"{machine.name} was released with `junglegrid down`."
-        if machine.rental:
+        if forget:
+            if not (machine.rental and machine.state is MachineState.RELEASING):
+                raise ConflictError("Only a machine that may still be billing can be forgotten.")
+            self.fleet.forget(machine)
+        elif machine.rental:
             self.rentals.wind_down(machine, machine.rental, WindDown("cancelled", cause))
             self.fleet.nudge()
         elif machine.provider == "local":

@@ -16,6 +16,8 @@ from .state import State
 
 log = logging.getLogger(__name__)
 
+_RETRY_S = 10.0
+
 
 class Orphans:
     def __init__(
@@ -26,6 +28,7 @@ class Orphans:
         self._leases = leases
         self._preferences = preferences
         self._is_due = asyncio.Event()
+        self.unconfirmed: list[str] = []
 
     def look_now(self) -> None:
         self._is_due.set()
@@ -35,22 +38,26 @@ class Orphans:
             self._is_due.clear()
             leased = [self._leases[machine].settings for machine in self._state.machines.rented]
             accounts = {s.credentials: s for s in (*self._preferences.with_credentials(), *leased)}
-            for settings in accounts.values():
-                await self._look(settings)
+            found = [name for settings in accounts.values() for name in await self._look(settings)]
+            self.unconfirmed = list(dict.fromkeys(found))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._is_due.wait(), interval_s)
+                await asyncio.wait_for(
+                    self._is_due.wait(), min(interval_s, _RETRY_S) if found else interval_s
+                )
 
-    async def _look(self, settings: Settings) -> None:
+    async def _look(self, settings: Settings) -> list[str]:
+        unconfirmed = []
         for provider in self._renters:
             if not provider.is_configured(settings):
                 continue
             try:
-                for name in await provider.remove_orphans(settings, self._find):
-                    log.warning("Deleting %s, which no machine of ours accounts for.", name)
+                unconfirmed += await provider.remove_orphans(settings, self._find)
             except (OSError, JungleGridError) as error:
                 log.warning("Cannot look for orphans at %s: %s", provider.name, error)
+                unconfirmed += self.unconfirmed
             except Exception:  # An odd answer must not end the search for good.
                 log.exception("Cannot look for orphans at %s", provider.name)
+        return unconfirmed
 
     def _find(self, machine_id: str) -> Machine | None:
         return self._state.machines.unreleased.get(machine_id)

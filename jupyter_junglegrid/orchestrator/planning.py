@@ -59,7 +59,7 @@ class Planner:
                 raise
             answer |= _describe_no_route(error)
         else:
-            answer |= _describe_route(route, request.timeout_seconds)
+            answer |= _describe_route(route)
             answer["warnings"] = [*answer["warnings"], *route.notices]
         if not verdict.can_submit:
             reason = _explain_block(verdict)
@@ -144,13 +144,13 @@ def _describe_no_route(error: JungleGridError) -> dict[str, Any]:
     }
 
 
-def _describe_route(route: Route, timeout_s: float | None) -> dict[str, Any]:
+def _describe_route(route: Route) -> dict[str, Any]:
     machine = route.machine
     rental = route.rental or (machine.rental if machine else None)
     device = (
         str(rental.offer.gpu_model) if rental else route.report.device if route.report else None
     )
-    least, most = cost_range(rental, timeout_s, is_new=machine is None) if rental else (0.0, 0.0)
+    least, most = cost_range(rental, is_new=machine is None) if rental else (0.0, 0.0)
     terms = describe_terms(route.rental) if route.rental else ""
     where = machine.name if machine else route.provider.name
     routing = {

@@ -20,6 +20,7 @@ class Preferences:
         self.on_new_credentials: list[Callable[[], None]] = []
         # In memory only: the last that came with a token, for finding orphans and for deleting.
         self._latest: Settings | None = None
+        self._seen: set[tuple[str, ...]] = set()
         # Whoever started the orchestrator may have the token for a machine left from last time.
         with contextlib.suppress(InvalidRequestError):
             self.resolve(pick_settings(os.environ))
@@ -28,12 +29,12 @@ class Preferences:
         settings = Settings.from_variables(
             {**self.stored, **self._server_variables, **client_variables}
         )
-        if settings.credentials and settings.credentials != (
-            self._latest and self._latest.credentials
-        ):
+        if settings.credentials:
             self._latest = settings
-            for listener in self.on_new_credentials:
-                listener()
+            if settings.credentials not in self._seen:
+                self._seen.add(settings.credentials)
+                for listener in self.on_new_credentials:
+                    listener()
         return settings
 
     def with_credentials(self) -> list[Settings]:

@@ -20,6 +20,8 @@ from .state import State
 _CLOCK_CHECK_S = 2.0
 # Jobs are stopped this long before a lifetime ends, so that their artifacts can come back.
 _WIND_DOWN_S = 60.0
+# An answer from the provider within this time shows that the network is up.
+_ONLINE_S = 45.0
 
 
 class Rentals:
@@ -133,11 +135,18 @@ class Rentals:
         for job in jobs:
             if not job.stop:
                 self._state.jobs.cancel(job, why.message, reason=why.reason)
-        # From when we noticed, not from the deadline: after a sleep, results come back first.
-        waited_s = time.monotonic() - self._winding_since.setdefault(machine.id, time.monotonic())
+        now = time.monotonic()
+        is_online = (
+            machine.state is MachineState.READY
+            or now - self._leases[machine].answered_at < _ONLINE_S
+        )
+        # The wait counts only while we are awake and online; otherwise we could not delete the
+        # machine anyway, and would only do so at the very moment that its results can be had.
+        since = self._winding_since.get(machine.id, now) if is_online else now
+        self._winding_since[machine.id] = since
         has_jobs = any(not job.has_ended for job in jobs)
         if not has_jobs or self._deadlines.is_due(
-            self._collect_grace_s - min(waited_s, self._deadlines.awake_s)
+            self._collect_grace_s - min(now - since, self._deadlines.awake_s)
         ):
             del self._winding_since[machine.id]
             self._state.machines.release(machine, why.message)
@@ -158,8 +167,13 @@ class Rentals:
         stop_meter(job, machine)
         if not (job.keepalive and job.status == "failed" and machine.is_usable) or rental.wind_down:
             return
+        # Holding a machine that others rented would outrun this job's budget.
+        if job.budget_usd is not None and rental.job_id != job.id:
+            return
         if commands := self._fleet.renter(machine).post_mortem(self._leases[machine]):
             rental.is_held = True
+            if not machine.has_amd_gpu:
+                self._state.sessions.close_all_on(machine, job.status_message)
             self._state.machines.save(machine)
             left = format_duration(max(0, (rental.ends_at or 0) - time.time()))
             self._state.jobs.notify(

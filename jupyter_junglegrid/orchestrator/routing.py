@@ -93,15 +93,10 @@ class Router:
             return ["local", "byo"] if Demand.of(request).vendor else ["local"]
         targets = [target.strip().lower() for target in spelled.split(",") if target.strip()]
         for target in targets or [spelled]:
-            provider = self.provider_of(target)
-            is_granted = any(
-                granted.lower() == target or self.provider_names.get(granted.lower()) is provider
-                for granted in caller.targets
-            )
-            if caller.key_id and not is_granted:
-                raise ForbiddenError(
-                    f"This key reaches only {', '.join(caller.targets)}, not {target}."
-                )
+            if caller.key_id and not self._is_granted(target, caller):
+                granted = ", ".join(caller.targets)
+                raise ForbiddenError(f"This key reaches only {granted}, not {target}.")
+            self.provider_of(target)
         return targets
 
     def is_for_amd(self, request: JobRequest, targets: list[str]) -> bool:
@@ -132,6 +127,18 @@ class Router:
             )
         message = " ".join(dict.fromkeys(refusal.message for refusal in refusals))
         raise NoCapacityError(message + self._name_able_runners(inquiry), code=refusals[0].code)
+
+    def _is_granted(self, target: str, caller: Caller) -> bool:
+        names = {granted.lower() for granted in caller.targets}
+        providers = {self.provider_names[name].name for name in names & set(self.provider_names)}
+        if target in self.provider_names:
+            return self.provider_names[target].name in providers
+        # The right to rent is no right to a machine that someone else has rented.
+        return target in names or any(
+            machine.provider in providers
+            and (not machine.rental or machine.key_id == caller.key_id)
+            for machine in self._state.machines.named(target)
+        )
 
     def _is_amd_target(self, target: str) -> bool:
         provider = self.provider_of(target)
@@ -196,9 +203,9 @@ class Router:
                 machine,
                 report=machine.diagnostics,
             )
-        rental, reason = plan_rental(provider, offers, request, settings, caller)
-        is_displaced = "has nothing that fits" in reason
-        return Route(provider, demand, reason, rental=rental, notices=(reason,) * is_displaced)
+        rental, reason, is_displaced = plan_rental(provider, offers, request, settings, caller)
+        notices = (reason,) if is_displaced else ()
+        return Route(provider, demand, reason, rental=rental, notices=notices)
 
     def _find_warm(self, target: str, demand: Demand, inquiry: Inquiry) -> Machine | None:
         request, _, caller = inquiry
@@ -212,6 +219,8 @@ class Router:
                 or rental.wind_down
                 or (rental.ends_at or time.time() + 1) < time.time()
             ):
+                continue
+            if rental.is_held and not (machine.has_amd_gpu or is_named):
                 continue
             if is_named or machine.name in homes:
                 if not demand.accepts_offer(rental.offer):

@@ -150,13 +150,14 @@ def _choose_image(
 
 def _imported_frameworks(request: JobRequest) -> set[str]:
     text = request.code or (request.script.text if request.script else " ".join(request.argv))
-    if "torch" not in text and "jax" not in text:
-        return set()
-    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    # A comment's imports do not count, and a text with neither word has none that matter.
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text) if "torch" in text or "jax" in text else ""
     clauses = [
         clause
         for found in _IMPORT.finditer(uncommented)
         for clause in (found[1] or found[2]).split(",")
     ]
-    modules = {re.split(r"[. \t]", clause.strip())[0] for clause in clauses}
+    # As a requirement, torch would otherwise be the index's CUDA build.
+    mentions = (*clauses, *map(str.lower, request.requirements or ()))
+    modules = {re.split(r"[^\w-]", mention.strip())[0] for mention in mentions}
     return {_FRAMEWORK_OF_MODULE[module] for module in modules & set(_FRAMEWORK_OF_MODULE)}

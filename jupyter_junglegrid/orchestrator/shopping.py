@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from ..model.caller import Caller
 from ..model.demand import Demand, matches_model
-from ..model.errors import NoCapacityError
+from ..model.errors import ForbiddenError, NoCapacityError
 from ..model.rental import Offer, Rental
 from ..model.request import JobRequest
 from ..model.settings import Settings
 from ..providers.base import RentingProvider
 
 _MAX_ALTERNATIVES = 5
+
+
+class Choice(NamedTuple):
+    rental: Rental
+    reason: str
+    # Whether the preferred region had nothing, which the user should hear.
+    is_displaced: bool
 
 
 def price_limit(request: JobRequest, settings: Settings, caller: Caller) -> float:
@@ -30,9 +39,11 @@ def plan_rental(
     request: JobRequest,
     settings: Settings,
     caller: Caller,
-) -> tuple[Rental, str]:
-    """Return the terms for the best offer and why it is the best, or raise NoCapacityError."""
+) -> Choice:
+    """Choose the best offer, or raise NoCapacityError."""
     demand, limit = Demand.of(request), price_limit(request, settings, caller)
+    if caller.key_id and not all(offer.is_listed for offer in offers):
+        raise ForbiddenError("An API key can rent only sizes whose price the provider lists.")
     on_sale = [offer for offer in offers if offer.region]
     fitting = [offer for offer in on_sale if demand.accepts_offer(offer)]
     allowed = [offer for offer in fitting if is_spot_allowed(offer, request)]
@@ -68,6 +79,7 @@ def plan_rental(
         idle_timeout_s=settings.idle_timeout_s,
         boot_timeout_s=settings.boot_timeout_s,
         budget_usd=request.budget_usd,
+        max_price=limit,
         max_machines=settings.max_machines,
         can_delete_itself=provider.can_delete_itself(settings),
     )
@@ -76,14 +88,11 @@ def plan_rental(
         "cost": "the cheapest fit anywhere",
         "speed": "the largest GPU that fits",
     }
-    is_displaced = region and all(
-        offer.region != region for offer in within_budget if offer.gpu_count == best.gpu_count
-    )
-    if is_displaced:
-        return rental, f"{region} has nothing that fits, so {best.region} is used."
-    return rental, f"{best.size} is {merit[goal]}" + (
-        f" in {region}." if goal == "balanced" and best.region == region else "."
-    )
+    peers = [offer for offer in within_budget if offer.gpu_count == best.gpu_count]
+    if region and all(offer.region != region for offer in peers):
+        return Choice(rental, f"{region} has nothing that fits, so {best.region} is used.", True)
+    place = f" in {region}" if goal == "balanced" and best.region == region else ""
+    return Choice(rental, f"{best.size} is {merit[goal]}{place}.", False)
 
 
 def _fits_budget(offer: Offer, request: JobRequest) -> bool:

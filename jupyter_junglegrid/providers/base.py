@@ -33,6 +33,8 @@ class Lease(Protocol):
     # Those that it was rented with. Like `secrets`, they are kept until it is confirmed gone.
     settings: Settings
     secrets: dict[str, str]
+    # When the provider's API last answered about it, on the monotonic clock.
+    answered_at: float
 
     def save(self) -> None:
         """Store the rental, the settings and the secrets, so that they survive a loss of power."""
@@ -124,7 +126,7 @@ class RentingProvider(Provider):
     async def remove_orphans(
         self, settings: Settings, find: Callable[[str], Machine | None]
     ) -> list[str]:
-        """Delete and name this installation's machines that ``find`` does not account for."""
+        """Delete our machines that ``find`` does not know; name those not yet confirmed gone."""
         raise NotImplementedError
 
     async def reap(self, settings: Settings, *, dry_run: bool) -> list[dict[str, Any]]:

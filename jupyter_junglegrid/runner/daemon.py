@@ -24,7 +24,7 @@ _SAMPLE_INTERVAL_S = 1.0
 
 
 class Runner:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, is_rented: bool) -> None:
         self.jobs: dict[str, Job] = {}
         self.on_growth: Callable[[Job], None] = lambda job: None
         self.on_readings: Callable[[list[dict[str, Any]]], None] = lambda gpus: None
@@ -41,7 +41,7 @@ class Runner:
         self._collected = self._load_collected()
         self._recover_jobs()
         self.diagnostics = asyncio.ensure_future(
-            asyncio.to_thread(diagnostics.collect, home, self._telemetry)
+            asyncio.to_thread(diagnostics.collect, home, self._telemetry, has_just_booted=is_rented)
         )
 
     @property

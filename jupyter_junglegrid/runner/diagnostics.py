@@ -7,17 +7,25 @@ import os
 import platform
 import shutil
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from . import tools
+from .gpus.sysfs import AMD_VENDOR
 from .gpus.telemetry import Telemetry
 
 _MAX_TABLE_CHARS = 16_000
+_DRIVER_WAIT_S = 120
 
 
-def collect(home: Path, telemetry: Telemetry) -> dict[str, Any]:
+def collect(home: Path, telemetry: Telemetry, *, has_just_booted: bool = False) -> dict[str, Any]:
+    if has_just_booted and _has_amd_card():
+        # The driver can take longer to come up than we do.
+        deadline = time.monotonic() + _DRIVER_WAIT_S
+        while not telemetry.probe() and time.monotonic() < deadline:
+            time.sleep(2)
     with ThreadPoolExecutor() as pool:
         table, docker = pool.submit(_smi_table), pool.submit(_docker)
         nvidia = pool.submit(_has_nvidia_gpu)
@@ -63,6 +71,11 @@ def _docker() -> dict[str, str | None]:
     if answer.exit_code:
         return {"version": None, "problem": answer.text.strip()[:300]}
     return {"version": answer.stdout.strip()[:100], "problem": None}
+
+
+def _has_amd_card() -> bool:
+    vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
+    return any(vendor.read_text().strip() == AMD_VENDOR for vendor in vendors)
 
 
 def _has_nvidia_gpu() -> bool:

@@ -82,7 +82,7 @@ class _Service:
     def __init__(self, home: Path, *, is_rented: bool) -> None:
         self._home = home
         self._is_rented = is_rented
-        self._runner = Runner(home)
+        self._runner = Runner(home, is_rented=is_rented)
         self._loop = asyncio.get_running_loop()
         self._connection: Connection | None = None
         self._serving: asyncio.Future[None] | None = None

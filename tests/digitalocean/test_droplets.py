@@ -144,6 +144,21 @@ def test_after_a_suspend_results_are_collected_before_deadlines_apply(booting):
     booting.wait_until_nothing_bills()
 
 
+def test_waking_without_a_network_costs_no_result(booting):
+    booting.configure(Orchestrator_collect_grace_s=10)
+    job, machine = start_waiting_job(booting)
+    booting.cloud.fail("*", "", 503, times=None)
+    machine.run("systemctl stop ssh; systemctl kill ssh; touch /go")
+    booting.kill_orchestrator()
+    wait_until(lambda: booting.rented[0]["state"] == "offline")
+    booting.move_clock(12 * 3600)
+    machine.run("sleep 13")  # The outage outlasts the wait for results.
+    booting.cloud.clear_faults()
+    machine.run("systemctl start ssh")
+    booting.cli("down", "--all")
+    assert (job.wait().status, job.logs()) == ("completed", "begun\nover\n")
+
+
 def test_a_token_revoked_in_mid_job_costs_no_result(booting):
     job, machine = start_waiting_job(booting)
     booting.cloud.revoke(booting.cloud.token)
@@ -225,7 +240,8 @@ def test_an_abandoned_droplet_deletes_itself_by_terms_that_extend_moves(booting,
     path = machine.root / TERMS
     wait_until(path.exists)
     before = json.loads(path.read_text())["ends_at"]
-    booting.cli("extend", booting.rented[0]["name"], "10m")
+    (rented,) = booting.rented
+    booting.cli("extend", rented["name"], "10m")
     moved = pytest.approx(before + 600, abs=30)
     wait_until(lambda: json.loads(path.read_text())["ends_at"] == moved)
     booting.kill_orchestrator_and_parent()
@@ -233,3 +249,7 @@ def test_an_abandoned_droplet_deletes_itself_by_terms_that_extend_moves(booting,
     path.write_text(json.dumps(json.loads(path.read_text()) | lapsed))
     machine.run("systemctl restart --no-block junglegrid-runner")
     wait_until(lambda: not booting.cloud.droplets)
+    booting.move_clock(60 * 3600)
+    booting.wait_until_nothing_bills()
+    gone = booting.http("GET", f"machines/{rented['id']}").json()
+    assert gone["cost_usd"] == pytest.approx(gone["worst_case_usd"], abs=0.01)

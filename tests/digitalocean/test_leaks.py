@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.harness.renter import Renter
+from tests.harness.renter import BASIC_SCOPES, Renter
 from tests.waiting import wait_until
 
 CREATE, DELETE = ("POST", "/droplets$"), ("DELETE", r"/droplets/\d+$")
@@ -42,6 +42,7 @@ def test_a_droplet_that_shows_up_after_a_second_order_is_deleted(renter):
     kept = wait_until_starting(renter)["provider_id"]
     assert len(cloud.droplets) == 2
     cloud.clear_faults()
+    cloud.ignore_deletes(2)
     wait_until(lambda: list(cloud.droplets) == [kept])
     job.cancel()
     renter.wait_until_nothing_bills()
@@ -56,6 +57,7 @@ def test_an_unanswered_order_is_not_called_gone_until_it_has_had_time_to_appear(
     assert "MAY STILL BE BILLING" in renter.cli("machines").stdout
     renter.move_clock(301)
     renter.wait_until_nothing_bills()
+    assert renter.client.job(job.id).info["actual_cost_usd"] == 0
 
 
 def test_a_droplet_that_is_accepted_and_vanishes_fails_the_job(renter):
@@ -189,7 +191,9 @@ def test_orphans_are_deleted_and_other_peoples_droplets_are_not(renter, tmp_path
         renter.kill_orchestrator_and_parent()
         for lost in (*renter.home.glob("store*"), *renter.home.glob("leases/*")):
             lost.unlink()
-        renter.cli("jobs")
+        cloud.ignore_deletes(None)
+        wait_until(lambda: "may still be billing" in renter.cli("machines").stderr)
+        cloud.clear_faults()
         wait_until(lambda: len(cloud.droplets) == 2)
         assert set(cloud.droplets) == {theirs, foreign}
 
@@ -219,3 +223,40 @@ def test_a_client_that_leaves_while_its_job_is_routed_rents_nothing(renter):
     wait_until(lambda: renter.client.jobs(status="cancelled"))
     renter.wait_until_nothing_bills()
     assert not renter.cloud.created
+
+
+def test_a_cancel_before_the_order_is_sent_orders_nothing(renter):
+    gate = renter.cloud.hold("GET", "/account$")
+    job = renter.submit()
+    gate.wait_until_reached()
+    job.cancel()
+    wait_until(lambda: renter.rented[0]["state"] == "releasing")
+    gate.release()
+    renter.wait_until_nothing_bills()
+    assert not renter.cloud.created
+
+
+@pytest.mark.parametrize("way_out", ["a new token", "forgetting"])
+def test_a_droplet_deleted_by_hand_after_its_token_was_revoked(renter, way_out):
+    cloud = renter.cloud
+    scopes = [*BASIC_SCOPES, "tag:create", "ssh_key:read", "ssh_key:create"]
+    renter.set(DIGITALOCEAN_API_TOKEN=(token := cloud.add_token(scopes)))
+    job = renter.submit()
+    machine = wait_until_starting(renter)
+    assert "Only a machine" in renter.cli("down", machine["name"], "--forget", expect=1).stderr
+    cloud.revoke(token)
+    cloud.reclaim(machine["provider_id"])
+    job.cancel()
+    wait_until(lambda: "401" in renter.rented[0]["status_message"])
+    if way_out == "forgetting":
+        renter.cli("down", machine["name"], "--forget")
+    else:
+        renter.set(DIGITALOCEAN_API_TOKEN=cloud.add_token(scopes))
+    renter.wait_until_nothing_bills()
+
+
+def test_a_held_machine_that_never_booted_gets_no_more_cells(renter):
+    renter.set(JUNGLEGRID_BOOT_TIMEOUT="2s")
+    first = renter.submit("1", session="s", keepalive=True).wait()
+    assert renter.rented[0]["is_held"]
+    assert renter.submit("1", session="s").info["machine"] != first.info["machine"]

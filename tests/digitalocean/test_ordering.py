@@ -7,18 +7,9 @@ import stat
 import pytest
 
 from jupyter_junglegrid import JungleGridError
-from tests.harness.renter import SMOKE, notices
+from tests.harness.renter import BASIC_SCOPES, SMOKE, notices
 from tests.stand_ins.gpu import install_rocm_smi
 from tests.waiting import wait_until
-
-BASIC_SCOPES = [
-    "droplet:create",
-    "droplet:read",
-    "droplet:delete",
-    "sizes:read",
-    "regions:read",
-    "image:read",
-]
 
 
 def test_a_droplet_is_tagged_placed_and_holds_no_secret(renter):
@@ -128,7 +119,7 @@ def test_routing_by_model_count_memory_price_region_and_goal(renter):
         assert (answer["can_submit"], answer["screening"]["can_submit"]) == (False, True)
         assert words in answer["unavailable_reason"]
     assert "not an AMD GPU size" in renter.estimate(size="g-32vcpu-128gb")["message"]
-    assert renter.estimate(timeout_seconds=2700)["estimated_cost_usd"] == {"min": 0.22, "max": 2.59}
+    assert renter.estimate(budget_usd=2.59)["estimated_cost_usd"] == {"min": 0.22, "max": 2.59}
     assert not renter.cloud.created and not renter.client.jobs()
 
 
@@ -268,4 +259,35 @@ def test_an_api_key_cannot_raise_a_limit_or_change_the_provider(renter):
     assert "limit of $5.00/h" in estimate(gpu_count=8, max_price_per_hour=100)["unavailable_reason"]
     assert estimate(timeout_seconds=86_400)["estimated_cost_max_usd"] == 15.54
     assert "limit of $1.00/h" in estimate(max_price_per_hour=1)["unavailable_reason"]
-    assert estimate(provider_target="digitalocean,local")["code"] == "FORBIDDEN"
+    renter.submit()
+    for fields in (
+        {"provider_target": "digitalocean,local"},
+        {"provider_target": renter.rented[0]["name"]},
+        {"size": "gpu-mi325x8-2048gb-contracted", "max_price_per_hour": 0.01},
+    ):
+        answer = renter.http("POST", "jobs", token=key, json={"command": "true", **fields})
+        assert answer.status_code == 403
+
+
+@pytest.mark.parametrize("price", [2.8, 3.5])
+def test_a_machine_that_waited_is_rented_only_at_todays_price(renter, price):
+    renter.set(JUNGLEGRID_MAX_MACHINES="1")
+    first, second = renter.submit(), renter.submit(max_price_per_hour=3)
+    renter.wait_for_droplet()
+    renter.cloud.set_price("gpu-mi300x1-192gb", price)
+    first.cancel()
+    if price > 3:
+        assert "The price rose" in second.wait().info["status_message"]
+        assert len(renter.cloud.created) == 1
+    else:
+        wait_until(lambda: "at $2.80/h" in notices(second))
+
+
+def test_an_order_over_the_accounts_quota_waits_for_our_other_droplet_to_go(renter):
+    renter.cloud.gpu_limit = 1
+    first = renter.submit()
+    renter.wait_for_droplet()
+    second = renter.submit()
+    wait_until(lambda: "account's limit" in renter.client.job(second.id).info["status_message"])
+    first.cancel()
+    wait_until(lambda: len(renter.cloud.created) == 2)

@@ -3,6 +3,15 @@
 from tests.harness.installation import Installation
 from tests.waiting import wait_until
 
+BASIC_SCOPES = [
+    "droplet:create",
+    "droplet:read",
+    "droplet:delete",
+    "sizes:read",
+    "regions:read",
+    "image:read",
+]
+
 SMOKE = {
     "name": "digitalocean-amd-smoke",
     "image": "python:3.12",

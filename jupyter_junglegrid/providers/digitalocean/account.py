@@ -22,15 +22,36 @@ async def find_team(api: Api) -> str | None:
     return str((account.get("team") or account)["uuid"])
 
 
+async def find_key_id(api: Api, id_or_fingerprint: int | str) -> int | None:
+    answer = await api.find(f"account/keys/{id_or_fingerprint}")
+    return int(answer["ssh_key"]["id"]) if answer else None
+
+
 async def register_key(api: Api, public_key: str, fingerprint: str) -> None:
     """GPU images refuse to boot without a key that is on the account."""
-    if await api.find(f"account/keys/{fingerprint}"):
+    if await find_key_id(api, fingerprint):
         return
     try:
         await api.call("POST", "account/keys", {"name": "junglegrid", "public_key": public_key})
     except ApiError as error:
         if "already in use" not in error.text.lower():
             raise
+
+
+async def is_same_team(api: Api, notes: dict[str, Any]) -> bool:
+    """Tell whether a token is of the team that a machine's notes were made under.
+
+    Only then does its 404 mean that the Droplet is gone. A key's id is one team's alone.
+    """
+    with contextlib.suppress(ApiError):
+        if notes.get("team") and await find_team(api) == notes["team"]:
+            return True
+    with contextlib.suppress(ApiError):
+        if notes.get("key_id") and await find_key_id(api, notes["key_id"]):
+            return True
+    with contextlib.suppress(ApiError):
+        return "id" in notes and await find_droplet(api, notes["id"]) is not None
+    return False
 
 
 async def list_droplets(api: Api) -> list[Droplet]:
@@ -45,6 +66,13 @@ async def list_droplets(api: Api) -> list[Droplet]:
         api.list_all("droplets", "droplets", type="gpus"), list_tagged()
     )
     return list({droplet["id"]: droplet for droplet in (*tagged, *gpus)}.values())
+
+
+async def delete_tag_if_unused(api: Api, tag: str) -> None:
+    # Another Droplet may expire in the same second, and must keep its tag.
+    answer = await api.find(f"tags/{tag}")
+    if answer and not answer["tag"]["resources"]["count"]:
+        await api.call("DELETE", f"tags/{tag}")
 
 
 async def find_droplet(api: Api, droplet_id: int) -> Droplet | None:

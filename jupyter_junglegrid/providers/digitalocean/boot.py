@@ -12,6 +12,10 @@ from typing import Any
 HOME = "/var/lib/junglegrid"
 SERVICE = "junglegrid-runner.service"
 _ZIPAPP = f"{HOME}/runner.pyz"
+# A snapshot of one of our Droplets has these, and with them the means to delete its source.
+_INHERITED = [
+    f"{HOME}/{name}" for name in ("self-delete.json", "call-home.json", "runner.pyz", "jobs")
+]
 # Some images let SSH in early, only to print "Please wait" and run nothing.
 INSTALLED = "junglegrid-installed"
 INSTALL_COMMAND = (
@@ -77,6 +81,7 @@ def write_user_data(
     if call_home:
         files[f"{HOME}/call-home.json"] = (json.dumps(call_home), "0600")
     config: dict[str, Any] = {
+        "bootcmd": [["cloud-init-per", "instance", "junglegrid-forget", "rm", "-rf", *_INHERITED]],
         "disable_root": False,
         "ssh_authorized_keys": [login_key],
         "ssh_keys": {"ed25519_private": host_private_key, "ed25519_public": host_public_key},

@@ -8,11 +8,13 @@ accounts for it or enough time has passed. A machine with an open order is never
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 import time
 from typing import Any, NamedTuple
 
 from ...model.errors import JungleGridError, NoCapacityError
+from ...model.lifecycles import MachineState
 from ..base import Lease, NotYetError
 from . import account, tags
 from .api import Api, ApiError, RateLimitedError
@@ -47,6 +49,8 @@ class DropletOrder:
                 raise NotYetError("DigitalOcean's answer was lost; looking for the Droplet")
         if "id" in notes:
             return
+        if self._lease.machine.state is not MachineState.RENTING:
+            raise NotYetError("The machine is no longer wanted")
         earlier = dict(notes)
         notes.update(open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time())
         self._lease.note_ordered()
@@ -66,8 +70,8 @@ class DropletOrder:
     async def inspect(self) -> None:
         """Refresh the Droplet's address, or raise JungleGridError if it will never serve."""
         if self._has_open_orders:
-            for extra in set(await self._search()) - {self._notes["id"]}:
-                await account.delete_droplet(self._api, extra)
+            await self._search()
+        await self._delete_each(self._notes["ids"][1:])
         droplet = await self._find(self._notes["id"])
         if droplet is None and await self._is_absence_certain():
             raise JungleGridError(self._explain_absence())
@@ -77,28 +81,54 @@ class DropletOrder:
             account.public_address(droplet) if droplet and droplet["status"] == "active" else None
         )
         if address and address != self._notes.get("address"):
-            self._notes["address"] = address
+            self._notes.update(address=address, active_at=time.time())
             self._lease.save()
 
     async def delete(self) -> None:
         """Return only when every Droplet that was ordered is known to be gone."""
         if self._notes.get("open_orders"):
             await self._search()
-        remaining = []
-        for droplet_id in self._notes.get("ids", ()):
-            droplet = await self._find(droplet_id)
-            if droplet is None:
-                remaining += [] if await self._is_absence_certain() else [droplet_id]
-            elif not self._is_ours(droplet):
-                self._lease.tell(
-                    f"Droplet {droplet_id} no longer has our name or tags, and is left alone."
-                )
-            elif not await account.delete_droplet(self._api, droplet_id):
-                remaining.append(droplet_id)
-        if remaining:
+        notes, rental = self._notes, self._lease.rental
+        if remaining := await self._delete_each(notes.get("ids", [])):
             raise NotYetError(f"DigitalOcean has not confirmed that Droplet {remaining[0]} is gone")
         if self._has_open_orders:
             raise NotYetError("An order went unanswered; watching for its Droplet to appear")
+        if "id" not in notes:
+            rental.rented_at = None  # No order made a Droplet, so there is nothing to pay.
+            return
+        if rental.can_delete_itself and rental.ends_at and not notes.get("was_deleted_by_us"):
+            rental.released_at = min(time.time(), rental.ends_at)
+        own = {"machine": self._lease.machine.id, "job": rental.job_id or "none"}
+        with contextlib.suppress(ApiError, NotYetError):
+            for tag in (*itertools.starmap(tags.labelled, own.items()), notes["expiry_tag"]):
+                await account.delete_tag_if_unused(self._api, tag)
+
+    async def move_expiry(self, ends_at: float) -> None:
+        api, notes, tag = self._api, self._notes, tags.labelled("expires", int(ends_at) + 1)
+        resources = {"resources": [{"resource_id": str(notes["id"]), "resource_type": "droplet"}]}
+        await api.call("POST", "tags", {"name": tag})
+        await api.call("POST", f"tags/{tag}/resources", resources)
+        earlier, notes["expiry_tag"] = notes["expiry_tag"], tag
+        if earlier != tag:
+            with contextlib.suppress(ApiError, NotYetError):  # The latest tag counts anyway.
+                await api.call("DELETE", f"tags/{earlier}/resources", resources)
+                await account.delete_tag_if_unused(api, earlier)
+
+    async def _delete_each(self, droplet_ids: list[int]) -> list[int]:
+        """Return those that are not known to be gone yet."""
+        gone = self._notes.setdefault("gone", [])
+        for droplet_id in set(droplet_ids).difference(gone):
+            droplet = await self._find(droplet_id)
+            if droplet is None:
+                is_gone = await self._is_absence_certain()
+            elif self._is_ours(droplet):
+                self._notes["was_deleted_by_us"] = True
+                is_gone = await account.delete_droplet(self._api, droplet_id)
+            else:
+                self._lease.tell(f"Droplet {droplet_id} has lost our name and tags, and is left.")
+                is_gone = True
+            gone += [droplet_id] if is_gone else []
+        return [droplet_id for droplet_id in droplet_ids if droplet_id not in gone]
 
     @property
     def _has_open_orders(self) -> bool:

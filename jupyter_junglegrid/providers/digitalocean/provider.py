@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import platform
 import secrets
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -122,6 +121,7 @@ class DigitalOceanProvider(RentingProvider):
         notes = lease.rental.handle
         if "address" not in notes:
             raise NotYetError("The Droplet is being created")
+        waited_s = min(waited_s, time.time() - notes["active_at"])
         if (
             lease.settings.public_url
             and not notes.get("uses_ssh")
@@ -149,45 +149,28 @@ class DigitalOceanProvider(RentingProvider):
         return link
 
     async def renew(self, lease: Lease, ends_at: float) -> None:
-        api, notes = self._api(lease.settings), lease.rental.handle
-        tag = tags.labelled("expires", int(ends_at) + 1)
-        resources = {"resources": [{"resource_id": str(notes["id"]), "resource_type": "droplet"}]}
-        await api.call("POST", "tags", {"name": tag})
-        await api.call("POST", f"tags/{tag}/resources", resources)
-        earlier, notes["expiry_tag"] = notes["expiry_tag"], tag
-        if earlier != tag:
-            with contextlib.suppress(ApiError, NotYetError):  # The latest tag counts anyway.
-                await api.call("DELETE", f"tags/{earlier}/resources", resources)
-                await self._delete_unused_tag(api, earlier)
+        await self._with_working_token(lease, lambda: self._order(lease).move_expiry(ends_at))
 
     async def release(self, lease: Lease) -> None:
-        try:
-            await self._order(lease).delete()
-        except ApiError as error:
-            if error.status not in (401, 403) or not await self._take_newer_token(lease):
-                raise
-            await self._order(lease).delete()
+        await self._with_working_token(lease, lambda: self._order(lease).delete())
         self._inspected_at.pop(lease.machine.id, None)
-        if "id" in lease.rental.handle:
-            own = [tags.labelled("machine", lease.machine.id), lease.rental.handle["expiry_tag"]]
-            with contextlib.suppress(ApiError, NotYetError):
-                for tag in (*own, tags.labelled("job", lease.rental.job_id or "none")):
-                    await self._delete_unused_tag(self._api(lease.settings), tag)
 
     async def remove_orphans(
         self, settings: Settings, find: Callable[[str], Machine | None]
     ) -> list[str]:
-        api, removed = self._api(settings), []
+        api, unconfirmed = self._api(settings), []
         for droplet in await account.list_droplets(api):
-            if not tags.is_managed(droplet) or self._installation() not in tags.values(
+            is_own = tags.is_managed(droplet) and self._installation() in tags.values(
                 droplet, "owner"
-            ):
-                continue
+            )
             machines = filter(None, map(find, tags.values(droplet, "machine")))
-            if not any(_accounts_for(machine, droplet["id"]) for machine in machines):
-                await account.delete_droplet(api, droplet["id"])
-                removed.append(f"{droplet['name']} ({droplet['id']})")
-        return removed
+            if not is_own or any(_accounts_for(machine, droplet["id"]) for machine in machines):
+                continue
+            with contextlib.suppress(ApiError, NotYetError):
+                if await account.delete_droplet(api, droplet["id"]):
+                    continue
+            unconfirmed.append(f"Droplet {droplet['id']} ({droplet['name']})")
+        return unconfirmed
 
     async def reap(self, settings: Settings, *, dry_run: bool) -> list[dict[str, Any]]:
         if not settings.do_token:
@@ -252,7 +235,10 @@ class DigitalOceanProvider(RentingProvider):
         if not settings.do_ssh_keys:
             await account.register_key(api, login_key.public, login_key.md5_fingerprint)
         url = settings.public_url
-        lease.rental.handle.update(team=team, host_key=host_key.public)
+        key_id = await account.find_key_id(
+            api, (*settings.do_ssh_keys, login_key.md5_fingerprint)[0]
+        )
+        lease.rental.handle.update(team=team, key_id=key_id, host_key=host_key.public)
         lease.secrets["user_data"] = boot.write_user_data(
             login_key=login_key.public,
             host_private_key=host_key.private,
@@ -284,32 +270,29 @@ class DigitalOceanProvider(RentingProvider):
             self._inspected_at[lease.machine.id] = now
             try:
                 await self._order(lease).inspect()
-            except (ApiError, NotYetError):
+                lease.answered_at = now
+            except (ApiError, NotYetError) as error:
+                lease.answered_at = now if isinstance(error, ApiError) else lease.answered_at
                 # SSH does not need the API, so a revoked token need not cost a job.
                 if "address" not in lease.rental.handle:
                     raise
 
-    async def _take_newer_token(self, lease: Lease) -> bool:
-        """Switch to a token that is proved to be the same team's; another's 404 means nothing."""
-        notes, old = lease.rental.handle, lease.settings
-        for settings in lease.newer_settings():
-            if settings.do_api_url != old.do_api_url or settings.do_token in ("", old.do_token):
-                continue
-            api = self._api(settings)
-            with contextlib.suppress(ApiError):
-                is_same_team = notes.get("team") and await account.find_team(api) == notes["team"]
-                if is_same_team or ("id" in notes and await account.find_droplet(api, notes["id"])):
-                    lease.settings = settings
+    async def _with_working_token(self, lease: Lease, work: Callable[[], Awaitable[None]]) -> None:
+        """Do the work; if the token is refused, again with a newer one of the same team."""
+        try:
+            return await work()
+        except ApiError as error:
+            if error.status not in (401, 403):
+                raise
+            old = lease.settings
+            for settings in lease.newer_settings():
+                is_new = settings.do_api_url == old.do_api_url and settings.do_token != old.do_token
+                if is_new and await account.is_same_team(self._api(settings), lease.rental.handle):
+                    variables = {**old.variables, "DIGITALOCEAN_API_TOKEN": settings.do_token}
+                    lease.settings = Settings.from_variables(variables)
                     lease.save()
-                    return True
-        return False
-
-    @staticmethod
-    async def _delete_unused_tag(api: Api, tag: str) -> None:
-        # Another Droplet may expire in the same second, and must keep its tag.
-        answer = await api.find(f"tags/{tag}")
-        if answer and not answer["tag"]["resources"]["count"]:
-            await api.call("DELETE", f"tags/{tag}")
+                    return await work()
+            raise
 
     def _login_key(self) -> KeyPair:
         from ...links.ssh import make_key_pair  # noqa: PLC0415 - slow to import
@@ -318,8 +301,10 @@ class DigitalOceanProvider(RentingProvider):
 
     def _installation(self) -> str:
         """Name this home. A copy of it elsewhere gets another name, and leaves our Droplets be."""
-        seed = self._read_or_make(self._folder / "installation", lambda: secrets.token_hex(16))
-        place = f"{seed} {platform.node()} {self.home.resolve()}"
+        path = self._folder / "installation"
+        seed = self._read_or_make(path, lambda: secrets.token_hex(16))
+        # Not the host's name, which on a laptop can change with the network.
+        place = f"{seed} {path.stat().st_ino} {self.home.resolve()}"
         return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
 
     def _read_or_make(self, path: Path, make: Callable[[], str]) -> str:

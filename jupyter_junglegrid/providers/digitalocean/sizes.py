@@ -67,6 +67,7 @@ def unlisted_offer(request: JobRequest, settings: Settings) -> Offer:
         gpu_model=match[1].upper(),
         gpu_count=int(match[2]),
         price_per_hour=request.max_price_per_hour,
+        is_listed=False,
         minimum_billed_s=_MINIMUM_BILLED_S,
     )
 

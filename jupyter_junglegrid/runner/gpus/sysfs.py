@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .reading import Reading, first_known, to_bytes, to_name, to_number
 
-_AMD_VENDOR = "0x1002"
+AMD_VENDOR = "0x1002"
 
 
 def read_sysfs(root: Path = Path("/")) -> list[Reading]:
@@ -22,7 +22,7 @@ def read_sysfs(root: Path = Path("/")) -> list[Reading]:
 def _is_usable_amd_gpu(device: Path, root: Path) -> bool:
     # A container sees every card of its host here, but has device nodes only for its own.
     nodes = (root / "dev/dri" / node.name for node in device.glob("drm/renderD*"))
-    return _text(device / "vendor") == _AMD_VENDOR and any(node.exists() for node in nodes)
+    return _text(device / "vendor") == AMD_VENDOR and any(node.exists() for node in nodes)
 
 
 def _read_device(device: Path) -> Reading:

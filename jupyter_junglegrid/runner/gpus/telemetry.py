@@ -43,7 +43,7 @@ class Telemetry:
 
     def probe(self) -> list[dict[str, Any]]:
         """Choose the cheapest source that reports how busy the GPUs are; return its readings."""
-        problems = []
+        problems, self.is_refuted = [], False
         for source, read in self._sources.items():
             try:
                 readings = read()
