@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import difflib
 import os
+import sys
 import uuid
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..home import Home
+from ..model.errors import InvalidRequestError
 from ..model.units import parse_duration
+from ..runner.gpus.variables import pick_gpu_variables
 from .job import Job
 from .launcher import remote_address
 from .transport import Transport, route
@@ -50,6 +54,7 @@ class Client:
         With no ``session`` the job gets a clean process. Other keywords, such as ``name`` and
         ``metadata``, are sent as fields of the request.
         """
+        _refuse_unknown(fields)
         request = {
             "code": code,
             "command": command if command is None or isinstance(command, str) else list(command),
@@ -57,10 +62,17 @@ class Client:
             "session": session,
             "environment": dict(env or {}),
             "timeout_seconds": parse_duration(timeout) if isinstance(timeout, str) else timeout,
+            "origin": self.describe_origin(),
             **fields,
         }
         headers = {"Idempotency-Key": uuid.uuid4().hex}
         return Job(self.transport, self.transport.request("POST", "jobs", request, headers=headers))
+
+    def describe_origin(self) -> dict[str, Any]:
+        """Return what a job needs to run on this computer as this process itself would."""
+        if self.transport.remote:
+            return {}
+        return {"python": sys.executable, "gpu_variables": pick_gpu_variables(os.environ)}
 
     def job(self, reference: str) -> Job:
         """Return the job with this id or unique prefix of one, or the newest for ``"last"``."""
@@ -81,3 +93,19 @@ class Client:
     def machines(self) -> list[dict[str, Any]]:
         """Return the machines that are in use, joined or invited."""
         return list(self.transport.request("GET", "machines")["machines"])
+
+
+def _refuse_unknown(fields: Mapping[str, object]) -> None:
+    """The API ignores what it does not know, which would run a mistyped job in the wrong place."""
+    from ..model.request import JobRequest  # noqa: PLC0415 - keeps %load_ext quick
+
+    known = {
+        *JobRequest.__struct_fields__,
+        "callback_url",
+        "callback_auth_token",
+        "callback_metadata",
+    }
+    for name in fields.keys() - known:
+        close = difflib.get_close_matches(name, [*known, "target", "env", "timeout"], cutoff=0.5)
+        hint = f"Did you mean {' or '.join(close)}?" if close else "The API's manual lists them."
+        raise InvalidRequestError(f"A job has no field {name!r}. {hint}")

@@ -27,22 +27,26 @@ class Viewer(Protocol):
 def watch(reader: Reader, viewer: Viewer) -> Job:
     """Return the ended job. One interrupt cancels it, two kill it, and three stop the waiting."""
     stream, cancels_sent = reader.stream, 0
+
+    def cancel_soon(*, force: bool) -> None:
+        threading.Thread(target=_cancel, args=(stream, force), daemon=True).start()
+
     with contextlib.closing(reader), _counting_interrupts() as interrupts:
-        while interrupts() < _INTERRUPTS_TO_DETACH:
-            if stream.job_id and cancels_sent < interrupts():
-                cancels_sent = interrupts()
-                threading.Thread(
-                    target=_cancel, args=(stream, cancels_sent > 1), daemon=True
-                ).start()
-            for event in reader.get(viewer.tick()):
-                if event.name == "terminal":
-                    return Job(stream.transport, event.data)
-                viewer.show(event)
-        # Nobody watches from here on, so the job must not go on either.
-        reader.on_late_answer = lambda: _cancel(stream, force=True)
-        if stream.job_id and cancels_sent < 2:
-            threading.Thread(target=reader.on_late_answer, daemon=True).start()
-    raise KeyboardInterrupt
+        try:
+            while True:
+                if stream.job_id and cancels_sent < interrupts():
+                    cancels_sent = interrupts()
+                    cancel_soon(force=cancels_sent > 1)
+                for event in reader.get(viewer.tick()):
+                    if event.name == "terminal":
+                        return Job(stream.transport, event.data)
+                    viewer.show(event)
+        except KeyboardInterrupt:
+            # Nobody watches from here on, so the job must not go on either.
+            reader.on_late_answer = lambda: _cancel(stream, force=True)
+            if stream.job_id:
+                cancel_soon(force=True)
+            raise
 
 
 def _cancel(stream: EventStream, force: bool) -> None:
@@ -54,12 +58,18 @@ def _cancel(stream: EventStream, force: bool) -> None:
 
 @contextlib.contextmanager
 def _counting_interrupts() -> Iterator[Callable[[], int]]:
-    """Count SIGINTs; raised at any point, KeyboardInterrupt could lose or double output."""
+    """Count the first SIGINTs: raised at any point, KeyboardInterrupt could lose output."""
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield received.__len__
         return
-    previous = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+
+    def count(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == _INTERRUPTS_TO_DETACH:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, count)
     try:
         yield received.__len__
     finally:

@@ -21,6 +21,8 @@ from ..model.units import format_bytes, format_count, format_duration
 from .job_options import JobOptions
 
 _MAX_LISTED_ARTIFACTS = 10
+# As a shell gives for Ctrl-C, and as timeout(1) does.
+_EXIT_CODES = {"cancelled": 130, "timed_out": 124}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -47,7 +49,7 @@ class Console:
         say(summarize(job.info))
         if job.status == "completed":
             return 0 if is_delivered else 1
-        return 130 if job.status == "cancelled" else job.exit_code or 1
+        return _EXIT_CODES.get(job.info["status_reason"], job.exit_code or 1)
 
     def deliver_artifacts(self, job: Job, folder: Path) -> bool:
         """Save the job's artifacts, say where they are, and tell whether all were saved."""

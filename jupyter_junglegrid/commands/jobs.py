@@ -10,7 +10,7 @@ from ..client.events import EventStream
 from ..client.transport import route
 from ..model.errors import JungleGridError
 from ..model.units import format_bytes, format_duration
-from .console import Console, local_time, print_json, print_table, write
+from .console import Console, local_time, print_json, print_table, say, write
 from .job_options import JobOptions, add_job_options
 from .parsing import Parser, Subcommands, UsageError, positive_number
 from .source import read_script
@@ -64,13 +64,17 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
         request["command"] = words[1:]
     elif words and words[0].lower().endswith(".py"):
         request |= {"script": read_script(Path(words[0])), "args": words[1:]}
+        for word in {"--target", "--dry-run", "--budget", "--max-price"}.intersection(words):
+            say(f"{word} comes after the file, so it goes to the script. Ours go before it.")
     else:
         raise UsageError(
             f"Give a Python file, or a command after `--`: `{console.program} run -- rocm-smi`."
         )
     if options.get("dry_run"):
         return console.print_estimate(request)
-    return console.watch(EventStream(console.client.transport, request=request))
+    client = console.client
+    request["origin"] = client.describe_origin()
+    return console.watch(EventStream(client.transport, request=request))
 
 
 def use(arguments: argparse.Namespace, console: Console) -> None:

@@ -127,6 +127,9 @@ def invite(arguments: argparse.Namespace, console: Console) -> None:
 
 
 def remove(arguments: argparse.Namespace, console: Console) -> None:
+    machine = console.client.transport.request("GET", route("machines", arguments.name))
+    if machine["provider"] != "amd_hackathon_runner":
+        raise ConflictError(f"{arguments.name} is no joined runner. Use `{console.program} down`.")
     path = f"{route('machines', arguments.name)}?force={arguments.force}"
     console.client.transport.request("DELETE", path)
     print(f"Removed {arguments.name}. Its runner stops and deletes its files when it next calls.")

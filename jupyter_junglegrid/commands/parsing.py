@@ -24,6 +24,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a similar option is added.
         super().__init__(allow_abbrev=False, **options)
+        self.help_command = f"{self.prog} --help"
 
     def parse_known_args(  # type: ignore[override]
         self, args: Sequence[str], namespace: Any = None
@@ -43,7 +44,7 @@ class Parser(argparse.ArgumentParser):
             message = f"{choice[1]!r} is not one of {', '.join(known)}{_guess(choice[1], known)}"
         sentence = message[0].upper() + message[1:] if message[0].isalpha() else message
         end = "" if sentence.endswith((".", "?")) else "."
-        raise UsageError(f"{sentence}{end} See `{self.prog} --help`.")
+        raise UsageError(f"{sentence}{end} See `{self.help_command}`.")
 
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         raise HelpShown

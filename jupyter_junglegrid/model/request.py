@@ -26,12 +26,13 @@ class Script(Struct):
 
 
 class Origin(Struct, omit_defaults=True):
-    """The notebook that a cell came from."""
+    """Where a job came from."""
 
     notebook: PathText | None = None
     cell_number: Annotated[int, Meta(ge=0, lt=1 << 31)] | None = None
-    # The kernel's interpreter, which a job on the same computer runs under.
+    # The client's interpreter and its choice of GPUs, for a job on the same computer.
     python: PathText | None = None
+    gpu_variables: dict[str, str] | None = None
 
 
 class JobRequest(Struct, kw_only=True, omit_defaults=True):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import uuid
 from pathlib import Path
 from typing import Any
@@ -55,7 +54,7 @@ class NotebookConsole(Console):
         request["origin"] = {
             "notebook": self._notebook,
             "cell_number": self._cell_number(),
-            "python": None if client.transport.remote else sys.executable,
+            **client.describe_origin(),
         }
         self.watch(EventStream(client.transport, request=request))
 

@@ -15,7 +15,9 @@ from collections.abc import Mapping
 from ..commands.parsing import UsageError
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
-_PLACEHOLDER = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|(?<!\$)\{{(?P<name>{_NAME})\}}")
+_PLACEHOLDER = re.compile(
+    rf"\{{(?P<literal>\{{{_NAME}[^{{}}]*\}})\}}|(?<!\$)\{{(?P<name>{_NAME})(?P<rest>[^{{}}]*)\}}"
+)
 # Word processors and chat programs turn straight quotes into curly ones.
 _CLOSING_QUOTE = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 MAX_LINE_CHARS = 100_000
@@ -49,8 +51,16 @@ def fill_in(word: str, namespace: Mapping[str, object]) -> str:
         if placeholder["literal"]:
             return placeholder["literal"]
         name, *attributes = placeholder["name"].split(".")
+        rest = placeholder["rest"]
+        if rest and name not in namespace:
+            return placeholder[0]  # Such as awk's {print $1}.
         try:
-            return str(functools.reduce(getattr, attributes, namespace[name]))
+            value = functools.reduce(getattr, attributes, namespace[name])
+            if rest and not rest.startswith(":"):
+                raise ValueError("only a name can be filled in")
+            return format(value, rest[1:])
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"{placeholder[0]}: {error}. Put its value in a variable.") from None
         except (KeyError, AttributeError):
             raise UsageError(
                 f"{placeholder[0]} is not a variable of this notebook. Run the cell that sets it, "

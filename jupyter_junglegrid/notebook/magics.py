@@ -26,6 +26,8 @@ class JungleGridMagics(Magics):
         self._cell_parser = Parser(prog="%%junglegrid", description="Run this cell as a job.")
         # argparse treats `prog` as a format in the usage line alone.
         self._cell_parser.usage = "%%%%junglegrid [options]"
+        # IPython refuses a cell magic with nothing under it, --help or not.
+        self._cell_parser.help_command = "%junglegrid use --help"
         add_job_options(self._cell_parser)
 
     @no_var_expand
@@ -34,7 +36,7 @@ class JungleGridMagics(Magics):
         """Run a cell on an AMD GPU somewhere else, or give a junglegrid command.
 
         ``%%junglegrid [options]`` runs the rest of the cell as a job, in a session that keeps
-        its variables. ``--target`` says where; ``%%junglegrid --help`` lists all the options.
+        its variables. ``--target`` says where; ``%junglegrid use --help`` lists the options.
 
         ``%junglegrid COMMAND`` is the ``junglegrid`` program; ``%junglegrid --help`` lists them.
         """

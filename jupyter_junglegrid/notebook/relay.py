@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -177,7 +178,7 @@ class Relay:
         if output.kind in _STREAMS:
             write(output.kind, output.text)
         elif output.kind == "result":
-            self._shell.displayhook(_RemoteValue(record))
+            sys.displayhook(_RemoteValue(record))
         else:
             display_id = record.get("display_id")
             self._shell.display_pub.publish(

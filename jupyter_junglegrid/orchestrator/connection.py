@@ -145,6 +145,7 @@ class Connection:
             report.rocm_version if report else None,
             bool(self._machine.rental),
         )
+        here = origin if job.provider == "local" else None
         return {
             "code": request.code,
             "command": request.argv,
@@ -156,7 +157,8 @@ class Connection:
             "session": session and session.id,
             "workspace": session and session.workspace,
             "cell_number": origin and origin.cell_number,
-            "python": origin.python if origin and job.provider == "local" else None,
+            "python": here and here.python,
+            "gpu_variables": here and here.gpu_variables,
         }
 
     def _on_frame(self, frame: Frame) -> None:

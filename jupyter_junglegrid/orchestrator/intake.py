@@ -15,8 +15,7 @@ from ..model.job import Artifact, Job, Outcome
 from ..model.lifecycles import JobStep
 from ..model.paths import is_contained_path
 from ..model.units import format_count, format_duration
-from ..runner.frames import MAX_RECORD_BYTES, ProtocolError
-from ..runner.workspace import MAX_ARTIFACTS
+from ..runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, ProtocolError
 from .state import State
 
 _decode_record = msgspec.json.Decoder(records.AnyRecord).decode
@@ -102,8 +101,8 @@ class Intake:
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
         if record.worker_died and (session := self._state.sessions.get(job.session_id)):
             was_stopped = record.reason in ("cancelled", "timed_out")
-            cause = "A cell did not obey an interrupt, so its process was killed."
-            self._state.sessions.note_loss(session, cause if was_stopped else outcome.message)
+            killed = " Its process was killed to stop a cell." if was_stopped else ""
+            self._state.sessions.note_loss(session, outcome.message + killed)
         if job.has_ended:
             return
         self._miss_expected_artifacts()

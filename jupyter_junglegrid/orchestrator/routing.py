@@ -28,6 +28,7 @@ from ..providers.base import FreeProvider, Provider, RentingProvider
 from .shopping import is_spot_allowed, plan_rental, price_limit
 from .state import State
 
+_ONLY_FIT = "It is the only machine of that target that fits."
 _INVITE_HINT = "Join a machine with `junglegrid runner invite NAME`."
 
 
@@ -163,7 +164,7 @@ class Router:
         if report and not demand.accepts_machine(report):
             raise NoCapacityError(explain_mismatch(provider.name, report, demand))
         if not candidates and provider.name == "local":
-            return Route(provider, demand, "It is this computer.", report=report)
+            return Route(provider, demand, _ONLY_FIT, report=report)
         if not candidates and target in self.provider_names:
             raise NoCapacityError(f"No runner has joined {provider.name}. {_INVITE_HINT}")
         if not candidates:
@@ -175,9 +176,7 @@ class Router:
         if not able and (first := candidates[0]).diagnostics:
             raise NoCapacityError(explain_mismatch(first.name, first.diagnostics, demand))
         machine = self._best(able, inquiry)
-        reason = (
-            "It is the least busy machine that fits." if len(able) > 1 else f"It is {machine.name}."
-        )
+        reason = "It is the least busy machine that fits." if len(able) > 1 else _ONLY_FIT
         return Route(provider, demand, reason, machine, report=machine.diagnostics or report)
 
     async def _route_to_rented(

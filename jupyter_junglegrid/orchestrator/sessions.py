@@ -87,7 +87,7 @@ class Sessions:
             return None
         return (
             "This cell runs in a new session: the last one's variables are gone. "
-            f"{cause or 'Its runner was restarted.'} Run the cells that set them again."
+            f"{cause or 'Its process ended between cells.'} Run the cells that set them again."
         )
 
     def note_loss(self, session: Session, cause: str) -> None:

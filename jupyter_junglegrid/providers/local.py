@@ -19,6 +19,7 @@ from ..model.errors import JungleGridError
 from ..model.machine import Machine
 from ..runner.diagnostics import collect
 from ..runner.gpus.telemetry import Telemetry
+from ..runner.gpus.variables import is_gpu_variable
 from .base import FreeProvider
 from .zipapp import build_zipapp
 
@@ -26,8 +27,7 @@ from .zipapp import build_zipapp
 # Jobs get only the variables that describe the computer.
 _MACHINE_VARIABLE = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LC_\w+|TZ|TMPDIR|XDG_\w+"
-    r"|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME|USERBASE)|(DY)?LD_LIBRARY_PATH"
-    r"|(ROCM|ROCR|HIP|HSA|MIOPEN)_\w+|CUDA_VISIBLE_DEVICES|HF_HOME"
+    r"|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME|USERBASE)|HF_HOME|(DY)?LD_LIBRARY_PATH"
     r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(HTTPS?|NO)_PROXY)"
 )
 
@@ -60,7 +60,11 @@ class LocalProvider(FreeProvider):
         folder = self.home / "runner"
         result = subprocess.run(
             [sys.executable, self._write_zipapp(folder), command, folder],
-            env={k: v for k, v in os.environ.items() if _MACHINE_VARIABLE.fullmatch(k)},
+            env={
+                k: v
+                for k, v in os.environ.items()
+                if _MACHINE_VARIABLE.fullmatch(k) or is_gpu_variable(k)
+            },
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

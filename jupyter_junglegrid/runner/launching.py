@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .containers import WORKSPACE, in_container, prepare_image
+from .gpus.variables import is_gpu_variable
 from .job import Job
 from .packages import prepare_python
 from .processes import Process
@@ -26,19 +27,13 @@ OnOutput = Callable[[str, str], None]
 
 
 class Host:
-    def __init__(
-        self,
-        python: str,
-        workspace: Path,
-        home: Path,
-        index_url: str | None,
-        *,
-        is_scratch: bool = False,
-    ) -> None:
-        self._is_scratch = is_scratch
+    def __init__(self, python: str, workspace: Path, home: Path, spec: dict[str, Any]) -> None:
         self.python = python
         self._workspace = workspace
         self._home = home
+        self._is_scratch = spec.get("session") is None
+        self._gpu_variables: dict[str, str] | None = spec.get("gpu_variables")
+        index_url = (spec.get("setup") or {}).get("index_url")
         self._pip_env = {"PIP_INDEX_URL": index_url} if index_url else {}
 
     def start_command(
@@ -72,15 +67,20 @@ class Host:
             "/opt/rocm/bin",
         ]
         path = os.pathsep.join(filter(None, folders))
+        inherited = dict(os.environ)
+        if self._gpu_variables is not None:
+            # Ours are those of whichever client happened to start us.
+            inherited = {k: v for k, v in inherited.items() if not is_gpu_variable(k)}
+            inherited.update(self._gpu_variables)
         # Unbuffered, a print is out of the process before a crash or a long C call can hold it up.
-        return {**os.environ, "PATH": path, "PYTHONUNBUFFERED": "1", **self._pip_env, **extra}
+        return {**inherited, "PATH": path, "PYTHONUNBUFFERED": "1", **self._pip_env, **extra}
 
 
 class Container(Host):
-    def __init__(self, image: str, workspace: Path, home: Path, index_url: str | None) -> None:
+    def __init__(self, image: str, workspace: Path, home: Path, spec: dict[str, Any]) -> None:
         # Each image's Python gets its own private IPython.
         home = home / "containers" / hashlib.sha256(image.encode()).hexdigest()[:16]
-        super().__init__("python3", workspace, home, index_url)
+        super().__init__("python3", workspace, home, spec)
         self._image = image
 
     def start_command(
@@ -153,21 +153,21 @@ class Launcher:
 
     async def prepare(self, job: Job, spec: dict[str, Any], workspace: Path) -> Host:
         setup = spec.get("setup") or {}
-        image, index_url, is_rented = (setup.get(k) for k in ("image", "index_url", "is_rented"))
+        image, is_rented = setup.get("image"), setup.get("is_rented")
         python = spec.get("python") or sys.executable
         if image:
             if image not in self._ready_images:
                 async with job.holding(self._turn):
                     await prepare_image(job, image, may_install=bool(is_rented))
                 self._ready_images.add(image)
-            return Container(image, workspace, self._home, index_url)
+            return Container(image, workspace, self._home, spec)
         if is_rented and workspace == job.scratch:
             _link_workspace(workspace)
         # A rented image has no pip, and a session may ask for packages in any later cell.
         if setup.get("installs") or (is_rented and spec.get("code") is not None):
             async with job.holding(self._turn):
                 python = await prepare_python(job, python, self._home, setup)
-        return Host(python, workspace, self._home, index_url, is_scratch=workspace == job.scratch)
+        return Host(python, workspace, self._home, spec)
 
 
 def _link_workspace(workspace: Path) -> None:

@@ -9,9 +9,9 @@ import os
 import stat
 from pathlib import Path
 
+from .frames import MAX_ARTIFACTS
 from .job import Job
 
-MAX_ARTIFACTS = 10_000
 _COPY_BYTES = 1 << 20
 
 

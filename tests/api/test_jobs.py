@@ -193,6 +193,11 @@ def test_a_bad_read_is_refused_with_a_code(shared, finished, path, status):
     assert answer.json()["code"] == answer.json()["error"]["code"]
 
 
+def test_the_client_refuses_a_keyword_that_the_api_would_ignore(shared):
+    with pytest.raises(JungleGridError, match="gpu_type"):
+        shared.client.submit("1", gpu="MI300X")
+
+
 def test_the_queue_has_a_limit(installation):
     installation.configure(Orchestrator_max_unfinished_jobs=1)
     installation.client.submit(command="sleep 600")

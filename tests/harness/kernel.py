@@ -75,7 +75,12 @@ class Cell:
 
     def finish(self):
         self.until(lambda cell: cell.is_done)
-        self.reply = self._client.get_shell_msg(timeout=60)["content"]
+        # Waiting for a kernel to start can leave replies of its own behind.
+        while (reply := self._client.get_shell_msg(timeout=60))["parent_header"][
+            "msg_id"
+        ] != self._id:
+            pass
+        self.reply = reply["content"]
         return self
 
     @property

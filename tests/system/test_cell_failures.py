@@ -29,6 +29,7 @@ def test_an_exception_fails_the_cell_at_the_users_own_line(notebook):
         ("input('name? ')", "StdinNotImplementedError", "cannot ask for input"),
         ("import getpass; getpass.getpass()", "StdinNotImplementedError", "--env"),
         ("import sys; sys.exit(3)", "SystemExit", "3"),
+        ("exit(4)", "SystemExit", "4"),
         ("%nonsense", "UsageError", "%nonsense"),
         ("%%bash\nexit 4", "CalledProcessError", "4"),
     ],
@@ -38,6 +39,7 @@ def test_other_failures_keep_the_session(notebook, code, name, words):
     cell = notebook.fail(f"%%junglegrid\n{code}")
     assert cell.reply["ename"] == name
     assert words in cell.traceback
+    assert "junglegrid_runner" not in cell.traceback and "Ctrl-D" not in cell.stderr
     assert notebook.run("%%junglegrid\nkept").result == "1"
 
 
@@ -111,7 +113,7 @@ def test_a_cell_that_ignores_an_interrupt_is_killed(notebook, shared, interrupts
         wait_until(lambda: shared.client.job("last").info["phase"] != "running")
         notebook.interrupt()
     assert cell.finish().reply["ename"] == "KeyboardInterrupt"
-    assert "did not obey an interrupt" in notebook.run("%%junglegrid\n1").stderr
+    assert "killed to stop a cell" in notebook.run("%%junglegrid\n1").stderr
 
 
 def test_a_timeout_stops_the_cell_and_keeps_the_variables(notebook):

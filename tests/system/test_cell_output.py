@@ -128,6 +128,15 @@ def test_tqdm_draws_a_text_bar(notebook, module):
     assert "Warning" not in cell.stderr
 
 
+def test_nested_bars_share_one_line(notebook):
+    bar = "tqdm(range(5), mininterval=0, desc={!r}, leave={})".format
+    code = "from tqdm.auto import tqdm\n"
+    code += f"for _ in {bar('a', True)}:\n    for _ in {bar('b', False)}: pass"
+    cell = remote(notebook, code)
+    assert cell.stderr.count("\n") == 1 and "\x1b[A" not in cell.stderr
+    assert cell.stderr.rsplit("\r")[-1].startswith("a: 100%")
+
+
 def test_a_remote_widget_falls_back_to_its_text(notebook):
     cell = remote(notebook, "import ipywidgets\ndisplay(ipywidgets.IntSlider(7))")
     assert cell.displays == [{"text/plain": "IntSlider(value=7)"}]

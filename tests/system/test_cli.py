@@ -19,6 +19,13 @@ def test_run_streams_a_command_and_exits_with_its_code(shared):
     assert "err\njunglegrid: The command exited with code 7." in result.stderr
 
 
+def test_a_timeout_has_its_own_exit_status(shared):
+    assert (
+        "time limit" in shared.cli("run", "--timeout", ".2", "--", "sleep", "60", expect=124).stderr
+    )
+    assert "no joined runner" in shared.cli("runner", "remove", "local", expect=1).stderr
+
+
 def test_a_missing_program_is_named(shared):
     assert "no program 'nonesuch'" in shared.cli("run", "--", "nonesuch", expect=127).stderr
 

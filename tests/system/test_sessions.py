@@ -2,6 +2,7 @@
 
 import pytest
 
+from jupyter_junglegrid.model.plain_text import strip_ansi
 from tests.harness.installation import is_running
 from tests.waiting import wait_until
 
@@ -23,6 +24,17 @@ def test_the_kernels_environment_is_not_forwarded(start_kernel):
     assert (
         kernel.run("%%junglegrid\nimport os; os.getenv('HF_TOKEN', 'absent')").result == "'absent'"
     )
+
+
+def test_each_kernel_keeps_its_own_choice_of_gpus(start_kernel):
+    code = "%%junglegrid\nimport os; os.getenv('HIP_VISIBLE_DEVICES', 'all')"
+    assert start_kernel(HIP_VISIBLE_DEVICES="3").run(code).result == "'3'"
+    assert start_kernel().run(code).result == "'all'"
+
+
+def test_artifacts_written_in_another_folder_are_pointed_out(notebook):
+    code = "!mkdir -p repo/artifacts; touch repo/artifacts/a\n%cd repo"
+    assert "do not come back" in notebook.run(f"%%junglegrid --fresh\n{code}").stderr
 
 
 def test_fresh_is_a_clean_process_that_ends_with_its_cell(notebook):
@@ -60,9 +72,12 @@ def test_reset_clears_variables_and_keeps_files(notebook):
 
 
 def test_help_is_printed(notebook):
-    assert "usage: %%junglegrid [options]" in notebook.run("%%junglegrid --help\n1").stdout
-    assert "attach" in notebook.run("%junglegrid").stdout
-    assert "usage: %junglegrid run" in notebook.run("%junglegrid run --help").stdout
+    for cell, words in (
+        ("%%junglegrid --help\n1", "usage: %%junglegrid [options]"),
+        ("%junglegrid", "attach"),
+        ("%junglegrid use --help", "usage: %junglegrid use"),
+    ):
+        assert words in strip_ansi(notebook.run(cell).stdout)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])

@@ -21,11 +21,18 @@ NAMESPACE = {"name": "my run", "config": SimpleNamespace(lr=0.1), "sly": "{name}
         ('J={"a": {"b": [1, "c d"]}} L=["x"]', ['J={"a": {"b": [1, "c d"]}}', 'L=["x"]']),
         (r"D=C:\data\new", [r"D=C:\data\new"]),
         ("A=\u201cx y\u201d", ["A=x y"]),
+        ("{config.lr:.2f} '{print $1}'", ["0.10", "{print $1}"]),
         ("{{name}} {sly}", ["{name}", "{name} --fresh"]),
     ],
 )
 def test_a_line_is_split_first_and_filled_in_after(line, words):
     assert read_line(line, NAMESPACE) == words
+
+
+@pytest.mark.parametrize("line", ["{nothing}", "{config.lr*2}", "{name[0]}", "{name:.2f}"])
+def test_what_cannot_be_filled_in_is_refused(line):
+    with pytest.raises(UsageError, match="variable"):
+        read_line(line, NAMESPACE)
 
 
 @given(st.text(alphabet="{}[]\"' #$.\\name=1"))

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import importlib.abc
-import importlib.machinery
-import importlib.util
 import os
 import sys
 import types
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +18,7 @@ from traitlets.config import Config
 
 from .awaiting import run_coroutine
 from .channel import Channel
+from .progress_bars import ProgressBarFinder
 from .system import run_shell_command
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -85,12 +84,10 @@ class WorkerShell(InteractiveShell):
     def enable_gui(self, gui: str | None = None) -> None:
         """Do nothing: there is no screen, and ``%matplotlib inline`` needs none."""
 
-    def ask_exit(self) -> None:
-        raise SystemExit
-
     def showtraceback(self, *args: Any, **options: Any) -> None:
         # IPython would print advice on leaving a terminal, or a cancelled task's insides.
-        kind = sys.exc_info()[0]
+        kind, _, frames = sys.exc_info()
+        _trim_our_frames(frames)
         if kind is None or kind.__name__ not in ("SystemExit", "CancelledError", "UsageError"):
             super().showtraceback(*args, **options)
 
@@ -112,23 +109,21 @@ class WorkerShell(InteractiveShell):
         """Keep to the Python that we were started with, whatever VIRTUAL_ENV says."""
 
 
-class _TextProgressBars(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Serves ``tqdm.notebook`` with text bars, since a widget's would never move."""
-
-    def find_spec(self, fullname: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
-        is_ours = fullname == "tqdm.notebook"
-        return importlib.util.spec_from_loader(fullname, self) if is_ours else None
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        text = importlib.import_module("tqdm.std")
-        vars(module).update(
-            tqdm=text.tqdm, tqdm_notebook=text.tqdm, trange=text.trange, tnrange=text.trange
+def _trim_our_frames(frames: types.TracebackType | None) -> None:
+    """End a traceback at the user's line, not in what we do for an interrupt or for input()."""
+    last_foreign = None
+    while frames:
+        last_foreign = (
+            last_foreign if frames.tb_frame.f_globals.get("__package__") == __package__ else frames
         )
+        frames = frames.tb_next
+    if last_foreign:
+        last_foreign.tb_next = None
 
 
 def make_shell(home: Path, channel: Channel) -> WorkerShell:
     os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
-    sys.meta_path.insert(0, _TextProgressBars())
+    sys.meta_path.insert(0, ProgressBarFinder())
     config = Config()
     config.HistoryManager.enabled = False
     # A borrowed machine's own ~/.ipython stays as it is.
@@ -141,6 +136,8 @@ def make_shell(home: Path, channel: Channel) -> WorkerShell:
         displayhook_class=_ResultHook,
     )
     shell.channel = channel
+    shell.user_ns.update(exit=sys.exit, quit=sys.exit)
+    warnings.filterwarnings("ignore", "To exit: use")
     shell.loop_runner = run_coroutine
     shell.set_hook("show_in_pager", page.as_hook(page.display_page), 90)
     return shell

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import socket
@@ -22,6 +23,21 @@ class Shell(Protocol):
         """Run a cell; if it fails, return the exception and the lines of its traceback."""
 
 
+class _StrayArtifacts:
+    """Notices an ``artifacts/`` that is not the workspace's, as after ``%cd``."""
+
+    def __init__(self) -> None:
+        self._real = Path("artifacts").absolute()
+        self._known = {os.getcwd()}
+
+    def warn_if_any(self, channel: Channel) -> None:
+        with contextlib.suppress(OSError):
+            if (folder := os.getcwd()) not in self._known and os.listdir("artifacts"):
+                self._known.add(folder)
+                message = f"Files in {folder}/artifacts do not come back. Write to {self._real}."
+                channel.record("notice", level="warning", message=message)
+
+
 def serve(home: Path, control: str) -> None:
     """``control`` is an inherited descriptor, or in a container the socket to fetch ours from."""
     channel = Channel(int(control) if control.isdigit() else _fetch_descriptors(control))
@@ -31,6 +47,7 @@ def serve(home: Path, control: str) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     refuse_input()
+    stray_artifacts = _StrayArtifacts()
     # The first job comes first, because making the shell may have something to tell it.
     cell = channel.next_job()
     shell = _make_shell(home, channel)
@@ -45,6 +62,7 @@ def serve(home: Path, control: str) -> None:
         if os.getpid() != pid:  # The cell forked, and this is the child.
             os._exit(0)
         flush_streams()
+        stray_artifacts.warn_if_any(channel)
         if failure is None or _exit_code(failure[0]) == 0:
             channel.finish_job(reason="completed", exit_code=0)
         else:
