@@ -131,9 +131,23 @@ def find_or_start(home: Home) -> Address:
     return launcher.ensure_running(home)
 
 
+class _PlainConnection(http.client.HTTPConnection):
+    """Sends a request's head and body in one write, so that the server wakes once."""
+
+    _unsent = b""
+
+    def send(self, data: Any) -> None:
+        self._unsent += data
+
+    def getresponse(self) -> http.client.HTTPResponse:
+        unsent, self._unsent = self._unsent, b""
+        super().send(unsent)
+        return super().getresponse()
+
+
 def _dial(address: Address) -> _Line:
     url = urlsplit(address.url)
-    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+    kind = http.client.HTTPSConnection if url.scheme == "https" else _PlainConnection
     return _Line(kind(url.netloc, timeout=_SOCKET_TIMEOUT_S), address)
 
 

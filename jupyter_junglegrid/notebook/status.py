@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import html
+import sys
 import time
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 from uuid import uuid4
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -25,6 +26,19 @@ _REFRESH_S = 0.25
 _CHART_POINTS = 120
 _MAX_LOG_ENTRIES = 50
 _MARKS = {"completed": ("✓", "success"), "cancelled": ("■", "warn"), "failed": ("✗", "error")}
+
+
+class _Unflushed:
+    """A stream whose ``flush`` does nothing; other threads can go on writing to it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def flush(self) -> None:
+        pass
 
 
 class Status:
@@ -102,7 +116,13 @@ class Status:
 
     def _publish(self, data: dict[str, Any]) -> None:
         transient = {"display_id": self._display_id}
-        self._shell.display_pub.publish(data, {}, transient=transient, update=self._is_placed)
+        # ipykernel flushes both streams first, with a round trip to its I/O thread for each.
+        # That is a tenth of a warm cell, and the relay has flushed what it wrote.
+        with (
+            contextlib.redirect_stdout(_Unflushed(sys.stdout)),
+            contextlib.redirect_stderr(_Unflushed(sys.stderr)),
+        ):
+            self._shell.display_pub.publish(data, {}, transient=transient, update=self._is_placed)
         self._is_placed = True
 
 

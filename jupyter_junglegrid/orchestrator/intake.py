@@ -27,8 +27,10 @@ class Intake:
         self._state = state
         self._log = state.jobs.files(job).log
         self._partial_record = bytearray()
-        self._log.repair()
-        last_line = next(self._log.read_backwards(), None)
+        last_line = None
+        if self._log.size:
+            self._log.repair()
+            last_line = next(self._log.read_backwards(), None)
         logged = msgspec.json.decode(last_line[1])["journal_offset"] if last_line else 0
         # How much of the journal has arrived, a record that is not yet whole included.
         self.offset = max(job.journal_offset, logged)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ _MAX_EVENTS = 100
 
 class Jobs:
     def __init__(self, home: Path, store: Store, wake: Callable[[], None]) -> None:
-        self._home = home
+        self._files = functools.lru_cache(maxsize=64)(functools.partial(JobFiles, home))
         self._store = store
         self._wake = wake
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
@@ -32,7 +33,7 @@ class Jobs:
         self.unfinished = {job.id: job for job in store.unfinished_jobs()}
 
     def files(self, job: Job) -> JobFiles:
-        return JobFiles(self._home, job.id)
+        return self._files(job.id)
 
     def on_machine(self, machine: Machine) -> list[Job]:
         return [job for job in self.unfinished.values() if job.machine_id == machine.id]
