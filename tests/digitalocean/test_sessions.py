@@ -1,20 +1,41 @@
 """Notebooks on warm Droplets, with the frameworks and containers that they ask for."""
 
 import contextlib
+import shutil
+import subprocess
+import sys
 
 import pytest
+from packaging.utils import canonicalize_name
 
 from tests.harness.kernel import Kernel
 from tests.harness.renter import notices
+from tests.rigs import cache
 from tests.rigs.docker import LOCAL_IMAGE
 from tests.stand_ins.package_index import add_torch, add_wheel, serve_folder
 from tests.waiting import wait_until
 
 
+@pytest.fixture(scope="module")
+def ipython_wheels(tmp_path_factory):
+    if reason := cache.why_unavailable():
+        pytest.skip(reason)
+    folder = tmp_path_factory.mktemp("wheels")
+    for_the_rig = ["--python-version=3.11", "--only-binary=:all:"]
+    pip = [sys.executable, "-m", "pip", "download", "--quiet", *for_the_rig, f"--dest={folder}"]
+    # pip reads dependencies' markers for its own Python, and 3.11 needs one more.
+    subprocess.run([*pip, "ipython", "typing-extensions"], check=True)
+    return list(folder.iterdir())
+
+
 @pytest.fixture(autouse=True)
-def index(booting):
+def index(booting, ipython_wheels):
     """The Droplets' only index. Its plain torch is a CUDA build, as PyPI's is."""
     folder = booting.root / "index"
+    for wheel in ipython_wheels:
+        project = folder / "simple" / canonicalize_name(wheel.name.partition("-")[0])
+        project.mkdir(parents=True)
+        shutil.copy(wheel, project)
     add_torch(folder / "simple", "9.0", hip=None)
     add_torch(folder / "rocm7.2", "2.9+rocm7.2", hip="7.2")
     plugin = (
@@ -41,7 +62,8 @@ def renting_kernel(booting):
 def test_cells_share_one_droplet_and_the_first_import_of_torch_works(booting, renting_kernel):
     kernel = renting_kernel
     kernel.run("%junglegrid use --target digitalocean --gpu MI300X")
-    first = kernel.run("%%junglegrid\nkept = 1")
+    first = kernel.run("%%junglegrid\n%time kept = 1")
+    assert "Wall time" in first.stdout
     assert "at $2.59/h" in first.stderr
     assert "the machine stays for 10 min idle at $2.59/h" in first.summary
     second = kernel.run("%%junglegrid\nimport os, torch\nkept, torch.version.hip")
@@ -114,6 +136,6 @@ def test_a_framework_that_needs_an_image_gets_one_and_says_so(booting):
     booting.host.docker = "installed"
     booting.cli("up", "-t", "digitalocean")
     booting.wait_for_droplet().machine.run(f"docker tag {LOCAL_IMAGE} vllm/vllm-openai-rocm:latest")
-    job = booting.submit("import os; os.getcwd()", framework="vllm-rocm", session="s").wait()
+    job = booting.submit("%pwd", framework="vllm-rocm", session="s").wait()
     assert job.logs() == "'/workspace'\n"
     assert "runs in vllm/vllm-openai-rocm:latest" in notices(job)

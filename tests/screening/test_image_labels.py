@@ -97,6 +97,18 @@ def test_a_real_registry_s_labels_block_a_neutral_name(registry):
     assert not screen(Workload(image=image, labels=facts[0].labels)).can_submit
 
 
+def test_a_submit_is_judged_by_the_registry_s_labels_unless_it_gives_its_own(
+    registry, installation
+):
+    installation.store_settings(JUNGLEGRID_INSPECT_IMAGES="true")
+    request = {"image": f"{registry}/acme/app", "command": "true", "runtime": "rocm"}
+    assert installation.http("POST", "jobs", json=request).json()["code"] == "SCREENING_BLOCKED"
+    vouched = request | {"labels": {"io.junglegrid.runtime": "rocm"}}
+    assert installation.http("POST", "jobs/estimate", json=vouched).json()["screening"][
+        "can_submit"
+    ]
+
+
 def test_what_a_real_registry_lacks_is_a_problem(registry):
     missing, arm = inspect(f"{registry}/acme/app:gone", f"{registry}/acme/app:arm-only")
     assert "no such image" in missing.problem
