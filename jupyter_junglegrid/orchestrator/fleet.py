@@ -247,7 +247,8 @@ class Fleet:
 
     async def _pause(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._nudged.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._nudged.wait()
 
 
 def _frees_quota_soon(machine: Machine) -> bool:

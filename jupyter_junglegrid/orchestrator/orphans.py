@@ -41,9 +41,8 @@ class Orphans:
             found = [name for settings in accounts.values() for name in await self._look(settings)]
             self.unconfirmed = list(dict.fromkeys(found))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(
-                    self._is_due.wait(), min(interval_s, _RETRY_S) if found else interval_s
-                )
+                async with asyncio.timeout(min(interval_s, _RETRY_S) if found else interval_s):
+                    await self._is_due.wait()
 
     async def _look(self, settings: Settings) -> list[str]:
         unconfirmed = []

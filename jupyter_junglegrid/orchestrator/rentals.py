@@ -63,6 +63,8 @@ class Rentals:
     def wind_down(self, machine: Machine, rental: Rental, why: WindDown) -> None:
         """Stop the machine's jobs, and release it once their results are back."""
         rental.wind_down = rental.wind_down or why
+        # Now, so that a cell that comes in the meantime is told of its lost variables.
+        self._state.sessions.close_all_on(machine, rental.wind_down.message)
         self._state.machines.save(machine)
 
     async def extend(self, machine: Machine, seconds: float) -> None:

@@ -36,6 +36,7 @@ async def prepare_image(job: Job, image: str, *, may_install: bool) -> None:
         return f"{sum(layers.values())} of {len(layers)} layers" if layers else line
 
     await run_step(job, f"Pulling {image}", ["docker", "pull", image], describe=count_layers)
+    job.record("notice", level="info", message=f"Pulled {image}.")
 
 
 def in_container(

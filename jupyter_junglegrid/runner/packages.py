@@ -41,6 +41,7 @@ async def prepare_python(job: Job, base: str, home: Path, setup: dict[str, Any])
         if not receipt.exists():
             await _install(job, python, folder, install)
             receipt.touch()
+            job.record("notice", level="info", message=f"Ready: {install['name']}.")
     return python
 
 

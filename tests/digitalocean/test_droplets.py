@@ -66,8 +66,11 @@ def test_ssh_takes_over_when_the_call_never_comes(booting):
 
 def test_a_machine_on_which_cloud_init_never_runs_is_released(booting):
     booting.host.cloud_init = False
-    booting.set(JUNGLEGRID_BOOT_TIMEOUT="6s")
-    assert "runner has not registered" in booting.submit().wait().info["status_message"]
+    booting.configure(Orchestrator_collect_grace_s=0.1)
+    job = booting.submit()
+    wait_until(lambda: booting.wait_for_droplet().machine).wait_until_booted()
+    booting.run_out_the_boot_time()
+    assert "runner has not registered" in job.wait().info["status_message"]
     booting.wait_until_nothing_bills()
 
 

@@ -156,10 +156,11 @@ def test_an_order_in_flight_is_found_again(renter, interruption):
 
 
 def test_a_runner_that_never_registers_fails_the_job_at_the_boot_deadline(renter):
-    renter.set(JUNGLEGRID_BOOT_TIMEOUT="2s")
-    job = renter.submit("import os; os._exit(1)", session="warm").wait()
-    assert job.info["status_reason"] == "boot_timeout"
-    assert "was not ready within 2 s" in job.info["status_message"]
+    renter.configure(Orchestrator_collect_grace_s=0.1)
+    job = renter.submit("import os; os._exit(1)", session="warm")
+    renter.run_out_the_boot_time()
+    assert job.wait().info["status_reason"] == "boot_timeout"
+    assert "was not ready within 15 min" in job.info["status_message"]
     renter.wait_until_nothing_bills()
 
 
@@ -256,7 +257,9 @@ def test_a_droplet_deleted_by_hand_after_its_token_was_revoked(renter, way_out):
 
 
 def test_a_held_machine_that_never_booted_gets_no_more_cells(renter):
-    renter.set(JUNGLEGRID_BOOT_TIMEOUT="2s")
-    first = renter.submit("1", session="s", keepalive=True).wait()
+    renter.configure(Orchestrator_collect_grace_s=0.1)
+    first = renter.submit("1", session="s", keepalive=True)
+    renter.run_out_the_boot_time()
+    first.wait()
     assert renter.rented[0]["is_held"]
     assert renter.submit("1", session="s").info["machine"] != first.info["machine"]

@@ -127,7 +127,7 @@ def test_docker_is_installed_and_an_image_pulled_for_a_container_job(booting):
     script = "ls /dev/kfd /dev/dri/renderD128; echo made > /workspace/artifacts/a"
     run = booting.cli("run", "-t", "digitalocean", "--image", image, "--", "sh", "-c", script)
     assert run.stdout.split() == ["/dev/dri/renderD128", "/dev/kfd"]
-    assert "Installing docker.io" in run.stderr and f"Pulling {image}" in run.stderr
+    assert "Installing docker.io" in run.stderr and f"Pulled {image}" in run.stderr
     assert (booting.folder / "artifacts/a").read_text() == "made\n"
     booting.wait_until_nothing_bills()
 

@@ -15,6 +15,8 @@ class Relay:
         self.port = self._listener.getsockname()[1]
         self.is_up = True
         self.carried_bytes = 0
+        # The connections are cut each time that the bytes carried pass one of these.
+        self.cut_points = []
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -52,3 +54,6 @@ class Relay:
                         return
                     (far if source is near else near).sendall(data)
                     self.carried_bytes += len(data)
+                    if self.cut_points and self.carried_bytes > self.cut_points[0]:
+                        del self.cut_points[:1]
+                        self.cut()

@@ -67,6 +67,11 @@ class Renter(Installation):
         draft.write_text(str(seconds))
         draft.replace(self._offset)
 
+    def run_out_the_boot_time(self):
+        """Once a Droplet is active and has been tried, let its boot deadline pass."""
+        wait_until(lambda: "has not registered" in self.rented[0]["status_message"])
+        self.move_clock(901)
+
     def submit(self, code=None, **fields):
         fields = {"target": "digitalocean", **({} if code else {"command": ["true"]}), **fields}
         return self.client.submit(code, **fields)

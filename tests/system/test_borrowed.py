@@ -145,18 +145,9 @@ import random
 for i in range(300_000): print(i)
 display({"text/html": "x" * (11 << 20), "text/plain": "large"}, raw=True)
 open("artifacts/blob", "wb").write(random.Random(1).randbytes(20 << 20));"""
-    job, chance = installation.client.submit(code, target="box"), random.Random(0)
-    cuts = 0
-    while job.status not in ("completed", "failed"):
-        next_cut = relay.carried_bytes + chance.randrange(1 << 20, 5 << 20)
-        wait_until(
-            lambda at=next_cut: (
-                relay.carried_bytes > at or "completed_at" in installation.client.job(job.id).info
-            )
-        )
-        relay.cut()
-        cuts += 1
-    assert cuts > 2
+    relay.cut_points = sorted(random.Random(0).sample(range(100_000, 30 << 20), 12))
+    job = installation.client.submit(code, target="box").wait()
+    assert relay.cut_points == []
     assert job.logs() == "".join(f"{i}\n" for i in range(300_000)) + "large\n"
     expected = hashlib.sha256(random.Random(1).randbytes(20 << 20)).digest()
     assert hashlib.sha256(job.artifacts()[0].read_bytes()).digest() == expected
