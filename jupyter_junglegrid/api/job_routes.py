@@ -10,11 +10,10 @@ from ..model.aliases import read_submission
 from ..model.errors import InvalidRequestError, NotFoundError
 from ..model.job import STATUSES
 from ..model.keys import Scope
-from ..model.lifecycles import WAITING_PHASES
 from ..model.machine import Machine
 from ..model.request import Label
 from .handler import Handler
-from .live import EVENT_STREAM, FIRST_WAIT_S, StreamingHandler
+from .live import EVENT_STREAM, StreamingHandler
 
 MAX_IDEMPOTENCY_KEY_CHARS = 200
 # The status and phase that each filter stands for.
@@ -57,11 +56,8 @@ class JobsHandler(StreamingHandler):
         )
         if callback:
             self.service.callbacks.register(job, callback)
-        if wants_stream and self.has_client_left and job.phase in WAITING_PHASES:
-            # It left while the job was being routed, so nobody knows of what would be rented.
-            self.state.jobs.cancel(job, "Cancelled: its client left before it was accepted.")
         if wants_stream:
-            await self.stream_job(job, first_wait_s=FIRST_WAIT_S)
+            await self.stream_job(job, is_new=True)
         else:
             facts = job.to_json()
             self.answer({**facts, "submitted_at": facts["created_at"]}, 202)

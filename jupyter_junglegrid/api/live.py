@@ -19,7 +19,7 @@ from .handler import Handler
 EVENT_STREAM = "text/event-stream"
 _HEARTBEAT_S = 10.0
 # A job that ends this soon after it is submitted is answered in a single write.
-FIRST_WAIT_S = 0.01
+_FIRST_WAIT_S = 0.01
 _BATCH_BYTES = 256 << 10
 _RECENT_READINGS = 120
 
@@ -70,24 +70,27 @@ class _Feed:
 class StreamingHandler(Handler):
     """Reads from the job's files at the client's pace, so a slow client holds nothing up."""
 
-    has_client_left = False
+    _has_client_left = False
 
     def prepare(self) -> None:
         self._changed = asyncio.Event()
         super().prepare()
 
     def on_connection_close(self) -> None:
-        self.has_client_left = True
+        self._has_client_left = True
         self._changed.set()  # The next write finds out that the client has gone.
 
     async def stream_job(
-        self, job: Job, offset: int = 0, *, follow: bool = True, first_wait_s: float = 0
+        self, job: Job, offset: int = 0, *, follow: bool = True, is_new: bool = False
     ) -> None:
         self.start_stream(EVENT_STREAM)
         feed = _Feed(job, self.state.jobs.files(job), offset)
         with self.state.jobs.watch(job, self._changed), contextlib.suppress(StreamClosedError):
-            if first_wait_s:
-                await self._wait_for_change(first_wait_s)
+            if is_new:
+                await self._wait_for_change(_FIRST_WAIT_S)
+                if self._has_client_left:
+                    # It never learnt the job's id, so nobody would watch it or stop it.
+                    self.state.jobs.cancel(job, "Cancelled: its client left before any answer.")
             while self.key is None or self.service.keys.is_valid(self.key.id):
                 self._changed.clear()
                 self.write(b"".join(feed.read()) or _event("heartbeat", b"{}"))

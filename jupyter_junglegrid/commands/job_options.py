@@ -94,12 +94,13 @@ class JobOptions:
 
     def __str__(self) -> str:
         def spell(name: str, value: Any) -> str:
-            shown = {
-                "env": lambda: ",".join(value),
-                "gpu": lambda: ":".join(map(str, filter(None, value))),
-            }
-            text = "" if value is True else shown[name]() if name in shown else value
-            return f"--{name.replace('_', '-')} {text}".strip()
+            if name == "env":  # Only the names, since this ends up in the notebook's output.
+                value = ",".join(value)
+            elif name == "gpu":
+                value = ":".join(map(str, filter(None, value)))
+            elif name == "timeout":
+                value = f"{value:g}s"
+            return f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
 
         return " ".join(spell(name, value) for name, value in self.given.items())
 

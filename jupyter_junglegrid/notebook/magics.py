@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
@@ -73,6 +74,9 @@ class JungleGridMagics(Magics):
 
 def _keep_line_numbers(cell: str) -> str:
     """Put a comment where the magic's line was, so that tracebacks count lines as the user does."""
-    # IPython needs a cell magic, or a pasted indent or prompt, to come first.
-    needs_first_line = re.match(r"(?:[ \t]*\n)*(?:%%|[ \t]+\S|>>> )", cell)
+    # IPython would drop a pasted indent, but not below our comment.
+    if re.match(r"(?:[ \t]*\n)*[ \t]+\S", cell):
+        cell = textwrap.dedent(cell)
+    # A cell magic or a pasted prompt has to come first.
+    needs_first_line = re.match(r"\s*(?:%%|>>> )", cell)
     return cell if needs_first_line else f"# %%junglegrid\n{cell}"

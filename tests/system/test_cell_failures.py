@@ -14,8 +14,9 @@ DEAF = (
 )
 
 
-def test_an_exception_fails_the_cell_at_the_users_own_line(notebook):
-    cell = notebook.fail("%%junglegrid\nprint('before')\n1 / 0")
+@pytest.mark.parametrize("indent", ["", "    "])
+def test_an_exception_fails_the_cell_at_the_users_own_line(notebook, indent):
+    cell = notebook.fail(f"%%junglegrid\n{indent}print('before')\n{indent}1 / 0")
     assert (cell.reply["ename"], cell.reply["evalue"]) == ("ZeroDivisionError", "division by zero")
     assert f"Cell In[{cell.reply['execution_count']}], line 3" in cell.traceback
     assert "junglegrid_runner" not in cell.traceback
