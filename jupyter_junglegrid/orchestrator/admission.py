@@ -17,7 +17,7 @@ from ..model.lifecycles import MachineState
 from ..model.machine import Machine
 from ..model.tokens import new_id
 from ..model.units import format_duration
-from .billing import cost_range, describe_sleep_risk, describe_terms
+from .billing import describe_sleep_risk, describe_terms
 from .leases import Leases
 from .planning import Plan, Planner
 from .rentals import Rentals
@@ -131,8 +131,7 @@ class Admission:
         job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
         job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
         job.demand, job.route_reason = plan.route.demand, plan.route.reason
-        rental, is_new = machine.rental, plan.route.machine is None
-        job.estimated_usd = cost_range(rental, is_new=is_new) if rental else (0, 0)
+        job.estimated_usd = plan.route.cost_range_usd
         job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
 
     def _machine_for(

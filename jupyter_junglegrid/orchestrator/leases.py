@@ -45,9 +45,9 @@ class StoredLease:
         rental.ends_at = rental.rented_at + rental.lifetime_s
         self.save()
 
-    def tell(self, message: str, level: str = "warning") -> None:
+    def tell(self, message: str) -> None:
         for job in self._state.jobs.on_machine(self.machine):
-            self._state.jobs.notify(job, message, level)
+            self._state.jobs.notify(job, message)
 
     def issue_invite(self) -> str:
         return self._state.machines.issue_invite(self.machine)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..model.errors import JungleGridError, ScreeningBlockedError
 from ..model.job import Setup
 from ..screening import Finding, Verdict, Workload, is_rocm_image, screen
-from .billing import cost_range, describe_terms
+from .billing import describe_terms
 from .image_labels import ImageFacts, ImageInspector
 from .routing import Inquiry, Route, Router
 from .setups import choose_setup
@@ -112,7 +112,7 @@ class Planner:
             request,
             settings,
             session,
-            is_rented=bool(route.rental or (machine and machine.rental)),
+            is_rented=bool(route.terms),
             is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
         )
         warnings = map(describe_finding, verdict.warnings[:_MAX_FINDINGS_TOLD])
@@ -145,12 +145,11 @@ def _describe_no_route(error: JungleGridError) -> dict[str, Any]:
 
 
 def _describe_route(route: Route) -> dict[str, Any]:
-    machine = route.machine
-    rental = route.rental or (machine.rental if machine else None)
+    machine, rental = route.machine, route.terms
     device = (
         str(rental.offer.gpu_model) if rental else route.report.device if route.report else None
     )
-    least, most = cost_range(rental, is_new=machine is None) if rental else (0.0, 0.0)
+    least, most = route.cost_range_usd
     terms = describe_terms(route.rental) if route.rental else ""
     where = machine.name if machine else route.provider.name
     routing = {

@@ -25,6 +25,7 @@ from ..model.rental import Rental
 from ..model.request import JobRequest
 from ..model.settings import Settings
 from ..providers.base import FreeProvider, Provider, RentingProvider
+from .billing import cost_range
 from .shopping import is_spot_allowed, plan_rental, price_limit
 from .state import State
 
@@ -50,6 +51,15 @@ class Route(NamedTuple):
     notices: tuple[str, ...] = ()
     # The targets still to try if this one's provider turns out to be sold out.
     fallbacks: tuple[str, ...] = ()
+
+    @property
+    def terms(self) -> Rental | None:
+        """The rental that the job would run under, new or warm."""
+        return self.rental or (self.machine.rental if self.machine else None)
+
+    @property
+    def cost_range_usd(self) -> tuple[float, float]:
+        return cost_range(self.terms, is_new=self.machine is None) if self.terms else (0.0, 0.0)
 
 
 class Router:
@@ -188,13 +198,14 @@ class Router:
                 f"{provider.name} rents only AMD GPUs, and the job asks for NVIDIA."
             )
         offers = []
-        if not self._find_warm(target, demand, inquiry):
+        if not (machine := self._find_warm(target, demand, inquiry)):
             try:
                 offers = await provider.offers(settings, request)
             except OSError as error:
                 raise NoCapacityError(f"{error}. Try again soon.", code="PROVIDER_ERROR") from None
-        # Again, because another cell may have rented one in the meantime.
-        if machine := self._find_warm(target, demand, inquiry):
+            # Again, because another cell may have rented one in the meantime.
+            machine = self._find_warm(target, demand, inquiry)
+        if machine:
             return Route(
                 provider,
                 demand,
