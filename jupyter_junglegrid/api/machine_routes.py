@@ -79,21 +79,6 @@ class InvitesHandler(Handler):
         self.answer({**machine.to_json(), "url": url, **write_invitation(url, invite)}, 201)
 
 
-class SessionsHandler(Handler):
-    def get(self) -> None:
-        sessions = self.state.sessions.open
-        if target := self.get_query_argument("target", ""):
-            names = {machine.name for machine in self.orchestrator.router.machines_of(target)}
-            sessions = [session for session in sessions if session.machine_name in names]
-        self.answer({"sessions": [session.to_json() for session in sessions]})
-
-
-class SessionHandler(Handler):
-    def delete(self, session_id: str) -> None:
-        self.orchestrator.reset_session(session_id)
-        self.answer({"removed": session_id})
-
-
 ROUTES: dict[str, type[Handler]] = {
     "machines": MachinesHandler,
     "machines/{}": MachineHandler,
@@ -104,6 +89,4 @@ ROUTES: dict[str, type[Handler]] = {
     "reap": ReapHandler,
     "settings": SettingsHandler,
     "invites": InvitesHandler,
-    "sessions": SessionsHandler,
-    "sessions/{}": SessionHandler,
 }

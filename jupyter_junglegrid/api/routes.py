@@ -15,6 +15,7 @@ from . import (
     machine_routes,
     runner_routes,
     service_routes,
+    session_routes,
 )
 from .body_limit import BoundedApplication
 from .handler import Handler, Service, UnknownRouteHandler
@@ -60,7 +61,9 @@ ROUTES: dict[str, type[Handler]] = {
     "keys": key_routes.KeysHandler,
     "keys/{}": key_routes.KeyHandler,
     **machine_routes.ROUTES,
-    "clients/{}": service_routes.ClientHandler,
+    "sessions": session_routes.SessionsHandler,
+    "sessions/{}": session_routes.SessionHandler,
+    "clients/{}": session_routes.ClientHandler,
     "status": service_routes.StatusHandler,
     "shutdown": service_routes.ShutdownHandler,
     "runner/zipapp": runner_routes.ZipappHandler,

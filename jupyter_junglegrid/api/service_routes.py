@@ -1,16 +1,13 @@
-"""The routes about the orchestrator itself and its clients."""
+"""The routes about the orchestrator itself."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 
 from msgspec import Struct
 from tornado.iostream import StreamClosedError
 
 from .handler import Handler
-
-_KEEP_ALIVE_S = 20.0
 
 
 class StatusHandler(Handler):
@@ -40,27 +37,3 @@ class ShutdownHandler(Handler):
         with contextlib.suppress(StreamClosedError):
             await self.answer({"stopping": True})
         self.service.stopping.set()
-
-
-class ClientHandler(Handler):
-    """A kernel holds this request open. The system closes it however the kernel dies."""
-
-    def prepare(self) -> None:
-        self._closed = asyncio.Event()
-        super().prepare()
-
-    def on_connection_close(self) -> None:
-        self._closed.set()
-
-    async def get(self, client_id: str) -> None:
-        self.start_stream("text/event-stream")
-        with self.state.sessions.hold(client_id), contextlib.suppress(StreamClosedError):
-            while not self._closed.is_set():
-                self.write(b"event: heartbeat\ndata: {}\n\n")
-                await self.flush()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closed.wait(), _KEEP_ALIVE_S)
-
-    def delete(self, client_id: str) -> None:
-        self.orchestrator.dismiss_client(client_id)
-        self.answer({"removed": client_id})

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 
 from ..model.caller import Caller
 from ..model.errors import NotFoundError
-from ..model.machine import Machine, Session
+from ..model.machine import Machine
 from ..model.request import JobRequest
+from ..model.session import Session
 from ..model.tokens import new_id
 from .store import Store
 

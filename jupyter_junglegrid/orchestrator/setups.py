@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ..model.errors import ConflictError, InvalidRequestError
 from ..model.job import Setup
-from ..model.machine import Session
 from ..model.request import JobRequest
+from ..model.session import Session
 from ..model.settings import Settings
 
 # Where pip will not do: the wheels of these two are CUDA builds.

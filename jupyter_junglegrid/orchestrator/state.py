@@ -16,6 +16,7 @@ class State:
         """Load the state. ``wake`` is called whenever a change may give the reconciler work."""
         self.home = home
         self.store = Store(home / "store.sqlite")
+        self.on_change = self.store.on_change
         self.jobs = Jobs(home, self.store, wake)
         self.sessions = Sessions(self.store, wake)
         self.machines = Machines(self.store, self.sessions, wake)

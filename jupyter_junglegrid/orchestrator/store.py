@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,8 +16,9 @@ from ..model.errors import JungleGridError
 from ..model.job import Artifact, Job
 from ..model.keys import ApiKey
 from ..model.lifecycles import MachineState
-from ..model.machine import Machine, Session
+from ..model.machine import Machine
 from ..model.request import JobRequest
+from ..model.session import Session
 from ..model.uploads import Upload
 
 # Entry N takes the schema from version N to N + 1. Add to the list; never edit a released entry.
@@ -73,6 +74,8 @@ _encode = msgspec.json.encode
 class Store:
     def __init__(self, path: Path) -> None:
         """Open and migrate the store. The caller holds the home's lock."""
+        # Called with each job, machine or sweep as it is saved, perhaps within a transaction.
+        self.on_change: list[Callable[[object], None]] = []
         path.touch(mode=0o600)
         self._db = sqlite3.connect(path, isolation_level=None)
         try:
@@ -110,12 +113,14 @@ class Store:
                 (job.id, idempotency_key, job.key_id, job.status, job.phase.value, _encode(job)),
             )
             self._db.execute("INSERT INTO requests VALUES (?, ?)", (job.id, _encode(request)))
+        self._announce(job)
 
     def save_job(self, job: Job) -> None:
         self._db.execute(
             "UPDATE jobs SET status = ?, phase = ?, document = ? WHERE id = ?",
             (job.status, job.phase.value, _encode(job), job.id),
         )
+        self._announce(job)
 
     def job(self, job_id: str) -> Job | None:
         return self._one(Job, "SELECT document FROM jobs WHERE id = ?", job_id)
@@ -165,6 +170,7 @@ class Store:
     def save_machine(self, machine: Machine) -> None:
         values = (machine.id, machine.state, machine.token_sha256, _encode(machine))
         self._db.execute("REPLACE INTO machines VALUES (?, ?, ?, ?)", values)
+        self._announce(machine)
 
     def unreleased_machines(self) -> list[Machine]:
         query = "SELECT document FROM machines WHERE state != ?"
@@ -234,6 +240,10 @@ class Store:
 
     def pending_deliveries(self) -> list[Delivery]:
         return self._all(Delivery, "SELECT document FROM deliveries WHERE is_pending")
+
+    def _announce(self, saved: object) -> None:
+        for listener in self.on_change:
+            listener(saved)
 
     def _migrate(self, path: Path) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
