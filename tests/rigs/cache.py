@@ -17,6 +17,11 @@ DOCKER_LAYER = PREPARED / "docker-layer"
 APT_REPOSITORY = PREPARED / "apt-repository"
 DOCKER_DATA = PREPARED / "docker-data"
 
+KUBERNETES = CACHE / "kubernetes-1"
+KUBERNETES_PROGRAMS = KUBERNETES / "programs" / "bin"
+CONTAINERD_DATA = KUBERNETES / "containerd-data"
+CNI_PLUGINS = Path("/usr/lib/cni")
+
 PROGRAMS = ("busybox", "catatonit", "docker-registry", "dockerd", "ip", "systemd-nspawn")
 
 
@@ -28,4 +33,15 @@ def why_unavailable():
         return f"no {', '.join(missing)}: install the packages in tests/rigs/debian-packages.txt"
     if not PREPARED.exists():
         return "the rigs are not built: run `python -m tests.rigs.prepare`"
+    return None
+
+
+def why_no_cluster():
+    """Return the reason that the Kubernetes rig cannot run here, or None."""
+    if reason := why_unavailable():
+        return reason
+    if not CNI_PLUGINS.exists():
+        return "no CNI plug-ins: install the packages in tests/rigs/debian-packages.txt"
+    if not KUBERNETES.exists():
+        return "no Kubernetes: with micromamba on the path, run `python -m tests.rigs.prepare`"
     return None

@@ -48,3 +48,14 @@ def docker_engine(prepared_rigs):
 
     with DockerEngine() as engine:
         yield engine
+
+
+@pytest.fixture(scope="module")
+def kubernetes_cluster():
+    """One node with GPUs. It takes a while to boot, so a module's tests share it."""
+    if reason := cache.why_no_cluster():
+        pytest.skip(reason)
+    from tests.rigs.kubernetes import KubernetesCluster
+
+    with KubernetesCluster() as cluster:
+        yield cluster

@@ -33,11 +33,18 @@ class NetworkNamespace:
     def ip(self, *commands):
         self.call(_ip, *commands)
 
-    def expose(self, port):
-        """Make the test's 127.0.0.1:port answer at the same address in here."""
+    def expose(self, port, address="127.0.0.1"):
+        """Make the test's 127.0.0.1:port answer on the same port in here."""
         if port not in self._relays:
-            listener = self.call(create_server, ("127.0.0.1", port))
+            listener = self.call(create_server, (address, port))
             self._relays[port] = Relay(listener, ("127.0.0.1", port))
+
+    def publish(self, port):
+        """The other way: return a relay from a loopback port of the test to this port in here."""
+        listener = create_server(("127.0.0.1", 0))
+        relay = self.call(Relay, listener, ("127.0.0.1", port))
+        self._relays[relay.port] = relay
+        return relay
 
     def close(self):
         for relay in self._relays.values():

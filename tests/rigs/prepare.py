@@ -9,10 +9,12 @@ import subprocess
 import sys
 
 from tests.rigs import cache
+from tests.rigs.containerd import build_image_store
 from tests.rigs.docker import LOCAL_IMAGE, DockerEngine, copy_images
 from tests.rigs.sandbox import remove_abandoned
 
 DROPLET_PACKAGES = "systemd systemd-sysv dbus cloud-init openssh-server iproute2 procps"
+KUBERNETES_PACKAGES = ("kubernetes=1.34.3", "etcd")
 APT_INSTALL = "apt-get install -qy --no-install-recommends"
 NEEDLESS_UNITS = (
     "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer "
@@ -33,13 +35,18 @@ def prepare():
     with (cache.CACHE / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         remove_abandoned()
-        if cache.PREPARED.exists():
-            return
+        _build_once(cache.PREPARED, _build)
+        if shutil.which("micromamba"):
+            _build_once(cache.KUBERNETES, _build_kubernetes)
+
+
+def _build_once(folder, build):
+    if not folder.exists():
         staging = cache.CACHE / "staging"
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir()
-        _build(staging)
-        staging.rename(cache.PREPARED)
+        build(staging)
+        staging.rename(folder)
 
 
 def _build(staging):
@@ -55,6 +62,13 @@ def _build(staging):
     _build_docker_layer(root, repository, staging / cache.DOCKER_LAYER.name)
     _build_docker_data(image, staging / cache.DOCKER_DATA.name)
     image.unlink()
+
+
+def _build_kubernetes(staging):
+    prefix = staging / cache.KUBERNETES_PROGRAMS.parent.name
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    _run("micromamba", "create", "--yes", "--prefix", prefix, *channel, *KUBERNETES_PACKAGES)
+    build_image_store(staging / cache.CONTAINERD_DATA.name)
 
 
 def _bootstrap(root):

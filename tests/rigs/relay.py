@@ -7,15 +7,20 @@ from contextlib import suppress
 
 class Relay:
     def __init__(self, listener, destination):
+        self.port = listener.getsockname()[1]
         self._listener = listener
         self._destination = destination
         self._accepted = set()
+        self.is_refusing = False
         self._acceptor = _start(self._accept)
 
     def close(self):
         _shut_down(self._listener)
         self._acceptor.join()
         self._listener.close()
+        self.drop_connections()
+
+    def drop_connections(self):
         for client in self._accepted.copy():
             _shut_down(client)
 
@@ -23,6 +28,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                if self.is_refusing:
+                    client.close()
+                    continue
                 self._accepted.add(client)
                 _start(self._serve, client)
 
