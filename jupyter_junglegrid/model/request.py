@@ -14,6 +14,7 @@ from .units import MAX_DURATION_S
 MAX_BODY_BYTES = 4 << 20
 MAX_CODE_CHARS = 1 << 20
 MAX_METADATA_BYTES = 16 << 10
+MAX_NODES = 64
 
 Label = Annotated[str, Meta(max_length=200)]
 PathText = Annotated[str, Meta(max_length=4096)]
@@ -71,6 +72,10 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     gpu_count: Annotated[int, Meta(ge=0, le=1024)] | None = None
     min_vram_gb: Amount | None = None
     disk_gb: Amount | None = None
+    # At least this many processors and this much memory, for each machine.
+    cpus: Amount | None = None
+    memory_gb: Amount | None = None
+    nodes: Annotated[int, Meta(ge=1, le=MAX_NODES)] | None = None
     preferred_gpu_family: Label | None = None
     avoid_gpu_families: Annotated[list[Label], Meta(max_length=100)] | None = None
     region_preference: Label | None = None
