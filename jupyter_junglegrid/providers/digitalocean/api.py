@@ -89,7 +89,7 @@ class Api:
                 f"DigitalOcean cannot be reached ({error or type(error).__name__})"
             ) from None
         self._note_limits(response)
-        status, answer = response.status_code, _read_json(response)
+        status, answer = response.status_code, _read_answer(response)
         if status == 429:
             raise RateLimitedError(
                 "DigitalOcean's rate limit is reached", self._blocked_until - time.time()
@@ -142,9 +142,11 @@ class Api:
                 self._blocked_until = reset_at if remaining == 0 else now
 
 
-def _read_json(response: httpx.Response) -> dict[str, Any] | None:
+def _read_answer(response: httpx.Response) -> dict[str, Any] | None:
     if response.status_code == 204:
         return {}
+    if response.is_success and response.url.path.endswith("/kubeconfig"):  # The one answer in YAML.
+        return {"text": response.text} if "clusters" in response.text else None
     try:
         answer = response.json()
     except ValueError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...model.errors import JungleGridError
+from ...model.errors import JungleGridError, NoCapacityError
 from ...model.settings import Settings
 from ..base import NotYetError
 from .api import CONFIGURE_HINT, Api, ApiError
@@ -19,6 +19,11 @@ def explain_unusable(settings: Settings) -> dict[str, Any] | None:
         fix = "Set DIGITALOCEAN_ENABLE_AMD=true to allow it."
         return _report("disabled", "Renting AMD Droplets is switched off.", fix)
     return None
+
+
+def require_usable(settings: Settings) -> None:
+    if unusable := explain_unusable(settings):
+        raise NoCapacityError(f"{unusable['message']} {unusable['fix']}", code="NOT_CONFIGURED")
 
 
 async def check_account(api: Api, settings: Settings) -> dict[str, Any]:

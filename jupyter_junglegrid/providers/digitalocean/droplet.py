@@ -62,7 +62,7 @@ class DropletOrder:
             if not notes.get("open_orders"):
                 self._lease.rental.rented_at = None
             self._lease.save()
-            raise _explain_refusal(error, body) from None
+            raise explain_refusal(error, body["size"], body["region"]) from None
         actions = (answer.get("links") or {}).get("actions") or [{}]
         notes["action"] = actions[0].get("id")
         self._account_for(answer["droplet"]["id"])
@@ -184,11 +184,9 @@ class DropletOrder:
         return "The Droplet was deleted, by itself at its deadline or by someone else."
 
 
-def _explain_refusal(error: ApiError | RateLimitedError, body: dict[str, Any]) -> Exception:
+def explain_refusal(error: ApiError | RateLimitedError, size: str, region: str) -> Exception:
     if isinstance(error, ApiError) and _NO_CAPACITY.search(error.text):
-        return NoCapacityError(
-            f"DigitalOcean has no {body['size']} for this account in {body['region']}."
-        )
+        return NoCapacityError(f"DigitalOcean has no {size} for this account in {region}.")
     if isinstance(error, ApiError) and _OVER_QUOTA.search(error.text):
         return JungleGridError(
             f"{error} A new account's GPU limit is zero: ask DigitalOcean to raise it, "

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...links.base import Link
+from ...model.cluster import Cluster, ClusterPlan, ClusterRequest
 from ...model.errors import JungleGridError, NoCapacityError, ProviderError
 from ...model.lifecycles import MachineState
 from ...model.machine import Machine
@@ -24,7 +25,9 @@ from ..base import Lease, NotYetError, RentingProvider
 from ..zipapp import build_zipapp
 from . import account, boot, sizes, tags
 from .api import CONFIGURE_HINT, Api, ApiError
-from .check import check_account, explain_unusable
+from .check import check_account, explain_unusable, require_usable
+from .cluster_order import ClusterOrder
+from .cluster_plans import plan_cluster
 from .droplet import DropletOrder, Patience
 
 if TYPE_CHECKING:
@@ -65,8 +68,7 @@ class DigitalOceanProvider(RentingProvider):
         return settings.do_region
 
     async def offers(self, settings: Settings, request: JobRequest) -> list[Offer]:
-        if unusable := explain_unusable(settings):
-            raise NoCapacityError(f"{unusable['message']} {unusable['fix']}", code="NOT_CONFIGURED")
+        require_usable(settings)
         key = (self._api(settings), sizes.image_of(settings), settings.do_vpc_uuid)
         expires_at, offers = self._offers.get(key, (0.0, []))
         if time.monotonic() > expires_at:
@@ -210,6 +212,16 @@ class DigitalOceanProvider(RentingProvider):
         options = ["-i", str(self._key_path), "-o", f'UserKnownHostsFile="{known_hosts}"']
         login = shlex.join(["ssh", *options, f"root@{notes['address']}"])
         return f"  {login}\n  {login} journalctl -u junglegrid-runner"
+
+    async def plan_cluster(self, settings: Settings, request: ClusterRequest) -> ClusterPlan:
+        require_usable(settings)
+        return await plan_cluster(self._api(settings), settings, request)
+
+    def cluster_order(
+        self, settings: Settings, cluster: Cluster, save: Callable[[], None]
+    ) -> ClusterOrder:
+        patience = Patience(self.reorder_s, self.settle_s)
+        return ClusterOrder(self._api(settings), cluster, patience, save)
 
     async def close(self) -> None:
         for api in self._apis.values():

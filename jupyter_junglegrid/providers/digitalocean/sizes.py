@@ -34,19 +34,28 @@ async def fetch_offers(api: Api, settings: Settings) -> list[Offer]:
             f"This account has no image {image_of(settings)}. Check {variable}."
         )
     regions = set(image["image"].get("regions") or ())
-    if settings.do_vpc_uuid:
-        vpc = await api.find(f"vpcs/{settings.do_vpc_uuid}")
-        if vpc is None:
-            raise InvalidRequestError("This account has no such VPC. Check DIGITALOCEAN_VPC_UUID.")
-        regions &= {vpc["vpc"]["region"]}
+    if vpc_region := await find_vpc_region(api, settings):
+        regions &= {vpc_region}
     offers = []
-    for size in sizes:
-        # A slug that ends in -amd is a plan with an AMD processor and no GPU.
-        if str((size.get("gpu_info") or {}).get("model")).startswith("amd_"):
-            fits = size["available"] and size["disk"] >= (image["image"].get("min_disk_size") or 0)
-            usable = [region for region in size["regions"] if fits and region in regions]
-            offers += [_to_offer(size, region) for region in usable or [""]]
+    for size in filter(has_amd_gpu, sizes):
+        fits = size["available"] and size["disk"] >= (image["image"].get("min_disk_size") or 0)
+        usable = [region for region in size["regions"] if fits and region in regions]
+        offers += [to_offer(size, region) for region in usable or [""]]
     return offers
+
+
+def has_amd_gpu(size: dict[str, Any]) -> bool:
+    # A slug that ends in -amd is a plan with an AMD processor and no GPU.
+    return str((size.get("gpu_info") or {}).get("model")).startswith("amd_")
+
+
+async def find_vpc_region(api: Api, settings: Settings) -> str | None:
+    if not settings.do_vpc_uuid:
+        return None
+    vpc = await api.find(f"vpcs/{settings.do_vpc_uuid}")
+    if vpc is None:
+        raise InvalidRequestError("This account has no such VPC. Check DIGITALOCEAN_VPC_UUID.")
+    return str(vpc["vpc"]["region"])
 
 
 def unlisted_offer(request: JobRequest, settings: Settings) -> Offer:
@@ -72,7 +81,7 @@ def unlisted_offer(request: JobRequest, settings: Settings) -> Offer:
     )
 
 
-def _to_offer(size: dict[str, Any], region: str) -> Offer:
+def to_offer(size: dict[str, Any], region: str) -> Offer:
     gpus = size["gpu_info"]
     count, vram = gpus.get("count") or 1, (gpus.get("vram") or {}).get("amount")
     return Offer(

@@ -7,7 +7,12 @@ import time
 import traceback
 import uuid
 
-from tests.stand_ins.digitalocean import account_routes, catalogue, droplet_routes
+from tests.stand_ins.digitalocean import (
+    account_routes,
+    catalogue,
+    droplet_routes,
+    kubernetes_routes,
+)
 from tests.stand_ins.digitalocean.faults import Gate, Rules
 from tests.stand_ins.digitalocean.messages import ApiError, Reply, error_reply
 from tests.stand_ins.digitalocean.routing import Call
@@ -15,7 +20,7 @@ from tests.stand_ins.digitalocean.server import Server
 from tests.stand_ins.digitalocean.specification import load_specification
 from tests.stand_ins.digitalocean.state import Cloud, Team, Token
 
-ROUTES = account_routes.routes | droplet_routes.routes
+ROUTES = account_routes.routes | droplet_routes.routes | kubernetes_routes.routes
 OUR_TEAM = "ours"
 REQUESTS_AN_HOUR = 5000
 
@@ -103,6 +108,15 @@ class DigitalOcean(Cloud):
             self.power_on(droplet, boot=False)
         return droplet
 
+    def add_cluster(self, name, region="atl1", **fields):
+        """Return a running cluster that no client asked for, with one pool of CPU nodes."""
+        pool = {"name": "theirs", "size": "s-2vcpu-4gb", "count": 2}
+        body = {"name": name, "region": region, "version": catalogue.KUBERNETES_VERSIONS[0]}
+        with self._lock:
+            cluster = self.place_cluster(self.team(), body | {"node_pools": [pool], **fields})
+        cluster.state = "running"
+        return cluster
+
     # Faults
 
     def fail(self, method, path_regex, status, message=None, times=1, headers=None, body=None):
@@ -131,14 +145,14 @@ class DigitalOcean(Cloud):
         self.plan_mishap("ignore delete", times)
 
     def hide_from_listings(self, times=1):
-        """Answer that many listings of Droplets with an empty list."""
+        """Answer that many listings of Droplets or clusters with an empty list."""
         self.plan_mishap("hide", times)
 
     def vanish_after_create(self, times=1):
         self.plan_mishap("vanish", times)
 
     def stay_new(self, times=None):
-        """Leave the Droplets created from now on ``new`` until each is activated."""
+        """Leave the Droplets and clusters created from now on unready until a test says so."""
         self.plan_mishap("stay new", times)
 
     def activate(self, droplet_id):

@@ -1,6 +1,8 @@
 """What is on sale: sizes, regions and public images."""
 
 REGIONS = ("ams3", "atl1", "fra1", "mem1", "nyc2", "nyc3", "ric1", "sfo3", "tor1")
+# Not in order, to catch a client that takes the first one or compares them as text.
+KUBERNETES_VERSIONS = ("1.36.4-do.1", "1.37.10-do.0", "1.37.9-do.2")
 HOURS_A_MONTH = 744
 
 # slug, model, GPUs, VRAM of each in GiB, vCPUs, memory in MiB, disk in GiB, USD an hour, regions

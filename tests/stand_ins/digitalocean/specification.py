@@ -70,7 +70,8 @@ class Specification:
         key = (operation.name, reply.status, reply.content)
         with self._lock:
             if key not in self._reply_verdicts:
-                response = MockResponse(reply.content, reply.status, reply.headers)
+                kind = reply.headers.get("content-type", "application/json")
+                response = MockResponse(reply.content, reply.status, reply.headers, kind)
                 errors = self._replies.iter_errors(self._adapt(request), response)
                 self._reply_verdicts[key] = [f"in the reply: {_describe(e)}" for e in errors]
             return self._reply_verdicts[key]

@@ -82,6 +82,27 @@ class Droplet:
         return self.size.get("gpu_info", {}).get("count", 0)
 
 
+@dataclass
+class Cluster:
+    team: Team = field(repr=False)
+    body: dict
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    state: str = "provisioning"
+    pools: list = field(default_factory=list)
+
+    @property
+    def name(self):
+        return self.body["name"]
+
+    @property
+    def endpoint(self):
+        return f"https://{self.id}.k8s.invalid"
+
+    def add_pool(self, body):
+        self.pools = [*self.pools, body | {"id": str(uuid.uuid4())}]
+        return self.pools[-1]
+
+
 class Cloud:
     """The state, and the changes that both requests and tests make to it."""
 
@@ -92,6 +113,11 @@ class Cloud:
         # Replaced, never changed, so that a test can loop over it while requests arrive.
         self.droplets = {}
         self.created = []
+        self.clusters = []
+        # What every cluster hands out. With none, each request gets a new one that leads nowhere.
+        self.kubeconfig = None
+        # The specification does not say whether two clusters can share a name.
+        self.has_unique_cluster_names = True
         self.gpu_limit = None
         self.droplet_limit = 25
         self.max_page_size = 200
@@ -178,6 +204,21 @@ class Cloud:
             firewall["droplet_ids"] = [i for i in firewall["droplet_ids"] if i != droplet.id]
         droplet.status = "archive"
         self.droplets = {i: other for i, other in self.droplets.items() if other is not droplet}
+
+    def clusters_of(self, team):
+        return [cluster for cluster in self.clusters if cluster.team is team]
+
+    def place_cluster(self, team, body):
+        for tag in body.get("tags", []):
+            team.ensure_tag(tag)
+        cluster = Cluster(team, body)
+        for pool in body["node_pools"]:
+            cluster.add_pool(pool)
+        self.clusters = [*self.clusters, cluster]
+        return cluster
+
+    def destroy_cluster(self, cluster):
+        self.clusters = [other for other in self.clusters if other is not cluster]
 
 
 def check_tag(name):

@@ -1,0 +1,170 @@
+"""A Kubernetes cluster that we rent, or a GPU node pool that we add to somebody's cluster."""
+
+from __future__ import annotations
+
+import re
+import time
+from enum import StrEnum
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from .demand import matches_model
+from .errors import InvalidRequestError
+from .rental import Offer
+from .request import Amount, Label
+from .units import format_count, format_time
+
+NodeCount = Annotated[int, Meta(ge=1, le=512)]
+
+
+class ClusterState(StrEnum):
+    """A cluster only moves down this list, and is RELEASED only once it is confirmed gone."""
+
+    RENTING = "renting"
+    STARTING = "starting"
+    READY = "ready"
+    RELEASING = "releasing"
+    RELEASED = "released"
+
+
+class ClusterRequest(Struct, kw_only=True):
+    name: str | None = None
+    gpu_type: Label | None = None
+    gpu_count: Annotated[int, Meta(ge=1, le=1024)] | None = None
+    size: Label | None = None
+    region: Label | None = None
+    spot: bool | None = None
+    version: Label | None = None
+    nodes: NodeCount | None = None
+    # Whether there are only as many of those nodes as pods need, and none at first.
+    autoscale: bool | None = None
+    # Of one node.
+    max_price_per_hour: Amount | None = None
+    # The preview's most for an hour. An order that would now cost more is refused.
+    agreed_price_per_hour: Amount | None = None
+
+    def __post_init__(self) -> None:
+        if self.name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]{0,62}", self.name):
+            raise InvalidRequestError(
+                f"{self.name!r} cannot name a cluster. Use up to 63 letters, digits, '.' and '-'."
+            )
+
+
+class Site(Struct, frozen=True, kw_only=True):
+    """Where the GPU nodes go: into a new cluster, or into the one whose id is ``host_id``."""
+
+    version: str
+    host_id: str | None = None
+    # A new cluster's own services cannot run on the GPU nodes, so it gets one small node.
+    system_size: str | None = None
+    system_price_per_hour: float = 0
+
+
+class ClusterPlan(Struct, frozen=True, kw_only=True):
+    name: str
+    offer: Offer
+    site: Site
+    nodes: int
+    autoscale: bool
+
+    def __str__(self) -> str:
+        count = ("0 to " if self.autoscale else "") + format_count(self.nodes, "node")
+        return f"{count} of {self.offer.size} ({self.offer} each)"
+
+    @property
+    def first_nodes(self) -> int:
+        return 0 if self.autoscale else self.nodes
+
+    def price_with(self, nodes: int) -> float:
+        return self.site.system_price_per_hour + nodes * self.offer.price_per_hour
+
+    def satisfies(self, request: ClusterRequest) -> bool:
+        """Tell whether the request, in all that it names, asks for just this."""
+        offer = self.offer
+        pairs = (
+            (request.name, self.name),
+            (request.size, offer.size),
+            (request.region, offer.region),
+            (request.nodes, self.nodes),
+            (request.autoscale, self.autoscale),
+        )
+        return (
+            all(asked is None or str(asked).lower() == str(own).lower() for asked, own in pairs)
+            and matches_model(request.gpu_type or "", offer.gpu_model)
+            and offer.gpu_count >= (request.gpu_count or 1)
+            and self.site.version.startswith(request.version or "")
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        offer, site = self.offer, self.site
+        return {
+            "name": self.name,
+            "region": offer.region,
+            "version": site.version,
+            "size": offer.size,
+            "gpu_model": offer.gpu_model,
+            "gpu_count": offer.gpu_count,
+            "min_nodes": self.first_nodes,
+            "max_nodes": self.nodes,
+            "description": str(self),
+            "is_pool_only": site.host_id is not None,
+            "system_size": site.system_size,
+            "system_price_per_hour_usd": site.system_price_per_hour,
+            "min_price_per_hour_usd": round(self.price_with(self.first_nodes), 4),
+            "max_price_per_hour_usd": round(self.price_with(self.nodes), 4),
+        }
+
+
+class Cluster(Struct, kw_only=True):
+    """Times are on the wall clock, since a provider's meter runs while a laptop sleeps."""
+
+    id: str
+    plan: ClusterPlan
+    created_at: float
+    state: ClusterState = ClusterState.RENTING
+    endpoint: str = ""
+    # What it waits for, or what stands in the way of releasing it.
+    status_message: str = ""
+    release_reason: str = ""
+    kubeconfig_renews_at: float = 0
+    # The GPU nodes as last seen, when that was, and what had been spent by then.
+    node_count: int = 0
+    metered_at: float | None = None
+    metered_usd: float = 0
+    # The provider's own notes, such as its id for the cluster.
+    handle: dict[str, Any] = {}
+
+    @property
+    def price_per_hour(self) -> float:
+        return self.plan.price_with(self.node_count)
+
+    @property
+    def cost_usd(self) -> float:
+        since_s = 0 if self.metered_at is None else max(0, time.time() - self.metered_at)
+        return self.metered_usd + self.price_per_hour * since_s / 3600
+
+    def meter(self, node_count: int) -> None:
+        """Charge for this many GPU nodes from now on."""
+        self.metered_usd, self.metered_at = self.cost_usd, time.time()
+        self.node_count = node_count
+
+    def stop_meter(self, total_usd: float) -> None:
+        self.metered_usd, self.metered_at, self.node_count = total_usd, None, 0
+
+    def to_json(self) -> dict[str, Any]:
+        is_billing = self.state is ClusterState.RELEASING and self.metered_at is not None
+        return {
+            **self.plan.to_json(),
+            "id": self.id,
+            "provider_id": self.handle.get("id"),
+            "state": self.state,
+            "created_at": format_time(self.created_at),
+            "endpoint": self.endpoint,
+            "node_count": self.node_count,
+            "price_per_hour_usd": round(self.price_per_hour, 4),
+            "cost_usd": round(self.cost_usd, 4),
+            "may_still_be_billing": is_billing,
+            "status_message": self.status_message,
+            "release_reason": self.release_reason,
+        }

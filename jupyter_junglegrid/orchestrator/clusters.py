@@ -1,0 +1,247 @@
+"""Rents a Kubernetes cluster, keeps its kubeconfig fresh, and deletes it. One at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+from traitlets.config import Configurable
+
+from ..model.cluster import Cluster, ClusterPlan, ClusterRequest, ClusterState
+from ..model.errors import ConflictError, JungleGridError, NotFoundError, ProviderError
+from ..model.settings import Duration, Settings
+from ..model.units import format_duration
+from ..providers.base import NotYetError, Provider
+from ..providers.digitalocean.api import ApiError
+from ..providers.digitalocean.cluster_order import ClusterLostError, ClusterOrder
+from ..providers.digitalocean.provider import DigitalOceanProvider
+from .preferences import Preferences
+from .private_file import PrivateFile
+
+log = logging.getLogger(__name__)
+
+
+class Clusters(Configurable):
+    poll_s = Duration(5, help="How often a cluster that comes or goes is looked up.").tag(
+        config=True
+    )
+    ready_poll_s = Duration(60, help="How often a ready cluster's nodes are counted.").tag(
+        config=True
+    )
+    kubeconfig_lifetime_s = Duration(
+        7 * 86_400, help="How long a kubeconfig works. It is renewed when half of that is over."
+    ).tag(config=True)
+
+    def __init__(
+        self, home: Path, providers: Mapping[str, Provider], preferences: Preferences, **traits: Any
+    ) -> None:
+        super().__init__(**traits)
+        # Called when the cluster starts to go, with the reason.
+        self.on_release: list[Callable[[str], None]] = []
+        self.kubeconfig_path = home / "clusters" / "current.yaml"
+        self._provider = cast(DigitalOceanProvider, providers[DigitalOceanProvider.name])
+        self._preferences = preferences
+        # The record and the credentials are one file, so that neither can outlast the other.
+        self._file = PrivateFile(home / "clusters" / "cluster.json")
+        stored = self._file.read()
+        self._cluster = msgspec.convert(stored["cluster"], Cluster) if stored else None
+        self._settings = Settings.from_variables(stored.get("settings", {}))
+        self._is_due = asyncio.Event()
+        preferences.on_new_credentials.append(self.look_now)
+
+    @property
+    def unreleased(self) -> list[Cluster]:
+        cluster = self._cluster
+        return [cluster] if cluster and cluster.state is not ClusterState.RELEASED else []
+
+    def find(self, name: str) -> Cluster:
+        """Return the cluster, which can be followed until it is gone and after."""
+        if self._cluster and name.lower() in (self._cluster.plan.name, self._cluster.id):
+            return self._cluster
+        raise NotFoundError(f"There is no cluster {name!r}. See `junglegrid cluster status`.")
+
+    async def preview(self, request: ClusterRequest, settings: Settings) -> ClusterPlan | Cluster:
+        """Return what would be ordered, or the cluster that is there for this request already."""
+        if cluster := self._find_repeat(request):
+            return cluster
+        try:
+            plan = await self._provider.plan_cluster(settings, request)
+        except OSError as error:
+            raise ProviderError(f"{error}. Nothing was ordered; try again soon.") from None
+        # Another request may have ordered it while this one was being planned.
+        return self._find_repeat(request) or plan
+
+    async def order(self, request: ClusterRequest, settings: Settings) -> Cluster:
+        plan = await self.preview(request, settings)
+        if isinstance(plan, Cluster):
+            return plan
+        price, agreed = round(plan.price_with(plan.nodes), 4), request.agreed_price_per_hour
+        if agreed is not None and price > agreed:
+            raise ConflictError(
+                f"The price has risen from ${agreed:.2f}/h to ${price:.2f}/h, so nothing was "
+                "ordered. Run `junglegrid cluster up` again."
+            )
+        cluster = Cluster(id=f"cluster_{secrets.token_hex(6)}", plan=plan, created_at=time.time())
+        self._write(cluster, settings)
+        self._cluster, self._settings = cluster, settings
+        self.look_now()
+        return cluster
+
+    def take_down(self, name: str, *, forget: bool = False) -> Cluster:
+        cluster = self.find(name)
+        if not forget:
+            self._release(cluster, "It was taken down with `junglegrid cluster down`.")
+        elif cluster.state is ClusterState.RELEASING:
+            self._confirm_gone(cluster)
+        else:
+            raise ConflictError("Only a cluster that may still be billing can be forgotten.")
+        self.look_now()
+        return cluster
+
+    def look_now(self) -> None:
+        self._is_due.set()
+
+    async def keep(self) -> None:
+        """Move the cluster toward what is stored, for as long as the orchestrator runs."""
+        while True:
+            self._is_due.clear()
+            pauses_s = [await self._tend(cluster) for cluster in self.unreleased]
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(pauses_s, default=None)):
+                    await self._is_due.wait()
+
+    def _find_repeat(self, request: ClusterRequest) -> Cluster | None:
+        for cluster in self.unreleased:
+            name = cluster.plan.name
+            if cluster.state is ClusterState.RELEASING:
+                raise ConflictError(
+                    f"{name} is not confirmed gone yet. `junglegrid cluster down` waits for that."
+                )
+            if not cluster.plan.satisfies(request):
+                raise ConflictError(
+                    f"{name} has {cluster.plan}, and there is one cluster at a time. "
+                    "For another, run `junglegrid cluster down` first."
+                )
+            return cluster
+        return None
+
+    async def _tend(self, cluster: Cluster) -> float:
+        """Take the cluster's next step, and return how long to wait before the one after."""
+        state, pause_s = cluster.state, 0.0
+        try:
+            await self._step_with_working_token(cluster)
+        except NotYetError as error:
+            cluster.status_message, pause_s = f"{str(error).rstrip('.')}.", error.retry_after_s
+        except ClusterLostError as error:
+            self._release(cluster, error.message)
+        except (JungleGridError, OSError) as error:
+            cluster.status_message = str(error)
+            # One that works is never deleted because a look-up failed.
+            if state in (ClusterState.RENTING, ClusterState.STARTING):
+                self._release(cluster, str(error))
+        except Exception:  # An odd answer must not end the care for something that bills.
+            log.exception("Cannot look after the cluster %s", cluster.plan.name)
+        self._try_to_save(cluster)
+        if cluster.state is not state:
+            return 0
+        return max(pause_s, self.ready_poll_s if state is ClusterState.READY else self.poll_s)
+
+    async def _step_with_working_token(self, cluster: Cluster) -> None:
+        """Take the step; if the token is refused, again with a newer one of the same team."""
+        try:
+            return await self._step(cluster, self._order_of(cluster, self._settings))
+        except ApiError as error:
+            if error.status not in (401, 403):
+                raise
+            old = self._settings
+            for new in self._preferences.with_credentials():
+                order = self._order_of(cluster, new)
+                is_new = new.do_api_url == old.do_api_url and new.do_token != old.do_token
+                if is_new and await order.is_of_our_team() and cluster in self.unreleased:
+                    variables = {**old.variables, "DIGITALOCEAN_API_TOKEN": new.do_token}
+                    self._settings = Settings.from_variables(variables)
+                    return await self._step(cluster, order)
+            raise
+
+    async def _step(self, cluster: Cluster, order: ClusterOrder) -> None:
+        # The user can take the cluster down during any wait, so its state is read again after each.
+        state = cluster.state
+        if state is ClusterState.RELEASING:
+            await order.delete()
+            self._confirm_gone(cluster)
+        elif state is ClusterState.RENTING:
+            await order.place(self._settings, lambda: self._may_order(cluster))
+            if cluster.state is state:
+                cluster.state = ClusterState.STARTING
+        else:
+            waits_for = await order.inspect()
+            cluster.status_message = f"{waits_for}." if waits_for else ""
+            if waits_for and state is ClusterState.STARTING:
+                self._enforce_boot_deadline(cluster)
+            elif time.time() > cluster.kubeconfig_renews_at or not self.kubeconfig_path.exists():
+                kubeconfig = await order.fetch_kubeconfig(self.kubeconfig_lifetime_s)
+                if cluster.state is state:
+                    self._write_kubeconfig(kubeconfig)
+                    cluster.kubeconfig_renews_at = time.time() + self.kubeconfig_lifetime_s / 2
+                    cluster.state = ClusterState.READY
+
+    def _may_order(self, cluster: Cluster) -> bool:
+        self._enforce_boot_deadline(cluster)
+        return cluster.state is ClusterState.RENTING
+
+    def _enforce_boot_deadline(self, cluster: Cluster) -> None:
+        # A control plane comes up first, and then the nodes.
+        limit_s = 2 * self._settings.boot_timeout_s
+        if time.time() > cluster.created_at + limit_s:
+            raise ClusterLostError(
+                f"It was not ready within {format_duration(limit_s)}. {cluster.status_message}"
+            )
+
+    def _release(self, cluster: Cluster, reason: str) -> None:
+        if cluster.state in (ClusterState.RELEASING, ClusterState.RELEASED):
+            return
+        cluster.state, cluster.release_reason = ClusterState.RELEASING, reason
+        cluster.status_message = ""
+        self._try_to_save(cluster)
+        for listener in self.on_release:
+            listener(f"The cluster {cluster.plan.name} is gone. {reason}")
+
+    def _confirm_gone(self, cluster: Cluster) -> None:
+        if cluster not in self.unreleased:
+            return
+        self.kubeconfig_path.unlink(missing_ok=True)
+        self._file.delete()
+        self._settings = Settings()
+        cluster.stop_meter(cluster.cost_usd)
+        cluster.state = ClusterState.RELEASED
+        cluster.status_message = cluster.handle.get("left", "")
+
+    def _order_of(self, cluster: Cluster, settings: Settings) -> ClusterOrder:
+        return self._provider.cluster_order(settings, cluster, lambda: self._save(cluster))
+
+    def _save(self, cluster: Cluster) -> None:
+        if cluster in self.unreleased:
+            self._write(cluster, self._settings)
+
+    def _try_to_save(self, cluster: Cluster) -> None:
+        """A full disk may keep an order from being sent, but never a deletion."""
+        try:
+            self._save(cluster)
+        except OSError as error:
+            log.warning("Cannot store the cluster %s: %s", cluster.plan.name, error)
+
+    def _write(self, cluster: Cluster, settings: Settings) -> None:
+        self._file.write({"cluster": msgspec.to_builtins(cluster), "settings": settings.variables})
+
+    def _write_kubeconfig(self, text: str) -> None:
+        draft = self.kubeconfig_path.with_suffix(".draft")
+        draft.touch(mode=0o600)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(self.kubeconfig_path)
