@@ -59,6 +59,7 @@ class _ResultHook(DisplayHook):
 
 class WorkerShell(InteractiveShell):
     channel: Channel
+    namespace: dict[str, Any]
     current_cell = ""
     _traceback: list[str]
 
@@ -136,6 +137,7 @@ def make_shell(home: Path, channel: Channel) -> WorkerShell:
         displayhook_class=_ResultHook,
     )
     shell.channel = channel
+    shell.namespace = shell.user_ns
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     warnings.filterwarnings("ignore", "To exit: use")
     shell.loop_runner = run_coroutine

@@ -26,8 +26,8 @@ class PlainShell:
         os.environ["MPLBACKEND"] = "agg"
         # Pickle finds the user's classes through __main__.
         sys.modules["__main__"] = module = types.ModuleType("__main__")
-        self._namespace = vars(module)
-        self._namespace["__system__"] = run_shell_command
+        self.namespace = vars(module)
+        self.namespace["__system__"] = run_shell_command
 
     def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
         self._count += 1
@@ -57,7 +57,7 @@ class PlainShell:
             self._channel.record("result", data={"text/plain": repr(value)}, metadata={})
 
     def _evaluate(self, code: types.CodeType) -> object:
-        value = eval(code, self._namespace)  # noqa: S307 - running the cell is the job
+        value = eval(code, self.namespace)  # noqa: S307 - running the cell is the job
         return run_coroutine(value) if code.co_flags & inspect.CO_COROUTINE else value
 
 

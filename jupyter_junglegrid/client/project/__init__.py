@@ -1,0 +1,79 @@
+"""Chooses and hashes the files that go with a job."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...model.errors import InvalidRequestError
+from .digests import Digests
+from .modules import ModuleFinder
+from .walk import Source, Walk, secret_notice
+
+
+class ProjectFile(NamedTuple):
+    path: str  # Relative and "/"-separated: where the job finds it.
+    source: str  # Where it is here.
+    size: int
+    digest: str
+    is_executable: bool
+
+
+class Selection(NamedTuple):
+    files: list[ProjectFile]
+    notices: list[str]
+
+
+class Project:
+    """The folder that a notebook or command runs in. Keep one: it remembers what it has read."""
+
+    def __init__(self, root: Path, cache_folder: Path) -> None:
+        self._root = os.path.realpath(root)
+        self._digests = Digests(cache_folder, self._root)
+        self._modules = ModuleFinder(self._root, self._digests)
+
+    def select(self, patterns: Sequence[str]) -> Selection:
+        """Return what ``--file`` values stand for. Each is a file, a folder or a glob."""
+        walk = Walk(self._root)
+        for pattern in patterns:
+            walk.add(pattern)
+        files, keys = self._describe(walk.found)
+        keys -= walk.named
+        if keys:
+            files = [file for file in files if file.path not in keys]
+        return Selection(files, walk.notices() + secret_notice(walk.secrets | keys))
+
+    def local_modules(
+        self, imports: Iterable[str], search_path: Sequence[str]
+    ) -> list[ProjectFile]:
+        """Return the project's source files that dotted imports lead to, importing nothing.
+
+        ``from a import b`` is given as ``a.b``. The job needs ``import_folders`` on its path.
+        """
+        found = self._modules.find(imports, search_path)
+        return self._describe(found)[0] if found else []
+
+    def import_folders(self, search_path: Sequence[str]) -> list[str]:
+        """Return the entries of a ``sys.path`` that lie below the root, relative to it."""
+        return [folder.rstrip("/") for folder in self._modules.folders(search_path) if folder]
+
+    def _describe(self, found: Mapping[str, Source]) -> tuple[list[ProjectFile], set[str]]:
+        """Return the files in order, and the paths of those that hold a private key."""
+        files, keys = [], set()
+        try:
+            for path in sorted(found):
+                source, status = found[path]
+                try:
+                    size, digest, is_key = self._digests.read(path, source, status)
+                except OSError as error:
+                    raise InvalidRequestError(
+                        f"Cannot read {path}: {error.strerror}. Fix that, or leave the file out."
+                    ) from None
+                files.append(ProjectFile(path, source, size, digest, bool(status.st_mode & 0o100)))
+                if is_key:
+                    keys.add(path)
+        finally:
+            self._digests.save()
+        return files, keys

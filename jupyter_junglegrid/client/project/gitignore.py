@@ -1,0 +1,109 @@
+"""Judges one entry of a folder at a time by the ``.gitignore`` files above it, as git does."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import re
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+# No pattern but a bare wildcard matches this.
+_ANY_NAME = "\x01" * 17
+
+
+class _Rule(NamedTuple):
+    regex: re.Pattern[str]
+    ignores: bool
+    is_for_folders: bool
+    is_for_names: bool
+
+    def matches(self, path: str, name: str) -> bool:
+        found = self.regex.match(name if self.is_for_names else path)
+        # pathspec marks with a group a match that is only of a folder above the entry.
+        return found is not None and found.lastgroup is None
+
+
+class _File(NamedTuple):
+    base: str
+    rules: tuple[_Rule, ...]
+    # Most entries match no rule, which these two tell many times faster than the rules would.
+    any_name: re.Pattern[str]
+    any_path: re.Pattern[str]
+
+
+class IgnoreRules(NamedTuple):
+    """Paths here are absolute and ``/``-separated, and those of folders end with a slash."""
+
+    files: tuple[_File, ...] = ()  # The innermost comes first, and has the last word.
+
+    @classmethod
+    def above(cls, folder: str) -> IgnoreRules:
+        """Return the rules of a folder's parents, up to the top of its repository if it has one."""
+        parents = []
+        while not os.path.lexists(f"{folder}.git"):
+            folder = folder[: folder.rfind("/", 0, -1) + 1]
+            if not folder:
+                return cls()
+            parents.append(folder)
+        return functools.reduce(cls.entering, reversed(parents), cls())
+
+    def entering(self, folder: str) -> IgnoreRules:
+        path = f"{folder}.gitignore"
+        if os.path.isfile(path):
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                return IgnoreRules((_compile(folder, file.read()), *self.files))
+        return self
+
+    def sparing(self, folder: str) -> IgnoreRules:
+        """Drop the rules, such as ``data/*``, that ignore whatever a named folder holds."""
+
+        def spare(file: _File) -> _File:
+            path = folder[len(file.base) :] + _ANY_NAME
+            rules = (
+                rule
+                for rule in file.rules
+                if not (rule.ignores and not rule.is_for_folders and rule.matches(path, _ANY_NAME))
+            )
+            return file._replace(rules=tuple(rules))
+
+        return IgnoreRules(tuple(map(spare, self.files)))
+
+    def ignores(self, folder: str, name: str, is_folder: bool) -> bool:
+        for base, rules, any_name, any_path in self.files:
+            path = folder[len(base) :] + name
+            if any_name.match(name) or any_path.match(path):
+                for rule in reversed(rules):
+                    if (is_folder or not rule.is_for_folders) and rule.matches(path, name):
+                        return rule.ignores
+        return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _compile(base: str, content: bytes) -> _File:
+    # This knows every byte-order mark; PowerShell's `>` writes UTF-16.
+    text = content.decode(json.detect_encoding(content), "replace")
+    rules = tuple(filter(None, map(_parse, text.splitlines())))
+
+    def any_of(*, is_for_names: bool) -> re.Pattern[str]:
+        choices = "|".join(r.regex.pattern for r in rules if r.is_for_names == is_for_names)
+        return re.compile(re.sub(r"\(\?P<\w+>", "(?:", choices) or "(?!)")
+
+    return _File(base, rules, any_of(is_for_names=True), any_of(is_for_names=False))
+
+
+def _parse(line: str) -> _Rule | None:
+    line = re.sub(r"(?<!\\) +$", "", line)
+    pattern = line.removeprefix("!").removesuffix("/")
+    if not pattern or line.startswith("#"):
+        return None
+    try:
+        (parsed,) = GitIgnoreSpec.from_lines(["/" + pattern.removeprefix("/")]).patterns
+    except (ValueError, re.error):  # Git too passes over what it cannot read.
+        return None
+    if parsed.regex is None:
+        return None
+    return _Rule(parsed.regex, not line.startswith("!"), line.endswith("/"), "/" not in pattern)
