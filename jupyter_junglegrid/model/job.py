@@ -120,6 +120,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     machine_id: str
     machine_name: str
     route_reason: str = ""
+    # What screening warned of.
+    findings: list[dict[str, Any]] = []
     # The targets to try if the machine that is being rented for it cannot be had.
     fallbacks: list[str] = []
     demand: Demand = field(default_factory=Demand)

@@ -13,6 +13,7 @@ from ..commands.main import execute
 from ..commands.parsing import HelpShown, Parser
 from ..commands.source import check_syntax
 from .cell import make_failure
+from .completion import register_completion
 from .console import NotebookConsole
 from .magic_line import read_line
 
@@ -30,6 +31,7 @@ class JungleGridMagics(Magics):
         # IPython refuses a cell magic with nothing under it, --help or not.
         self._cell_parser.help_command = "%junglegrid use --help"
         add_job_options(self._cell_parser)
+        register_completion(shell, self._cell_parser)
 
     @no_var_expand
     @line_cell_magic

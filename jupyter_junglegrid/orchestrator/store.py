@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -151,6 +151,21 @@ class Store:
     ) -> list[tuple[int, Job]]:
         """Return jobs with their numbers, by which the next page is asked for."""
         return self._newest(Job, "jobs", limit, before, status=status, phase=phase, key_id=key_id)
+
+    def search_jobs(
+        self, text: str, statuses: Sequence[str], limit: int, before: int | None
+    ) -> list[tuple[int, Job]]:
+        """Page through jobs that are no trials and hold ``text`` in a name, the id or a path."""
+        rows = self._db.execute(
+            "SELECT number, document FROM (SELECT *, CAST(document AS TEXT) AS job FROM jobs)"
+            " WHERE number < ? AND instr(?, status) AND json_extract(job, '$.sweep_id') IS NULL"
+            " AND instr(lower(id || ' ' || json_extract(job, '$.name') || ' '"
+            " || json_extract(job, '$.machine_name') || ' '"
+            " || ifnull(json_extract(job, '$.notebook'), '')), lower(?))"
+            " ORDER BY number DESC LIMIT ?",
+            (1 << 62 if before is None else before, " ".join(statuses), text, limit),
+        )
+        return [(number, msgspec.json.decode(document, type=Job)) for number, document in rows]
 
     def request(self, job_id: str) -> JobRequest:
         return self._all(JobRequest, "SELECT document FROM requests WHERE job_id = ?", job_id)[0]
