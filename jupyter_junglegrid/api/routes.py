@@ -7,6 +7,7 @@ import re
 from tornado import web
 
 from . import (
+    cluster_routes,
     file_routes,
     job_routes,
     key_routes,
@@ -61,6 +62,7 @@ ROUTES: dict[str, type[Handler]] = {
     "keys": key_routes.KeysHandler,
     "keys/{}": key_routes.KeyHandler,
     **machine_routes.ROUTES,
+    **cluster_routes.ROUTES,
     "sessions": session_routes.SessionsHandler,
     "sessions/{}": session_routes.SessionHandler,
     "clients/{}": session_routes.ClientHandler,

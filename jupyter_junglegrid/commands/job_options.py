@@ -38,7 +38,7 @@ def add_machine_options(parser: Parser) -> None:
         metavar="T",
         help="local, digitalocean, byo or a machine's name; a list falls back in order",
     )
-    add("--gpu", metavar="MODEL[:N]|N", type=_gpus, help="the AMD GPU's model, and how many")
+    add("--gpu", metavar="MODEL[:N]|N", type=gpus, help="the AMD GPU's model, and how many")
     add("--region", metavar="R", help="rent only in this region")
     add("--size", metavar="SLUG", help="rent only this size")
     add("--spot", action="store_true", default=None, help="allow a machine that can be taken back")
@@ -132,7 +132,7 @@ class JobOptions:
         return request
 
 
-def _gpus(text: str) -> tuple[str | None, int | None]:
+def gpus(text: str) -> tuple[str | None, int | None]:
     match = re.fullmatch(
         r"([1-9][0-9]{0,2})|([^:]*[A-Za-z][^:]*)(?::([1-9][0-9]{0,2}))?", text.strip()
     )

@@ -26,6 +26,7 @@ from ..model.settings import Duration, Settings
 from ..providers.base import RentingProvider, load_providers
 from ..providers.byo import ByoProvider
 from .admission import Admission
+from .clusters import Clusters
 from .deadlines import Deadlines
 from .fleet import Fleet
 from .leases import Leases
@@ -83,6 +84,8 @@ class Orchestrator(LoggingConfigurable):
         self.fleet.on_sold_out = self._admission.fall_back
         self.fleet.spawn(orphans.keep_looking(self.orphan_interval_s))
         self.preferences.on_new_credentials += [orphans.look_now, self.fleet.nudge]
+        self.clusters = Clusters(home, self.providers, self.preferences, parent=self)
+        self.fleet.spawn(self.clusters.keep())
         self._wake()
 
     @property
@@ -96,7 +99,8 @@ class Orchestrator(LoggingConfigurable):
         others = self.orphans.unconfirmed or any(
             m.provider != "local" for m in self.state.machines.unreleased.values()
         )
-        return not (jobs.unfinished or sessions.open or sessions.has_clients or others)
+        is_relied_on = others or self.clusters.unreleased
+        return not (jobs.unfinished or sessions.open or sessions.has_clients or is_relied_on)
 
     async def submit(
         self,
@@ -215,8 +219,8 @@ class Orchestrator(LoggingConfigurable):
             await self._wait_until(lambda: machine.state is MachineState.RELEASED)  # noqa: B023
 
     def refuse_if_renting(self) -> None:
-        if rented := self.state.machines.rented:
-            names = ", ".join(machine.name for machine in rented)
+        clusters = [f"The cluster {cluster.plan.name}" for cluster in self.clusters.unreleased]
+        if names := ", ".join(clusters + [machine.name for machine in self.state.machines.rented]):
             raise ConflictError(
                 f"{names} may be billing, and only the orchestrator can end that. "
                 "Run `junglegrid down --all` first."

@@ -1,0 +1,219 @@
+"""Commands that rent a Kubernetes cluster with AMD GPUs from DigitalOcean, and take it down."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import time
+from typing import Any
+
+from ..client.transport import route
+from ..model.errors import JungleGridError, NotFoundError
+from .console import Console, print_json, print_table, say, write
+from .job_options import gpus
+from .parsing import Subcommands, UsageError, dollars, duration, positive_number
+
+_POLL_S = 0.25
+
+
+def add_commands(commands: Subcommands) -> None:
+    group = commands.add_parser("cluster", help="rent a Kubernetes cluster with AMD GPUs")
+    cluster_commands = group.add_subparsers(metavar="up|status|kubeconfig|down", required=True)
+
+    parser = cluster_commands.add_parser("up", help="price a cluster, ask, and make it")
+    add = parser.add_argument
+    add("name", metavar="NAME", nargs="?", help="default: junglegrid; one that exists gains a pool")
+    add("--gpu", metavar="MODEL[:N]|N", type=gpus, help="each node's AMD GPUs")
+    add("--size", metavar="SLUG", help="the nodes' size")
+    add("--region", metavar="R")
+    add("--nodes", metavar="N", type=positive_number, help="default: 1")
+    add("--autoscale", action="store_true", default=None, help="from no nodes up to --nodes")
+    add("--spot", action="store_true", default=None, help="allow nodes that can be taken back")
+    add("--version", metavar="V", help="of Kubernetes; default: the newest")
+    add("--max-price", metavar="USD", type=dollars, help="the most that a node may cost an hour")
+    add("--dry-run", action="store_true", help="only show the plan and its price")
+    add("-y", "--yes", action="store_true", help="do not ask")
+    add("--no-wait", action="store_true", help="return while it comes up")
+    parser.set_defaults(action=up)
+
+    parser = cluster_commands.add_parser("status", help="show its state and what it has cost")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=status)
+
+    parser = cluster_commands.add_parser("kubeconfig", help="print its kubeconfig's path")
+    parser.add_argument("--show", action="store_true", help="print the file, with its token")
+    parser.set_defaults(action=kubeconfig)
+
+    parser = cluster_commands.add_parser("down", help="delete what `cluster up` made")
+    add = parser.add_argument
+    add("name", metavar="NAME", nargs="?")
+    add("--wait", metavar="D", type=duration, default=600, help="for it to be gone; default: 10m")
+    add("--forget", action="store_true", help="you have deleted it yourself; stop trying")
+    parser.set_defaults(action=down)
+
+
+def up(arguments: argparse.Namespace, console: Console) -> None:
+    transport = console.client.transport
+    names = ("name", "size", "region", "nodes", "autoscale", "spot", "version")
+    request = {name: getattr(arguments, name) for name in names}
+    request["gpu_type"], request["gpu_count"] = arguments.gpu or (None, None)
+    request["max_price_per_hour"] = arguments.max_price
+    cluster = plan = transport.request("POST", "clusters?dry_run=true", request)
+    if "state" in plan:
+        print(f"{plan['name']} has {plan['description']} already, so nothing is changed.")
+    else:
+        print(_describe_plan(plan, console), flush=True)
+    if arguments.dry_run:
+        print("Nothing was ordered.")
+        return
+    if "state" not in plan:
+        if not (arguments.yes or _agrees()):
+            raise JungleGridError("Nothing was ordered. Answer y, or give --yes.")
+        request |= {
+            "size": plan["size"],
+            "region": plan["region"],
+            "agreed_price_per_hour": plan["max_price_per_hour_usd"],
+        }
+        cluster = transport.request("POST", "clusters", request)
+    if not arguments.no_wait:
+        cluster = _wait_until_ready(cluster, console)
+    print(f"{cluster['name']} is {cluster['state']}. {cluster['endpoint']}".strip())
+    if cluster["state"] == "ready":
+        print(
+            f"Run on it with --target kubernetes. `{console.program} cluster down` ends the bill."
+        )
+    if os.environ.get("KUBECONFIG"):
+        say(
+            "KUBECONFIG is set, so --target kubernetes uses that cluster. Unset it to use this one."
+        )
+
+
+def status(arguments: argparse.Namespace, console: Console) -> None:
+    clusters = _list(console)
+    if arguments.json:
+        print_json(clusters)
+    elif clusters:
+        print_clusters(clusters, console)
+    else:
+        print(f"There is no cluster. `{console.program} cluster up` prices one.")
+
+
+def kubeconfig(arguments: argparse.Namespace, console: Console) -> None:
+    if arguments.show and console.is_notebook:
+        raise UsageError("--show would save the cluster's token in the notebook. Use a terminal.")
+    clusters = _list(console)
+    if not clusters:
+        raise NotFoundError(f"There is no cluster. `{console.program} cluster up` prices one.")
+    path = route("clusters", clusters[0]["id"], "kubeconfig")
+    answer = console.client.transport.request("GET", path)
+    write("stdout", answer["kubeconfig"] if arguments.show else f"{answer['path']}\n")
+
+
+def down(arguments: argparse.Namespace, console: Console) -> None:
+    names = [arguments.name] if arguments.name else [c["id"] for c in _list(console)]
+    if not names:
+        print("There is no cluster.")
+    for name in names:
+        cluster = start_down(name, console, forget=arguments.forget)
+        if problem := wait_until_gone(cluster, console, time.monotonic() + arguments.wait):
+            raise JungleGridError(f"{problem} The orchestrator keeps trying.")
+
+
+def start_down(name: str, console: Console, *, forget: bool) -> dict[str, Any]:
+    path = f"{route('clusters', name)}?forget={forget}"
+    return dict(console.client.transport.request("DELETE", path))
+
+
+def wait_until_gone(cluster: dict[str, Any], console: Console, deadline: float) -> str | None:
+    """Say that the cluster is gone, or else return why it may still be billing."""
+    while cluster["state"] != "released" and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+        cluster = _fetch(cluster, console)
+    if cluster["state"] != "released":
+        return f"{cluster['name']} may still be billing. {cluster['status_message']}".strip()
+    what = f"Our pool in {cluster['name']}" if cluster["is_pool_only"] else cluster["name"]
+    cost = f"It cost ${cluster['cost_usd']:.2f}."
+    if left := cluster["status_message"]:
+        print(f"Our nodes in {cluster['name']} are gone. {cost} {left}")
+    else:
+        print(f"{what} is gone. {cost}")
+    return None
+
+
+def print_clusters(clusters: list[dict[str, Any]], console: Console) -> None:
+    rows = [
+        (
+            cluster["name"],
+            "MAY STILL BE BILLING" if cluster["may_still_be_billing"] else cluster["state"],
+            cluster["region"],
+            f"{cluster['node_count']} x {cluster['size']}",
+            f"{cluster['price_per_hour_usd']:.2f}",
+            f"${cluster['cost_usd']:.2f}",
+            cluster["endpoint"],
+            cluster["status_message"],
+        )
+        for cluster in clusters
+    ]
+    print_table(("CLUSTER", "STATE", "REGION", "GPU NODES", "USD/H", "SPENT", "ENDPOINT", ""), rows)
+    print(f"A cluster has no idle timeout: it bills until `{console.program} cluster down`.")
+
+
+def _describe_plan(plan: dict[str, Any], console: Console) -> str:
+    least, most = plan["min_price_per_hour_usd"], plan["max_price_per_hour_usd"]
+    price = f"${most:.2f}/h" if least == most else f"${least:.2f}/h to ${most:.2f}/h"
+    if plan["is_pool_only"]:
+        lines = [f"Add to the existing cluster {plan['name']}:", f"  {plan['description']}"]
+    else:
+        lines = [
+            f"Create the cluster {plan['name']}, with Kubernetes {plan['version']}:",
+            f"  {plan['description']}",
+            f"  1 node of {plan['system_size']} for its own services "
+            f"(${plan['system_price_per_hour_usd']:.2f}/h)",
+        ]
+    lines += [
+        f"That is {price}, or {'' if least == most else 'up to '}${24 * most:,.2f} a day.",
+        "A cluster has no idle timeout and no lifetime: "
+        f"it bills until `{console.program} cluster down`.",
+    ]
+    return "\n".join(lines)
+
+
+def _agrees() -> bool:
+    try:
+        return input("Order it? [y/N] ").strip().lower() in ("y", "yes")
+    except (EOFError, NotImplementedError):  # The second is a kernel with nobody to ask.
+        print()
+        return False
+
+
+def _wait_until_ready(cluster: dict[str, Any], console: Console) -> dict[str, Any]:
+    told = ""
+    try:
+        while cluster["state"] in ("renting", "starting"):
+            if cluster["status_message"] != told and (told := cluster["status_message"]):
+                say(told)
+            time.sleep(_POLL_S)
+            cluster = _fetch(cluster, console)
+    except KeyboardInterrupt:
+        say(f"{cluster['name']} is still coming up; `{console.program} cluster down` stops it.")
+        raise
+    if cluster["state"] == "ready":
+        return cluster
+    billing = (
+        f" It is being deleted, and may still be billing: see `{console.program} cluster status`."
+    )
+    raise JungleGridError(
+        f"{cluster['name']} did not come up. {cluster['release_reason']}".strip()
+        + (billing if cluster["may_still_be_billing"] else "")
+    )
+
+
+def _list(console: Console) -> list[dict[str, Any]]:
+    return list(console.client.transport.request("GET", "clusters")["clusters"])
+
+
+def _fetch(cluster: dict[str, Any], console: Console) -> dict[str, Any]:
+    try:
+        return dict(console.client.transport.request("GET", route("clusters", cluster["id"])))
+    except NotFoundError:  # An orchestrator that restarts forgets a cluster that is confirmed gone.
+        return cluster | {"state": "released", "may_still_be_billing": False, "status_message": ""}
