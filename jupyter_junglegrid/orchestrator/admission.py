@@ -131,7 +131,6 @@ class Admission:
         job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
         job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
         job.demand, job.route_reason = plan.route.demand, plan.route.reason
-        job.findings = [finding.to_json() for finding in plan.findings]
         job.estimated_usd = plan.route.cost_range_usd
         job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
 
