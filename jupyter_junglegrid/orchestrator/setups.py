@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..model.errors import ConflictError, InvalidRequestError
+from ..model.frameworks import FRAMEWORKS
 from ..model.job import Setup
 from ..model.request import JobRequest
 from ..model.session import Session
@@ -25,7 +27,6 @@ _FRAMEWORK_OF_MODULE = {
     **dict.fromkeys(("torch", "torchvision", "torchaudio"), "pytorch-rocm"),
     "jax": "jax-rocm",
 }
-FRAMEWORKS = (*_DEFAULT_IMAGES, "onnx-rocm")
 # The ROCm releases that PyTorch builds for. Its wheels carry ROCm's libraries with them.
 _TORCH_BUILDS = ((6, 4), (7, 0), (7, 1), (7, 2))
 _IMPORT = re.compile(
@@ -81,7 +82,12 @@ def choose_setup(
 
 
 def describe_setup(
-    setup: Setup, request: JobRequest, rocm_version: str | None, *, is_rented: bool
+    setup: Setup,
+    request: JobRequest,
+    rocm_version: str | None,
+    *,
+    is_rented: bool,
+    pins: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Return the setup as the runner takes it, now that the machine's ROCm version is known."""
     installs = [_recipe(framework, setup, rocm_version) for framework in setup.frameworks]
@@ -98,6 +104,7 @@ def describe_setup(
         "installs": installs,
         "index_url": setup.pip_index_url,
         "is_rented": is_rented,
+        "pins": pins,
     }
 
 

@@ -1,0 +1,88 @@
+"""Finds a pip to run, even for a Python that came without one."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import hashlib
+import html
+import importlib
+import importlib.util
+import os
+import re
+import urllib.request
+from pathlib import Path
+from urllib.parse import unquote, urljoin, urlsplit
+
+# The newest release that runs on every Python that the runner does.
+WHEEL = "pip-25.2-py3-none-any.whl"
+_WHEEL_SHA256 = "6d67a2b4e7f14d8b31b8b52648866fa717f45a1eb70e83002f4331d07e953717"
+_MAX_DOWNLOAD_BYTES = 8 << 20
+_TIMEOUT_S = 15
+# Importing pip, unlike `-m pip`, gets past an environment's shim.
+_RUN_INSTALLED = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "import runpy, pip; runpy.run_module('pip', run_name='__main__', alter_sys=True)"
+)
+
+
+class PipError(Exception):
+    """Packages could not be installed; the message says why."""
+
+
+def find_pip() -> list[str] | None:
+    """Return the arguments that make a Python run the machine's pip, if there is one."""
+    if importlib.util.find_spec("pip"):
+        return ["-c", _RUN_INSTALLED]
+    # pip runs straight from the wheel that the venv module would install.
+    folders = [Path("/usr/share/python-wheels")]
+    with contextlib.suppress(ImportError):
+        folders.insert(0, Path(str(importlib.import_module("ensurepip").__file__)).parent)
+    wheels = (wheel for folder in folders for wheel in folder.glob("**/pip-*.whl"))
+    return next(([str(wheel / "pip")] for wheel in wheels), None)
+
+
+def supply_pip(folder: Path) -> list[str]:
+    """Return the same, with a pip that is downloaded to the folder if need be."""
+    if found := find_pip():
+        return found
+    wheel = folder / WHEEL
+    if not wheel.exists():
+        try:
+            content = _download()
+        except (OSError, ValueError) as error:
+            raise PipError(
+                f"This Python has no pip, and {WHEEL} could not be fetched ({error}). "
+                "Install pip there, or check JUNGLEGRID_PIP_INDEX_URL."
+            ) from None
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = wheel.with_suffix(f".{os.urandom(6).hex()}")
+        partial.write_bytes(content)
+        partial.replace(wheel)
+    return [str(wheel / "pip")]
+
+
+def _download() -> bytes:
+    if os.environ.get("PIP_NO_INDEX"):
+        raise ValueError("PIP_NO_INDEX is set")
+    index = urlsplit(os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple")
+    login, _, host = index.netloc.rpartition("@")
+
+    def get(url: str) -> tuple[str, bytes]:
+        request = urllib.request.Request(url, headers={"Accept": "text/html, */*"})  # noqa: S310
+        if login and urlsplit(url).netloc == host:
+            pair = unquote(login if ":" in login else f"{login}:").encode()
+            request.add_unredirected_header(
+                "Authorization", f"Basic {base64.b64encode(pair).decode()}"
+            )
+        with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as answer:  # noqa: S310
+            return answer.url, answer.read(_MAX_DOWNLOAD_BYTES)
+
+    url, page = get(f"{index.scheme}://{host}{index.path.rstrip('/')}/pip/")
+    link = re.search(rf"""href=["']([^"']*{re.escape(WHEEL)}[^"'#]*)""", page.decode())
+    if link is None:
+        raise ValueError("the index does not list it")
+    content = get(urljoin(url, html.unescape(link[1])))[1]
+    if hashlib.sha256(content).hexdigest() != _WHEEL_SHA256:
+        raise ValueError("its checksum is wrong")
+    return content

@@ -1,0 +1,91 @@
+"""Makes what pip installs importable at once, and tells the orchestrator what the session has."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from ..environments.layout import Environment, read_settings
+from .channel import Channel
+from .system import run_shell_command
+
+# A shell would take the rest of `numpy>=2` for a file to write to.
+_UNQUOTED_RANGE = re.compile(r"""("[^"]*"|'[^']*')|(?<!\S)([A-Za-z][\w.\[\],-]*[<>][\w.,<>=!*]+)""")
+
+
+class PipError(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """Have IPython show the message alone; our own frames would not help."""
+        return [f"PipError: {self}"]
+
+
+class SessionPackages:
+    def __init__(self, channel: Channel) -> None:
+        settings = read_settings()
+        self._channel = channel
+        self._base = settings.get("base")
+        self._environment = Environment(Path(settings["folder"])) if self._base else None
+        self._site = str(self._environment.site) if self._environment else ""
+        self._version = self._read_version()
+        self._installed = self._list()
+
+    def run_shell_command(self, command: str) -> int:
+        try:
+            return run_shell_command(command)
+        finally:
+            self.refresh()
+
+    def run_pip(self, line: str) -> None:
+        """Run pip in this session's environment: ``%pip install NAME``."""
+        line = _UNQUOTED_RANGE.sub(lambda found: found[1] or shlex.quote(found[2]), line)
+        if code := self.run_shell_command(f"{shlex.quote(sys.executable)} -m pip {line}"):
+            raise PipError(f"pip exited with code {code}; its output says why.")
+
+    def refresh(self) -> None:
+        """Catch up with any change. With none, this costs one ``stat``."""
+        if (version := self._read_version()) == self._version:
+            return
+        self._version = version
+        if not (self._environment and self._base):
+            return
+        self._environment.join_search_path(self._base)
+        before, self._installed = self._installed, self._list()
+        if stale := self._find_stale(before):
+            message = (
+                f"This session had already imported {', '.join(stale)}, and keeps that version. "
+                "For the new one, run `%junglegrid reset`, which clears the session's variables."
+            )
+            self._channel.record("notice", level="warning", message=message)
+        with contextlib.suppress(OSError, ValueError):
+            pins = json.loads(self._environment.pins_file.read_bytes())
+            self._channel.record("packages", pins=list(pins.values()))
+
+    def _find_stale(self, before: set[str]) -> list[str]:
+        replaced = {info.partition("-")[0] for info in before - self._installed}
+        stale = set()
+        for info in self._installed - before:
+            with contextlib.suppress(OSError, UnicodeError):
+                record = Path(self._site, info, "RECORD").read_text(encoding="utf-8")
+                for name in set(re.findall(r"(?m)^(\w+)(?:/__init__)?\.py,", record)):
+                    origin = getattr(sys.modules.get(name), "__file__", None)
+                    was_replaced = info.partition("-")[0] in replaced
+                    if origin and (was_replaced or not origin.startswith(self._site)):
+                        stale.add(name)
+        return sorted(stale)
+
+    def _read_version(self) -> int | None:
+        try:
+            return os.stat(self._site).st_mtime_ns
+        except OSError:
+            return None
+
+    def _list(self) -> set[str]:
+        try:
+            return {name for name in os.listdir(self._site) if name.endswith(".dist-info")}
+        except OSError:
+            return set()
