@@ -1,0 +1,55 @@
+"""Finds the Python inside magics and shell escapes, which IPython turns into strings."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+# Magics whose line and body are Python, after these options.
+_OPTIONS = {
+    "time": r"--no-raise-error",
+    "timeit": r"-[tcqo]*[nrpv]\s*\w+|-[tcqo]+",
+    "prun": r"-[lsTD]\s*\S+|-[rq]+",
+}
+_SHELL_ESCAPES = ("system", "getoutput")
+_EXPANSION = re.compile(r"\{\{|\$\$|\{((?:[^{}]|\{[^{}]*\})+)\}|\$([^\W\d]\w*)")
+
+
+class Fragment(NamedTuple):
+    code: str
+    is_apart: bool = False  # What it assigns stays inside it.
+
+
+def fragments_of(call: ast.Call) -> list[Fragment] | None:
+    """Return the code that a call to the shell runs, or None for any other call."""
+    match call:
+        case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
+            texts = [each.value for each in arguments if isinstance(each, ast.Constant)]
+            if len(texts) == len(arguments):
+                return _fragments(method, [str(text) for text in texts])
+    return None
+
+
+def _fragments(method: str, texts: list[str]) -> list[Fragment] | None:
+    if method in _SHELL_ESCAPES and texts:
+        return _expansions(texts[0])
+    if method not in ("run_line_magic", "run_cell_magic") or len(texts) < 2:
+        return None
+    name, line, body = (*texts, "")[:3]
+    if name in _OPTIONS:
+        line = re.sub(rf"^(?:\s*(?:{_OPTIONS[name]})(?=\s|$))*\s*", "", line)
+        if name == "timeit":
+            return [Fragment(f"{line}\n{body}", is_apart=True)]
+        return [Fragment(line), Fragment(body)]
+    if name == "capture":
+        targets = [word for word in line.split() if word.isidentifier()]
+        return [Fragment(body), *(Fragment(f"{target} = None") for target in targets)]
+    return _expansions(line)
+
+
+def _expansions(line: str) -> list[Fragment]:
+    """IPython fills in ``{expression}`` and ``$name``."""
+    found = (braced or named for braced, named in _EXPANSION.findall(line))
+    # As a field of an f-string, which may have a conversion and a format as well.
+    return [Fragment(f'f"""{{{field}}}"""', is_apart=True) for field in found if field]

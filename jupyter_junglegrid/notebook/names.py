@@ -1,0 +1,344 @@
+"""Which global names a cell reads, binds and alters, and what it imports, without running it."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from .magic_code import Fragment, fragments_of
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+class Names(NamedTuple):
+    reads: tuple[str, ...] = ()  # What it may read before it certainly binds it, in order.
+    binds: tuple[str, ...] = ()  # What it may bind or delete.
+    alters: tuple[str, ...] = ()  # Those whose item or attribute it may assign or delete.
+    imports: tuple[str, ...] = ()
+
+
+@functools.lru_cache(maxsize=256)
+def analyse(cell: str, transform: Callable[[str], str]) -> Names:
+    """``transform`` turns IPython's syntax into Python. A cell that is neither has no names."""
+    walker = _Walker(transform)
+    with contextlib.suppress(RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Running the cell will show them.
+        walker.walk_text(cell)
+        walker.settle(list(walker.deferred))
+    return Names(*map(tuple, (walker.reads, walker.binds, walker.alters, walker.imports)))
+
+
+class _Scope:
+    def __init__(self, kind: str, local_names: Iterable[str] = ()) -> None:
+        self.kind = kind
+        self.local_names = set(local_names)
+        self.global_names: set[str] = set()
+
+
+class _Walker(ast.NodeVisitor):
+    """Visits code in the order in which it runs."""
+
+    def __init__(self, transform: Callable[[str], str]) -> None:
+        self.reads: dict[str, None] = {}
+        self.binds: dict[str, None] = {}
+        self.alters: dict[str, None] = {}
+        self.imports: dict[str, None] = {}
+        # What the bodies of each function and class read. That happens when something uses it,
+        # by which time the cell may have bound more.
+        self.deferred: dict[str, list[str]] = {}
+        self._transform = transform
+        self._bound: set[str] = set()
+        self._scopes: list[_Scope] = []
+        self._owner: str | None = None
+
+    def walk_text(self, text: str) -> None:
+        try:
+            tree = ast.parse(text)
+        except (SyntaxError, ValueError, MemoryError):
+            try:
+                tree = ast.parse(self._transform(text))
+            except Exception:  # Transformers can come from any extension.
+                return
+        self._walk(tree.body)
+
+    def settle(self, names: list[str]) -> None:
+        """Count what these functions and classes read, and what those that they call do."""
+        pending = names[::-1]
+        while pending:
+            for name in self.deferred.pop(pending.pop(), ()):
+                pending.append(name)
+                if name not in self._bound:
+                    self.reads[name] = None
+
+    # Names
+
+    def _is_global(self, name: str) -> bool:
+        for depth, scope in enumerate(reversed(self._scopes)):
+            if scope.kind == "class" and depth:
+                continue
+            if name in scope.global_names:
+                return True
+            if name in scope.local_names:
+                return False
+        return True
+
+    def _is_in_function(self) -> bool:
+        return any(scope.kind == "function" for scope in self._scopes)
+
+    def _read(self, name: str) -> None:
+        if not self._is_global(name):
+            return
+        if self._owner and self._is_in_function():
+            self.deferred.setdefault(self._owner, []).append(name)
+            return
+        if name not in self._bound:
+            self.reads[name] = None
+        self.settle([name])
+
+    def _bind(self, name: str, *, is_certain: bool = True) -> None:
+        if self._scopes and name not in self._scopes[-1].global_names:
+            self._scopes[-1].local_names.add(name)
+            return
+        self.binds[name] = None
+        if is_certain and not self._scopes:
+            self._bound.add(name)
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if not isinstance(node.ctx, ast.Store):
+            self._read(node.id)
+        if not isinstance(node.ctx, ast.Load):
+            self._bind(node.id)
+
+    def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> None:
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load):
+            root: ast.expr = node
+            while isinstance(root, ast.Attribute | ast.Subscript):
+                root = root.value
+            if isinstance(root, ast.Name) and self._is_global(root.id):
+                self.alters[root.id] = None
+
+    visit_Subscript = visit_Attribute  # noqa: N815
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        """Skip the base class's slow search for visitors of older kinds of node."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> None:
+        # A long sum is a deep tree, too deep for recursion.
+        operands, left = [node.right], node.left
+        while isinstance(left, ast.BinOp):
+            operands.append(left.right)
+            left = left.left
+        self._walk([left, *reversed(operands)])
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        self._walk([node.value, *node.targets])
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Name):
+            self._read(node.target.id)
+            self._walk([node.value, node.target])
+        else:
+            self._walk([node.target, node.value])
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self._walk([node.value, node.target])
+        if not self._scopes or self._scopes[-1].kind == "class":
+            self.visit(node.annotation)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> None:
+        self.visit(node.value)
+        scopes = self._scopes
+        self._scopes = [scope for scope in scopes if scope.kind != "comprehension"]
+        self._bind(node.target.id, is_certain=len(scopes) == len(self._scopes))
+        self._scopes = scopes
+
+    def visit_Dict(self, node: ast.Dict) -> None:
+        self._walk(part for pair in zip(node.keys, node.values, strict=True) for part in pair)
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            self.imports[alias.name] = None
+            self._bind(alias.asname or alias.name.partition(".")[0])
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        aliases = [alias for alias in node.names if alias.name != "*"]
+        if node.module and not node.level:
+            modules = [node.module, *(f"{node.module}.{alias.name}" for alias in aliases)]
+            self.imports.update(dict.fromkeys(modules))
+        for alias in aliases:
+            self._bind(alias.asname or alias.name)
+
+    def visit_Global(self, node: ast.Global) -> None:
+        if self._scopes:
+            self._scopes[-1].global_names.update(node.names)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        fragments = fragments_of(node)
+        if fragments is None:
+            self.generic_visit(node)
+        for fragment in fragments or ():
+            self._walk_fragment(fragment)
+
+    def _walk_fragment(self, fragment: Fragment) -> None:
+        with (
+            self._scope(_Scope("comprehension")) if fragment.is_apart else contextlib.nullcontext()
+        ):
+            self.walk_text(fragment.code)
+
+    # Branches
+
+    def _walk(self, nodes: Iterable[ast.AST | None]) -> None:
+        for node in nodes:
+            if node:
+                self.visit(node)
+
+    def _try_path(self, nodes: Sequence[ast.AST | None]) -> set[str] | None:
+        """Walk code that may not run. Return what is bound after it, unless it never gets there."""
+        before, self._bound = self._bound, set(self._bound)
+        self._walk(nodes)
+        after, self._bound = self._bound, before
+        is_dead_end = nodes and isinstance(nodes[-1], ast.Raise | ast.Break | ast.Continue)
+        return None if is_dead_end else after
+
+    def _one_of(self, *paths: Sequence[ast.AST | None]) -> None:
+        outcomes = [bound for bound in map(self._try_path, paths) if bound is not None]
+        if outcomes:
+            self._bound = set.intersection(*outcomes)
+
+    def visit_If(self, node: ast.If) -> None:
+        self.visit(node.test)
+        self._one_of(node.body, node.orelse)
+
+    def visit_IfExp(self, node: ast.IfExp) -> None:
+        self.visit(node.test)
+        self._one_of([node.body], [node.orelse])
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> None:
+        self.visit(node.values[0])
+        self._try_path(node.values[1:])
+
+    def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
+        self.visit(node.iter)
+        self._try_path([node.target, *node.body])
+        self._try_path(node.orelse)
+
+    visit_AsyncFor = visit_For  # noqa: N815
+
+    def visit_While(self, node: ast.While) -> None:
+        self.visit(node.test)
+        self._try_path(node.body)
+        self._try_path(node.orelse)
+
+    def visit_Try(self, node: ast.Try | ast.TryStar) -> None:
+        before = set(self._bound)
+        handlers = [[handler, *handler.body[-1:]] for handler in node.handlers]
+        self._one_of([*node.body, *node.orelse], *handlers)
+        # The last block also runs when the others stopped anywhere.
+        after, self._bound = self._bound, before
+        self._walk(node.finalbody)
+        self._bound |= after
+
+    visit_TryStar = visit_Try  # noqa: N815
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> None:
+        self._walk([node.type])
+        if node.name:
+            self._bind(node.name)
+        self._walk(node.body[:-1])  # The try statement walks the last, to see where it leads.
+
+    def visit_Match(self, node: ast.Match) -> None:
+        self.visit(node.subject)
+        last = node.cases[-1]
+        is_total = isinstance(last.pattern, ast.MatchAs) and not (
+            last.pattern.pattern or last.guard
+        )
+        paths = [[case.pattern, case.guard, *case.body] for case in node.cases]
+        self._one_of(*paths, *([] if is_total else [[]]))
+
+    def visit_MatchAs(self, node: ast.MatchAs | ast.MatchStar | ast.MatchMapping) -> None:
+        self.generic_visit(node)
+        if name := node.rest if isinstance(node, ast.MatchMapping) else node.name:
+            self._bind(name)
+
+    visit_MatchStar = visit_MatchMapping = visit_MatchAs  # noqa: N815
+
+    # Scopes
+
+    @contextlib.contextmanager
+    def _scope(self, scope: _Scope, owner: str | None = None) -> Iterator[None]:
+        previous = self._owner
+        self._owner = previous if self._scopes else owner
+        self._scopes.append(scope)
+        yield
+        self._scopes.pop()
+        self._owner = previous
+
+    def visit_FunctionDef(self, node: _Function) -> None:
+        signature = node.args
+        parameters = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]
+        parameters += filter(None, (signature.vararg, signature.kwarg))
+        decorators = getattr(node, "decorator_list", [])
+        self._walk([*decorators, *signature.defaults, *signature.kw_defaults])
+        self._walk([*(each.annotation for each in parameters), getattr(node, "returns", None)])
+        body = node.body if isinstance(node.body, list) else [node.body]
+        name = getattr(node, "name", None)
+        local_names = [*(each.arg for each in parameters), *_assigned_in(body), "__class__"]
+        with self._scope(_Scope("function", local_names), name):
+            self._walk(body)
+        if name:
+            self._define(name, is_used=bool(decorators))
+
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef  # noqa: N815
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        self._walk([*node.decorator_list, *node.bases, *node.keywords])
+        with self._scope(_Scope("class"), node.name):
+            self._walk(node.body)
+        self._define(node.name, is_used=bool(node.decorator_list))
+
+    def _define(self, name: str, *, is_used: bool) -> None:
+        self._bind(name)
+        if not self._scopes:
+            # A branch may end before it is settled, and it can hardly run without being bound.
+            self.deferred[name] = [each for each in self.deferred.get(name, ()) if each != name]
+            self.deferred[name] = [each for each in self.deferred[name] if self._is_open(each)]
+            if is_used:  # A decorator may call it at once.
+                self.settle([name])
+
+    def _is_open(self, name: str) -> bool:
+        return name not in self._bound or name in self.deferred
+
+    def visit_ListComp(self, node: _Comprehension) -> None:
+        first, *others = node.generators
+        self.visit(first.iter)
+        with self._scope(_Scope("comprehension")):
+            self._walk([first.target, *first.ifs])
+            for each in others:
+                self._walk([each.iter, each.target, *each.ifs])
+            self._walk([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])
+
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp  # noqa: N815
+
+
+def _assigned_in(body: Sequence[ast.AST]) -> Iterator[str]:
+    """Yield a function's variables, which are its own even on lines before they are assigned."""
+    pending = list(body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.alias):
+            yield node.asname or node.name.partition(".")[0]
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.comprehension):
+            pending += [node.iter, *node.ifs]
+        elif not isinstance(node, ast.Lambda):
+            pending += ast.iter_child_nodes(node)

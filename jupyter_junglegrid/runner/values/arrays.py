@@ -1,0 +1,210 @@
+"""Forms for NumPy's arrays, scalars and dtypes, which are the same under NumPy 1 and 2."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .forms import Reduction, form, is_from, library, require, require_shape
+from .layout import FOR_NUMPY, Block, split
+
+# A smaller array costs less inside the pickle than as a block.
+_MIN_BLOCK_BYTES = 4096
+_SIMPLE_DTYPE = re.compile(r"[<>|=][biufcmMOSUV]\d{0,10}(\[\w{1,16}\])?")
+
+
+@form(str)
+def simple_dtype(code: str) -> Any:
+    require(_SIMPLE_DTYPE.fullmatch(code), "a dtype")
+    return library("numpy").dtype(code)
+
+
+@form(object, tuple)
+def shaped_dtype(base: Any, shape: tuple[int, ...]) -> Any:
+    require_shape(shape)
+    return library("numpy").dtype((_checked_dtype(base), shape))
+
+
+@form(list, list, list, list, int, bool)
+def structured_dtype(
+    names: list[str],
+    formats: list[Any],
+    offsets: list[int],
+    titles: list[Any],
+    size: int,
+    is_aligned: bool,
+) -> Any:
+    fields = {"names": names, "formats": list(map(_checked_dtype, formats)), "offsets": offsets}
+    return library("numpy").dtype({**fields, "titles": titles, "itemsize": size}, is_aligned)
+
+
+@form(object)
+def scalar_type(dtype: Any) -> Any:
+    return _checked_dtype(dtype).type
+
+
+@form(object, tuple, bool, object)
+def raw_array(dtype: Any, shape: tuple[int, ...], is_transposed: bool, data: Any) -> Any:
+    require_shape(shape)
+    require(not _checked_dtype(dtype).hasobject, "objects as raw bytes")
+    require(type(data) is bytearray or (is_array(data) and data.dtype == "u1"), "array data")
+    require(math.prod(shape) * dtype.itemsize == len(data), "the size of an array")
+    numpy = library("numpy")
+    # Unlike the constructor, frombuffer stops a bytearray from being resized under the array.
+    array = numpy.ndarray(shape, dtype, numpy.frombuffer(data, "u1"))
+    return array.T if is_transposed else array
+
+
+@form(tuple, bytes)
+def object_array(shape: tuple[int, ...], padding: bytes) -> Any:
+    """Its items come later, as they may refer to it. A byte for each proves that the size is."""
+    require_shape(shape)
+    require(math.prod(shape) == len(padding), "the size of an array")
+    return library("numpy").empty(shape, object)
+
+
+@form(object, list)
+def fill_objects(array: Any, items: list[object]) -> None:
+    require(is_array(array) and array.dtype == object and array.size == len(items), "array items")
+    flat = array.reshape(-1)
+    for index, item in enumerate(items):
+        flat[index] = item
+
+
+@form(tuple, list, list)
+def record_array(shape: tuple[int, ...], names: list[str], columns: list[Any]) -> Any:
+    """A structured array that has objects among its fields."""
+    require_shape(shape)
+    require(len(names) == len(columns), "the fields of an array")
+    require(all(is_array(c) and c.shape[: len(shape)] == shape for c in columns), "array fields")
+    fields = [(name, c.dtype, c.shape[len(shape) :]) for name, c in zip(names, columns)]
+    array = library("numpy").empty(shape, fields)
+    for name, column in zip(names, columns):
+        array[name] = column
+    return array
+
+
+@form(object, dict)
+def text_array(objects: Any, options: dict[str, Any]) -> Any:
+    """NumPy 2's strings of any length, which are objects in NumPy 1."""
+    require(is_array(objects) and objects.dtype == object, "an array of strings")
+    require(all(type(item) in (str, float, type(None)) for item in objects.flat), "strings")
+    dtype = getattr(getattr(library("numpy"), "dtypes", None), "StringDType", None)
+    return objects.astype(dtype(**options)) if dtype else objects
+
+
+@form(object, object, object)
+def masked_array(data: Any, mask: Any, fill_value: Any) -> Any:
+    require(is_array(data) and is_array(mask) and data.shape == mask.shape, "a mask")
+    require(is_array(fill_value) and not fill_value.shape, "a fill value")
+    return library("numpy.ma").MaskedArray(data, mask, fill_value=fill_value[()])
+
+
+@form(str, object)
+def array_view(class_name: str, array: Any) -> Any:
+    require(class_name in ("matrix", "recarray") and is_array(array), "a kind of array")
+    return array.view(getattr(library("numpy"), class_name))
+
+
+@form(object, bytes)
+def scalar(dtype: Any, data: bytes) -> Any:
+    require(not _checked_dtype(dtype).hasobject, "objects as raw bytes")
+    return library("numpy").frombuffer(data, dtype, 1)[0]
+
+
+@form((str, bytes))
+def text_scalar(text: str | bytes) -> Any:
+    numpy = library("numpy")
+    return numpy.str_(text) if isinstance(text, str) else numpy.bytes_(text)
+
+
+@form(object)
+def only_item(array: Any) -> Any:
+    require(is_array(array), "a scalar")
+    return array[()]
+
+
+def is_array(value: object) -> bool:
+    return type(value) is library("numpy").ndarray
+
+
+def _checked_dtype(dtype: Any) -> Any:
+    require(is_from(dtype, "numpy", "dtype"), "a dtype")
+    return dtype
+
+
+def reduce_numpy(value: Any) -> Reduction:
+    numpy = library("numpy")
+    if isinstance(value, numpy.generic):
+        return _reduce_scalar(value)
+    if isinstance(value, numpy.dtype):
+        return _reduce_dtype(value)
+    if type(value) in (numpy.ndarray, numpy.memmap):
+        return _reduce_array(numpy.asarray(value))
+    if type(value) in (numpy.matrix, numpy.recarray):
+        return array_view, (type(value).__name__, numpy.asarray(value))
+    if type(value).__name__ == "MaskedArray":
+        # Reading the fill value of the original would store it there.
+        fill_value = numpy.asarray(value.view().fill_value)
+        return masked_array, (numpy.asarray(value), numpy.ma.getmaskarray(value), fill_value)
+    return None
+
+
+def reduce_scalar_type(cls: type) -> Reduction:
+    numpy = library("numpy")
+    if cls in numpy.sctypeDict.values() and numpy.dtype(numpy.dtype(cls).str).type is cls:
+        return scalar_type, (numpy.dtype(cls),)
+    return None
+
+
+def _reduce_scalar(value: Any) -> Reduction:
+    kind = value.dtype.kind
+    if kind in "SU":
+        return text_scalar, (value[:],)
+    if kind == "V":
+        return only_item, (library("numpy").asarray(value),)
+    return scalar, (value.dtype, value.tobytes())
+
+
+def _reduce_dtype(dtype: Any) -> Reduction:
+    if dtype.names is not None:
+        fields = [(*dtype.fields[name], None)[:3] for name in dtype.names]
+        columns = [[field[index] for field in fields] for index in range(3)]
+        is_aligned = bool(dtype.isalignedstruct)
+        return structured_dtype, (list(dtype.names), *columns, dtype.itemsize, is_aligned)
+    if dtype.subdtype:
+        return shaped_dtype, dtype.subdtype
+    is_numpys_own = dtype.isbuiltin != 2 and _SIMPLE_DTYPE.fullmatch(dtype.str)
+    return (simple_dtype, (dtype.str,)) if is_numpys_own else None
+
+
+def _reduce_array(array: Any) -> Reduction:
+    dtype = array.dtype
+    if dtype.kind == "T":
+        options = {"na_object": dtype.na_object} if hasattr(dtype, "na_object") else {}
+        return text_array, (array.astype(object), options)
+    if dtype.kind == "O":
+        items = array.reshape(-1).tolist()
+        return object_array, (array.shape, bytes(array.size)), items, None, None, fill_objects
+    if dtype.hasobject:
+        names = list(dtype.names)
+        return record_array, (array.shape, names, [array[name] for name in names])
+    is_transposed = array.flags.f_contiguous and not array.flags.c_contiguous
+    array = array.T if is_transposed else array
+    if array.nbytes < _MIN_BLOCK_BYTES:
+        data: object = bytearray(_opaque(array).tobytes() if array.nbytes else b"")
+    else:
+        data = Block(FOR_NUMPY, array.nbytes, lambda: _read(array))
+    return raw_array, (dtype, array.shape, is_transposed, data)
+
+
+def _opaque(array: Any) -> Any:
+    """Copying a structured array field by field would leave its padding undefined."""
+    return array.view(f"V{array.itemsize}")
+
+
+def _read(array: Any) -> Iterator[memoryview]:
+    for part in split(_opaque(array), array.itemsize):
+        yield library("numpy").ascontiguousarray(part).reshape(-1).view("u1").data

@@ -1,0 +1,130 @@
+"""The bytes of a packed value: a header, then each block of memory, then the pickle."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from .errors import CannotTravelError
+from .forms import library, require
+
+PIECE_BYTES = 4 << 20
+FOR_NUMPY, FOR_TORCH = b"n", b"t"
+
+_MAGIC = b"JGVALUE1"
+_HEADER = struct.Struct("<8sQQ")  # The magic, the number of blocks, the size of the pickle.
+_ENTRY = struct.Struct("<cQ")  # Whose memory a block is, and its size.
+
+
+class Block(NamedTuple):
+    """The memory of an array or tensor, which is read only when it is sent."""
+
+    owner: bytes
+    size: int
+    read: Callable[[], Iterator[memoryview]]
+
+
+def block(index: int) -> Any:
+    """Stands in the pickle for a block. The unpacker supplies the real function."""
+    raise NotImplementedError
+
+
+def namespace() -> Any:
+    """Stands in the pickle for the receiver's namespace, likewise."""
+    raise NotImplementedError
+
+
+class _Namespace:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return namespace, ()
+
+
+RECEIVING_NAMESPACE = _Namespace()
+
+
+def split(array: Any, item_bytes: int) -> Iterator[Any]:
+    """Yield views that cover an array or tensor in order, each small enough to copy."""
+    row_bytes = item_bytes
+    for length in array.shape[1:]:
+        row_bytes *= length
+    if not array.shape:
+        yield array
+    elif row_bytes > PIECE_BYTES and len(array.shape) > 1:
+        for row in range(len(array)):
+            yield from split(array[row], item_bytes)
+    elif row_bytes:
+        step = max(1, PIECE_BYTES // row_bytes)
+        for start in range(0, len(array), step):
+            yield array[start : start + step]
+
+
+def tensor_memory(tensor: Any) -> memoryview:
+    """View a contiguous CPU tensor's bytes. Torch's own way needs a NumPy that suits it."""
+    size = tensor.numel() * tensor.element_size()
+    if not size:
+        return memoryview(bytearray())
+    # Ctypes keeps a type for every length that it has seen, so the lengths are powers of two.
+    memory: Any = (ctypes.c_char * (1 << size.bit_length())).from_address(tensor.data_ptr())
+    memory.owner = tensor
+    return memoryview(memory).cast("B")[:size]
+
+
+def write_header(blocks: Sequence[Block], pickle_size: int) -> bytes:
+    entries = b"".join(_ENTRY.pack(each.owner, each.size) for each in blocks)
+    return _HEADER.pack(_MAGIC, len(blocks), pickle_size) + entries
+
+
+class Section(io.RawIOBase):
+    """The next ``size`` bytes of a file, all of which must be there."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self._file: Any = file
+        self.size = size
+        self.bytes_read = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)[: self.size - self.bytes_read]
+        _fill(self._file, view)
+        self.bytes_read += len(view)
+        return len(view)
+
+
+def read_blocks(file: BinaryIO) -> tuple[list[Any], Section]:
+    """Return the blocks, as arrays and tensors of bytes, and the pickle that follows them."""
+    magic, count, pickle_size = _read(file, _HEADER)
+    require(magic == _MAGIC, "it is not a value packed by this version of junglegrid")
+    entries = [_read(file, _ENTRY) for _ in range(count)]
+    return [_read_block(file, *entry) for entry in entries], Section(file, pickle_size)
+
+
+def _read_block(file: BinaryIO, owner: bytes, size: int) -> Any:
+    # Neither library touches what it reserves, so a false size costs only what really follows.
+    require(owner in (FOR_NUMPY, FOR_TORCH), "an unknown kind of block")
+    if owner == FOR_NUMPY:
+        memory = library("numpy").empty(size, "u1")
+        _fill(file, memory.data)
+    else:
+        torch = library("torch")
+        memory = torch.empty(size, dtype=torch.uint8, device="cpu")
+        _fill(file, tensor_memory(memory))
+    return memory
+
+
+def _read(file: BinaryIO, record: struct.Struct) -> tuple[Any, ...]:
+    data = bytearray(record.size)
+    _fill(file, memoryview(data))
+    return record.unpack(data)
+
+
+def _fill(file: Any, view: memoryview) -> None:
+    while view:
+        count = file.readinto(view[:PIECE_BYTES])
+        if not count:
+            raise CannotTravelError("Its data was cut short. Send it again.")
+        view = view[count:]

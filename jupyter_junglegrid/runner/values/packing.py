@@ -1,0 +1,138 @@
+"""Packs a value, choosing for each of its parts the way that travels best."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import pickle
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from . import arrays, classes, functions, layout, modules, standard, tables
+from .errors import CannotTravelError, describe
+from .forms import Reduction, cloudpickle, is_from
+from .tensors import TensorReducer
+
+# These belong to one process. Some would pickle, but into something that only looks right.
+_ROOTED = (
+    ("ipywidgets", "Widget", "a widget. Send its value instead."),
+    ("IPython.core.interactiveshell", "InteractiveShell", "IPython itself. Use get_ipython()."),
+    ("io", "IOBase", "an open file. Send its path or contents, or open it in the cell."),
+    ("tempfile", "_TemporaryFileWrapper", "an open file. Send its contents instead."),
+    ("types", "GeneratorType", "a generator. Make a list of it, or create it in the cell."),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Packed:
+    """A value that is ready to send. It views the value's arrays, so send it before they change."""
+
+    size: int
+    needs: tuple[str, ...]  # Names that must be bound before it is unpacked.
+    uses: tuple[str, ...]  # Global names that its code reads when it is called.
+    modules: tuple[str, ...]
+    _header: bytes = dataclasses.field(repr=False)
+    _blocks: list[layout.Block] = dataclasses.field(repr=False)
+    _pickle: list[memoryview] = dataclasses.field(repr=False)
+
+    def pieces(self) -> Iterator[bytes | memoryview]:
+        """Yield its bytes, about 4 MiB at a time at most. This can be done again."""
+        yield self._header
+        for block in self._blocks:
+            yield from block.read()
+        for part in self._pickle:
+            for start in range(0, len(part), layout.PIECE_BYTES):
+                yield part[start : start + layout.PIECE_BYTES]
+
+
+def pack(value: object, namespace: dict[str, Any], *, is_going_home: bool = False) -> Packed:
+    """Pack a value from ``namespace``. While it is unchanged, so are its bytes."""
+    output = _Output()
+    references = functions.References(namespace)
+    pickler = _Pickler(output, references, classes.ClassReducer(value, references, is_going_home))
+    try:
+        pickler.dump(value)
+    except CannotTravelError:
+        raise
+    except Exception as error:  # Pickling runs other people's code, which fails as it likes.
+        raise CannotTravelError(
+            f"It cannot be copied to another process ({describe(error)}). "
+            "Create it where it is needed, or send the data that it is made from."
+        ) from error
+    pickle_size = sum(map(len, output.parts))
+    header = layout.write_header(pickler.blocks, pickle_size)
+    return Packed(
+        len(header) + sum(block.size for block in pickler.blocks) + pickle_size,
+        tuple(references.needs),
+        tuple(references.uses),
+        tuple(references.modules),
+        header,
+        pickler.blocks,
+        output.parts,
+    )
+
+
+class _Output:
+    """Pickle hands over long bytes as they are, so keeping what it writes copies nothing."""
+
+    def __init__(self) -> None:
+        self.parts: list[memoryview] = []
+
+    def write(self, data: Any) -> None:
+        self.parts.append(pickle.PickleBuffer(data).raw())
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(
+        self, output: _Output, references: functions.References, reducer: classes.ClassReducer
+    ) -> None:
+        super().__init__(output, protocol=5)
+        self.blocks: list[layout.Block] = []
+        self._references = references
+        self._classes = reducer
+        self._functions = functions.FunctionReducer(references)
+        self._travelling_types: set[type] = set()
+        self._libraries = {
+            "numpy": arrays.reduce_numpy,
+            "pandas": tables.reduce_pandas,
+            "torch": TensorReducer().reduce,
+        }
+
+    def reducer_override(self, value: Any) -> Any:
+        """Pickle calls this for all but its simplest types, which is what keeps those fast."""
+        cls = type(value)
+        if cls is layout.Block:
+            self.blocks.append(value)
+            return layout.block, (len(self.blocks) - 1,)
+        if issubclass(cls, type):
+            return self._reduce_class(value) or super().reducer_override(value)
+        reduce = standard.REDUCERS.get(cls) or self._libraries.get(_package_of(cls))
+        return (reduce and reduce(value)) or self._reduce_other(value) or NotImplemented
+
+    def _reduce_class(self, cls: type) -> Reduction:
+        is_numpys = _package_of(cls) == "numpy"
+        return (is_numpys and arrays.reduce_scalar_type(cls)) or self._classes.reduce(cls)
+
+    def _reduce_other(self, value: Any) -> Reduction:
+        if isinstance(value, types.ModuleType):
+            return modules.reduce_module(value, self._references)
+        if value is sys.stdout or value is sys.stderr:
+            return getattr, (sys, "stdout" if value is sys.stdout else "stderr")
+        if type(value) not in self._travelling_types:
+            _refuse_if_rooted(value)
+            self._travelling_types.add(type(value))
+        if is_from(value, "torch", "Tensor"):  # A subclass from outside torch.
+            return self._libraries["torch"](value)
+        return self._functions.reduce(value) or classes.reduce_member(value)
+
+
+def _package_of(cls: type) -> str:
+    return str(getattr(cls, "__module__", "")).partition(".")[0]
+
+
+def _refuse_if_rooted(value: object) -> None:
+    for module, class_name, reason in _ROOTED:
+        if is_from(value, module, class_name) and not isinstance(value, (io.BytesIO, io.StringIO)):
+            raise CannotTravelError(f"It is or holds {reason}")
