@@ -27,6 +27,8 @@ class Demand(Struct, kw_only=True, omit_defaults=True):
     count: int = 0
     min_vram_gb: float = 0
     disk_gb: float = 0
+    cpus: float = 0
+    memory_gb: float = 0
     avoid: list[str] = []
     region: str | None = None
     size: str | None = None
@@ -41,6 +43,8 @@ class Demand(Struct, kw_only=True, omit_defaults=True):
             count=request.gpu_count or 0,
             min_vram_gb=request.min_vram_gb or 0,
             disk_gb=request.disk_gb or 0,
+            cpus=request.cpus or 0,
+            memory_gb=request.memory_gb or 0,
             avoid=request.avoid_gpu_families or [],
             region=request.region_preference.lower()
             if request.region_preference and request.region_mode == "strict"
@@ -54,6 +58,8 @@ class Demand(Struct, kw_only=True, omit_defaults=True):
         words = [f"{self.count} x {kind}" if self.count > 1 else kind]
         words += [f"with {self.min_vram_gb:g} GB of VRAM"] if self.min_vram_gb else []
         words += [f"with {self.disk_gb:g} GB of disk"] if self.disk_gb else []
+        words += [f"with {self.cpus:g} CPUs"] if self.cpus else []
+        words += [f"with {self.memory_gb:g} GB of memory"] if self.memory_gb else []
         words += [f"other than {', '.join(self.avoid)}"] if self.avoid else []
         words += [f"in {self.region}"] if self.region else []
         return " ".join(words)
@@ -63,6 +69,8 @@ class Demand(Struct, kw_only=True, omit_defaults=True):
             self._accepts_gpu(offer.gpu_model, offer.vram_gb)
             and offer.gpu_count >= self.count
             and (offer.disk_gb is None or offer.disk_gb >= self.disk_gb)
+            and (offer.cpus is None or offer.cpus >= self.cpus)
+            and (offer.memory_gb is None or offer.memory_gb >= self.memory_gb)
             and self.region in (None, offer.region)
             and self.size in (None, offer.size)
         )

@@ -20,16 +20,23 @@ class Offer(Struct, frozen=True, kw_only=True):
     # Of one GPU. Unknown for a size that the provider does not list.
     vram_gb: float | None = None
     disk_gb: float | None = None
+    cpus: float | None = None
+    memory_gb: float | None = None
     price_per_hour: float
+    # If not, it is a share of something that is paid for in another way, such as a cluster.
+    is_billed: bool = True
     is_spot: bool = False
     # If not, its price is only what the user says it is.
     is_listed: bool = True
     minimum_billed_s: float = 0
+    # Labels, any one of which marks a host that has it. Empty if every host will do.
+    placement: tuple[tuple[str, str], ...] = ()
 
     def __str__(self) -> str:
         spot = " (spot)" if self.is_spot else ""
         gpus = f"{self.gpu_count} x {self.gpu_model}{spot}"
-        return f"{gpus} in {self.region} at ${self.price_per_hour:.2f}/h"
+        price = f" at ${self.price_per_hour:.2f}/h" if self.is_billed else ""
+        return f"{gpus} in {self.region}{price}"
 
     def cost_of(self, seconds: float) -> float:
         return self.price_per_hour * seconds / 3600
@@ -39,12 +46,21 @@ class Offer(Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: value for name, value in structs.asdict(self).items() if value is not None}
+        del fields["placement"]
         return {**fields, "available": bool(self.region)}
 
 
 class WindDown(Struct):
     reason: str
     message: str
+
+
+class Seat(Struct):
+    """A machine's place in a gang, whose members start and end together."""
+
+    gang_id: str
+    rank: int
+    size: int
 
 
 class Rental(Struct, kw_only=True, omit_defaults=True):
@@ -64,7 +80,12 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     max_price: float
     max_machines: int
     can_delete_itself: bool = False
+    # What the machine is a container of, if it is one.
+    image: str | None = None
+    seat: Seat | None = None
 
+    # It waits in the provider's own queue, which uses up neither boot time nor lifetime.
+    is_queued: bool = False
     # Set before the provider is asked, and cleared only if it clearly refuses.
     rented_at: float | None = None
     ends_at: float | None = None
@@ -125,6 +146,8 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
             "gpu_model": offer.gpu_model,
             "gpu_count": offer.gpu_count,
             "price_per_hour_usd": offer.price_per_hour,
+            "is_billed": offer.is_billed,
+            "image": self.image,
             "cost_usd": round(self.cost_usd, 4),
             "worst_case_usd": round(self.worst_case_usd, 2),
             "ends_at": self.ends_at and format_time(self.ends_at),

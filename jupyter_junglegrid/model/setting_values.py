@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import os
 import re
 from urllib.parse import urlsplit
 
@@ -26,6 +27,28 @@ def token(text: str) -> str:
 
 def slug(text: str) -> str:
     return _matching(r"\w[\w.-]*", text, "Write only its letters, digits, dots and dashes.").lower()
+
+
+def namespace(text: str) -> str:
+    advice = "A namespace's name has up to 63 letters, digits and dashes."
+    return _matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text.lower(), advice)
+
+
+def image(text: str) -> str:
+    return _matching(r"[!-~]+", text, "Write an image's name, as in rocm/pytorch:latest.")
+
+
+def absolute_paths(text: str) -> str:
+    return os.pathsep.join(_absolute(path) for path in text.split(os.pathsep) if path)
+
+
+def is_path(text: str) -> bool:
+    """Tell a file's path from YAML or JSON that is given in place."""
+    return not re.search(r"^[{\[]|:\s|\n", text)
+
+
+def absolute_if_path(text: str) -> str:
+    return _absolute(text) if is_path(text) else text
 
 
 def words(text: str) -> list[str]:
@@ -69,6 +92,13 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _absolute(path: str) -> str:
+    try:
+        return os.path.abspath(os.path.expanduser(path))
+    except OSError:  # The current folder has been deleted.
+        return path
 
 
 def _matching(pattern: str, text: str, advice: str) -> str:

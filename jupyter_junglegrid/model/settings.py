@@ -106,6 +106,25 @@ class Settings(HasTraits):
         env="DIGITALOCEAN_FIREWALL_ID", read=read.slug
     )
 
+    kubeconfig = Unicode(help="The kubeconfig file, or several, as for kubectl.").tag(
+        env="KUBECONFIG", locate=read.absolute_paths
+    )
+    kube_context = Unicode(help="The context to use. Unset means the current one.").tag(
+        env="JUNGLEGRID_KUBE_CONTEXT"
+    )
+    kube_namespace = Unicode(help="The namespace for pods. Unset means the context's.").tag(
+        env="JUNGLEGRID_KUBE_NAMESPACE", read=read.namespace
+    )
+    kube_image = Unicode(help="The image for pods whose job names none.").tag(
+        env="JUNGLEGRID_KUBE_IMAGE", read=read.image
+    )
+    kube_pod = Unicode(
+        help="A pod's metadata and spec to merge into ours: YAML, JSON, or a file of either."
+    ).tag(env="JUNGLEGRID_KUBE_POD", locate=read.absolute_if_path)
+    kube_autoscales = Bool(
+        None, allow_none=True, help="Whether the cluster adds nodes for pods. Unset means to look."
+    ).tag(env="JUNGLEGRID_KUBE_AUTOSCALES", read=read.switch)
+
     # The text that these were read from, which is the form in which they are stored.
     variables: Mapping[str, str] = MappingProxyType({})
 
@@ -159,8 +178,17 @@ def pick_settings(environment: Mapping[str, str]) -> dict[str, str]:
     return picked
 
 
+def locate_files(variables: dict[str, str]) -> dict[str, str]:
+    """Make the paths among these absolute, since the orchestrator runs in another folder."""
+    located = dict(variables)
+    for name, text in variables.items():
+        if text and name in VARIABLES and (locate := VARIABLES[name].metadata.get("locate")):
+            located[name] = locate(clean_value(text))
+    return located
+
+
 def encode_settings(environment: Mapping[str, str]) -> str:
-    return json.dumps(pick_settings(environment))
+    return json.dumps(locate_files(pick_settings(environment)))
 
 
 def decode_settings(header: str) -> dict[str, str]:

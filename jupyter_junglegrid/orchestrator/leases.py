@@ -45,6 +45,16 @@ class StoredLease:
         rental.ends_at = rental.rented_at + rental.lifetime_s
         self.save()
 
+    def note_queued(self) -> None:
+        self.rental.is_queued, self.rental.ends_at = True, None
+        self._state.machines.save(self.machine)
+
+    def note_scheduled(self) -> None:
+        rental, now = self.rental, time.time()
+        rental.is_queued, rental.rented_at, rental.ends_at = False, now, now + rental.lifetime_s
+        self.machine.expires_at = now + rental.boot_timeout_s
+        self._state.machines.save(self.machine)
+
     def tell(self, message: str) -> None:
         for job in self._state.jobs.on_machine(self.machine):
             self._state.jobs.notify(job, message)

@@ -37,18 +37,16 @@ class Orphans:
         while True:
             self._is_due.clear()
             leased = [self._leases[machine].settings for machine in self._state.machines.rented]
-            accounts = {s.credentials: s for s in (*self._preferences.with_credentials(), *leased)}
-            found = [name for settings in accounts.values() for name in await self._look(settings)]
+            known = [*self._preferences.with_credentials(), *leased]
+            found = [name for renter in self._renters for name in await self._look(renter, known)]
             self.unconfirmed = list(dict.fromkeys(found))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(interval_s, _RETRY_S) if found else interval_s):
                     await self._is_due.wait()
 
-    async def _look(self, settings: Settings) -> list[str]:
+    async def _look(self, provider: RentingProvider, known: list[Settings]) -> list[str]:
         unconfirmed = []
-        for provider in self._renters:
-            if not provider.is_configured(settings):
-                continue
+        for settings in provider.accounts(known):
             try:
                 unconfirmed += await provider.remove_orphans(settings, self._find)
             except (OSError, JungleGridError) as error:

@@ -10,6 +10,7 @@ from ..model.job import Setup
 from ..screening import Finding, Verdict, Workload, is_rocm_image, screen
 from .billing import describe_terms
 from .image_labels import ImageFacts, ImageInspector
+from .machine_images import set_up_in_image
 from .routing import Inquiry, Route, Router
 from .setups import choose_setup
 from .state import State
@@ -43,7 +44,7 @@ class Planner:
         targets = self._router.targets_of(inquiry)
         _, verdict = await self._screen(inquiry, targets)
         request = inquiry.request
-        needs_gpu = bool(request.requires_gpu) or self._router.is_for_amd(request, targets)
+        needs_gpu = bool(request.requires_gpu) or await self._router.is_for_amd(inquiry, targets)
         answer = {
             "screening": verdict.to_json(),
             "classification": {
@@ -73,7 +74,7 @@ class Planner:
         self, inquiry: Inquiry, targets: list[str]
     ) -> tuple[Workload | None, Verdict]:
         request, settings, _ = inquiry
-        is_for_amd = self._router.is_for_amd(request, targets)
+        is_for_amd = await self._router.is_for_amd(inquiry, targets)
         if not (is_for_amd or request.image):
             return None, Verdict()
         facts = ImageFacts(request.labels or {})
@@ -108,13 +109,16 @@ class Planner:
         route = await self._router.route(inquiry, targets)
         machine = route.machine
         session = self._state.sessions.find(request, caller, machine.name) if machine else None
-        setup, notices = choose_setup(
-            request,
-            settings,
-            session,
-            is_rented=bool(route.terms),
-            is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
-        )
+        if route.terms and route.terms.image:
+            setup, notices = set_up_in_image(route.terms.image, request, settings, session)
+        else:
+            setup, notices = choose_setup(
+                request,
+                settings,
+                session,
+                is_rented=bool(route.terms),
+                is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
+            )
         warnings = map(describe_finding, verdict.warnings[:_MAX_FINDINGS_TOLD])
         return Plan(route, setup, (*warnings, *route.notices, *notices))
 

@@ -52,10 +52,13 @@ class Rentals:
             self._finish_winding_down(machine, rental.wind_down, jobs)
         elif not jobs and (cause := self._why_unwanted(machine, rental)):
             self._state.machines.release(machine, cause)
-        elif machine.state is MachineState.PLANNED:
+        elif machine.state is MachineState.PLANNED and rental.offer.is_billed:
             self._order_within_limit(machine, rental)
+        elif machine.state is MachineState.PLANNED:
+            self._order(machine, rental)
         elif machine.state in (MachineState.RENTING, MachineState.STARTING):
-            self._enforce_boot_deadline(machine, rental, jobs)
+            if not rental.is_queued:
+                self._enforce_boot_deadline(machine, rental, jobs)
         else:
             self._track_idleness(machine, rental, is_busy=bool(jobs))
         self._arm_self_delete(machine, rental)
@@ -94,17 +97,24 @@ class Rentals:
             return "No job waits for it any more." if rental.job_id else None
         return None if machine.has_amd_gpu else f"{machine.name} has no working AMD GPU."
 
+    def _order(self, machine: Machine, rental: Rental) -> None:
+        machine.expires_at, rental.status_message = time.time() + rental.boot_timeout_s, ""
+        self._state.machines.advance(machine, MachineStep.RENT)
+
     def _order_within_limit(self, machine: Machine, rental: Rental) -> None:
         machines = self._state.machines
         # One that is being released counts too, as it does against the provider's own quota.
-        billing = [m.name for m in machines.rented if m.state is not MachineState.PLANNED]
+        billing = [
+            m.name
+            for m in machines.rented
+            if m.rental and m.rental.offer.is_billed and m.state is not MachineState.PLANNED
+        ]
         waiting = (
             f"The limit of {rental.max_machines} machines is reached ({', '.join(billing)}). "
             "Free one with `junglegrid down NAME`, or raise JUNGLEGRID_MAX_MACHINES."
         )
         if len(billing) < rental.max_machines:
-            machine.expires_at, rental.status_message = time.time() + rental.boot_timeout_s, ""
-            machines.advance(machine, MachineStep.RENT)
+            self._order(machine, rental)
         elif self._deadlines.is_due(machine.expires_at - time.time()):
             machines.release(machine, waiting)
         elif rental.status_message != waiting:
@@ -173,14 +183,17 @@ class Rentals:
         if job.budget_usd is not None and rental.job_id != job.id:
             return
         if commands := self._fleet.renter(machine).post_mortem(self._leases[machine]):
+            if rental.is_queued:  # There is nothing to look into, and no lifetime to end it.
+                return
             rental.is_held = True
             if not machine.has_amd_gpu:
                 self._state.sessions.close_all_on(machine, job.status_message)
             self._state.machines.save(machine)
             left = format_duration(max(0, (rental.ends_at or 0) - time.time()))
+            price = f" at ${rental.offer.price_per_hour:.2f}/h" if rental.offer.is_billed else ""
             self._state.jobs.notify(
                 job,
-                f"{machine.name} is kept for {left} more at ${rental.offer.price_per_hour:.2f}/h. "
+                f"{machine.name} is kept for {left} more{price}. "
                 f"Release it with `junglegrid down {machine.name}`. To look into it:\n{commands}",
             )
 

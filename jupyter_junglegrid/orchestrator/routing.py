@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -26,7 +25,8 @@ from ..model.request import JobRequest
 from ..model.settings import Settings
 from ..providers.base import FreeProvider, Provider, RentingProvider
 from .billing import cost_range
-from .shopping import is_spot_allowed, plan_rental, price_limit
+from .reuse import may_share, require_fit, takes_jobs
+from .shopping import plan_rental
 from .state import State
 
 _ONLY_FIT = "It is the only machine of that target that fits."
@@ -95,11 +95,8 @@ class Router:
 
     def targets_of(self, inquiry: Inquiry) -> list[str]:
         """Return the targets to try, in order; each exists, and the caller may use it."""
-        request, settings, caller = inquiry
-        pinned = self._state.sessions.home_of(request, caller)
-        default = caller.targets[0] if caller.key_id else settings.target
-        spelled = request.provider_target or pinned or default
-        if not spelled:
+        request, _, caller = inquiry
+        if not (spelled := self._spelled_targets(inquiry)):
             # Nothing is rented unless it is named, so these are all there is to choose from.
             return ["local", "byo"] if Demand.of(request).vendor else ["local"]
         targets = [target.strip().lower() for target in spelled.split(",") if target.strip()]
@@ -110,12 +107,17 @@ class Router:
             self.provider_of(target)
         return targets
 
-    def is_for_amd(self, request: JobRequest, targets: list[str]) -> bool:
-        if request.asks_for_nvidia:
-            return False
-        return request.asks_for_amd or any(
-            map(self._is_amd_target, targets[:1] if not request.provider_target else targets)
-        )
+    async def is_for_amd(self, inquiry: Inquiry, targets: list[str]) -> bool:
+        """Tell whether the job asks for an AMD GPU, or may fall back to a target of them."""
+        request = inquiry.request
+        if request.asks_for_nvidia or request.asks_for_amd:
+            return not request.asks_for_nvidia
+        if len(targets) > 1 and not self._spelled_targets(inquiry):
+            # Any GPU will do, so it stays here, unscreened, if this computer has one.
+            here = self.provider_of(targets[0])
+            report = await here.describe() if isinstance(here, FreeProvider) else None
+            return not (report and Demand.of(request).accepts_machine(report))
+        return any(map(self._is_amd_target, targets))
 
     async def route(self, inquiry: Inquiry, targets: list[str]) -> Route:
         """Return the first target's route that has capacity. Nothing is awaited after choosing."""
@@ -139,6 +141,12 @@ class Router:
         message = " ".join(dict.fromkeys(refusal.message for refusal in refusals))
         raise NoCapacityError(message + self._name_able_runners(inquiry), code=refusals[0].code)
 
+    def _spelled_targets(self, inquiry: Inquiry) -> str:
+        request, settings, caller = inquiry
+        pinned = self._state.sessions.home_of(request, caller)
+        default = caller.targets[0] if caller.key_id else settings.target
+        return request.provider_target or pinned or default
+
     def _is_granted(self, target: str, caller: Caller) -> bool:
         names = {granted.lower() for granted in caller.targets}
         providers = {self.provider_names[name].name for name in names & set(self.provider_names)}
@@ -161,6 +169,13 @@ class Router:
         provider, demand = self.provider_of(target), Demand.of(inquiry.request)
         if demand.vendor != "nvidia" and self._is_amd_target(target):
             demand = structs.replace(demand, vendor="amd")
+        if (nodes := inquiry.request.nodes or 1) > 1 and not (
+            provider.runs_gangs and target in self.provider_names
+        ):
+            raise NoCapacityError(
+                f"The job asks for {nodes} nodes, and {target} runs a job on one. "
+                "Use --target kubernetes."
+            )
         if isinstance(provider, RentingProvider):
             return await self._route_to_rented(target, provider, demand, inquiry)
         report = None
@@ -195,58 +210,39 @@ class Router:
         request, settings, caller = inquiry
         if demand.vendor == "nvidia":
             raise NoCapacityError(
-                f"{provider.name} rents only AMD GPUs, and the job asks for NVIDIA."
+                f"{provider.name} has only AMD GPUs, and the job asks for NVIDIA."
             )
         offers = []
-        if not (machine := self._find_warm(target, demand, inquiry)):
+        if not (machine := self._find_warm(target, provider, demand, inquiry)):
             try:
                 offers = await provider.offers(settings, request)
             except OSError as error:
                 raise NoCapacityError(f"{error}. Try again soon.", code="PROVIDER_ERROR") from None
             # Again, because another cell may have rented one in the meantime.
-            machine = self._find_warm(target, demand, inquiry)
+            machine = self._find_warm(target, provider, demand, inquiry)
         if machine:
-            return Route(
-                provider,
-                demand,
-                f"{machine.name} is rented already.",
-                machine,
-                report=machine.diagnostics,
-            )
+            reason = f"{machine.name} is up already."
+            return Route(provider, demand, reason, machine, report=machine.diagnostics)
         rental, reason, is_displaced = plan_rental(provider, offers, request, settings, caller)
         notices = (reason,) if is_displaced else ()
         return Route(provider, demand, reason, rental=rental, notices=notices)
 
-    def _find_warm(self, target: str, demand: Demand, inquiry: Inquiry) -> Machine | None:
-        request, _, caller = inquiry
+    def _find_warm(
+        self, target: str, provider: RentingProvider, demand: Demand, inquiry: Inquiry
+    ) -> Machine | None:
+        request, settings, caller = inquiry
+        if (request.nodes or 1) > 1:
+            return None
         homes = self._state.sessions.homes_of(request, caller)
-        is_named, limit = target not in self.provider_names, price_limit(*inquiry)
-        able = []
+        is_named, able = target not in self.provider_names, []
         for machine in self.machines_of(target):
-            rental = machine.rental
-            if (
-                rental is None
-                or rental.wind_down
-                or (rental.ends_at or time.time() + 1) < time.time()
-            ):
-                continue
-            if rental.is_held and not (machine.has_amd_gpu or is_named):
+            if not ((rental := machine.rental) and takes_jobs(machine, rental, is_named=is_named)):
                 continue
             if is_named or machine.name in homes:
-                if not demand.accepts_offer(rental.offer):
-                    raise ConflictError(
-                        f"The job asks for {demand}, but its session or target is {machine.name}: "
-                        f"{rental.offer}. Use another --session, or `junglegrid reset` first."
-                    )
+                require_fit(machine, rental, demand, request)
                 return machine
-            # A job outside any session gets a clean machine, unless one was warmed up by `up`.
-            is_open = not rental.is_dedicated and (request.has_session or not rental.job_id)
-            is_fit = demand.accepts_offer(rental.offer) and is_spot_allowed(rental.offer, request)
-            if (
-                is_open
-                and is_fit
-                and rental.offer.price_per_hour <= limit
-                and machine.key_id == caller.key_id
+            if machine.key_id == caller.key_id and may_share(
+                provider, rental, request, settings, caller
             ):
                 able.append(machine)
         if is_named:

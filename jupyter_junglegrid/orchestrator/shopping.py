@@ -11,6 +11,7 @@ from ..model.rental import Offer, Rental
 from ..model.request import JobRequest
 from ..model.settings import Settings
 from ..providers.base import RentingProvider
+from .machine_images import machine_image
 
 _MAX_ALTERNATIVES = 5
 
@@ -31,6 +32,12 @@ def price_limit(request: JobRequest, settings: Settings, caller: Caller) -> floa
 
 def is_spot_allowed(offer: Offer, request: JobRequest) -> bool:
     return not offer.is_spot or bool(request.spot or request.size)
+
+
+def image_for(provider: RentingProvider, request: JobRequest, settings: Settings) -> str | None:
+    if provider.boots_images:
+        return machine_image(request, provider.default_image(settings))
+    return None
 
 
 def plan_rental(
@@ -82,7 +89,10 @@ def plan_rental(
         max_price=limit,
         max_machines=settings.max_machines,
         can_delete_itself=provider.can_delete_itself(settings),
+        image=image_for(provider, request, settings),
     )
+    if not best.is_billed:
+        return Choice(rental, f"{best} is the smallest fit.", False)
     merit = {
         "balanced": "the cheapest fit",
         "cost": "the cheapest fit anywhere",

@@ -42,6 +42,12 @@ class Lease(Protocol):
     def note_ordered(self) -> None:
         """Start the meter and save. Call this before each request that may create the machine."""
 
+    def note_queued(self) -> None:
+        """Stop the machine's clocks while it waits in the provider's own queue, and save."""
+
+    def note_scheduled(self) -> None:
+        """Count its boot time and its lifetime from now, and save."""
+
     def tell(self, message: str) -> None:
         """Warn whoever waits for this machine."""
 
@@ -63,6 +69,12 @@ class Provider(Configurable):
     aliases: ClassVar[tuple[str, ...]] = ()
     # Naming this target is a request for an AMD GPU, never for a CPU.
     is_amd_target: ClassVar[bool] = True
+    # It queues what it has no room for, so everything can be handed to it at once.
+    has_own_queue: ClassVar[bool] = False
+    # Each machine is a container of the job's image, and so runs no other.
+    boots_images: ClassVar[bool] = False
+    # It can start several machines as one gang, whose members reach each other.
+    runs_gangs: ClassVar[bool] = False
 
     def __init__(self, home: Path, **traits: Any) -> None:
         super().__init__(**traits)
@@ -85,10 +97,25 @@ class FreeProvider(Provider):
 
 
 class RentingProvider(Provider):
-    """Its machines bill from their creation until they are confirmed gone."""
+    """Its machines are made for us, and hold money or GPUs until they are confirmed gone.
+
+    Whether one costs money is told by its offer's ``is_billed``.
+    """
 
     def is_configured(self, settings: Settings) -> bool:
         raise NotImplementedError
+
+    def accounts(self, known: list[Settings]) -> list[Settings]:
+        """Return settings for each account in which machines of ours may have been left."""
+        return list({s.credentials: s for s in known if self.is_configured(s)}.values())
+
+    def default_image(self, settings: Settings) -> str:
+        """Return the user's choice of image for jobs that name none, if it ``boots_images``."""
+        return ""
+
+    def may_reuse(self, rental: Rental, settings: Settings) -> bool:
+        """Tell whether a warm machine will do for a new session that has these settings."""
+        return True
 
     def can_delete_itself(self, settings: Settings) -> bool:
         return False
@@ -99,6 +126,10 @@ class RentingProvider(Provider):
     async def offers(self, settings: Settings, request: JobRequest) -> list[Offer]:
         """List the AMD machines that this account can rent, one offer for each region."""
         raise NotImplementedError
+
+    async def inventory(self, settings: Settings) -> list[dict[str, Any]]:
+        """Describe the hosts that machines are placed on, if the provider lets them be seen."""
+        return []
 
     async def check(self, settings: Settings) -> dict[str, Any]:
         """Return ``status``, ``message`` and ``fix``, and never raise."""
@@ -131,10 +162,13 @@ class RentingProvider(Provider):
 
     async def reap(self, settings: Settings, *, dry_run: bool) -> list[dict[str, Any]]:
         """Delete and describe the machines of any installation whose time is up."""
-        raise NotImplementedError
+        return []
 
     def self_delete_terms(self, lease: Lease) -> dict[str, str] | None:
-        """Return the ``url`` and ``token`` by which the machine can delete itself, if it may."""
+        """Return the ``url`` and ``token`` by which the machine can delete itself, if it may.
+
+        A machine that ends with its runner needs neither.
+        """
         return None
 
     def post_mortem(self, lease: Lease) -> str:

@@ -6,6 +6,8 @@ import asyncio
 import contextlib
 import json
 import logging
+import os
+import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -50,6 +52,10 @@ class SelfDelete:
             needed_at = now if is_needed() else needed_at
             idle_until = max(needed_at + terms["idle_timeout_s"], terms["kept_until"])
             if now > min(terms["ends_at"], idle_until):
+                if "url" not in terms:  # A pod, which ends when its runner does.
+                    log.warning("Ending this machine.")
+                    os.kill(os.getpid(), signal.SIGTERM)
+                    return
                 await asyncio.to_thread(_delete, terms["url"], terms["token"])
                 # An accepted request is no proof, so it is repeated for as long as we exist.
                 await asyncio.sleep(_RETRY_S)

@@ -1,0 +1,39 @@
+"""Chooses the image for a provider whose machines are containers themselves."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec import structs
+
+from ..model.errors import InvalidRequestError
+from ..model.request import JobRequest
+from ..model.session import Session
+from ..model.settings import Settings
+from .setups import _DEFAULT_IMAGES, Choice, choose_setup
+
+_JAX = re.compile(r"""(?:^|[;"']|-c )[ \t]*(?:import|from)[ \t]+(?:jax|flax)\b""", re.MULTILINE)
+
+
+def named_image(request: JobRequest) -> str | None:
+    return request.image or _DEFAULT_IMAGES.get((request.framework or "").lower())
+
+
+def machine_image(request: JobRequest, default: str) -> str:
+    """Return the image that the request names, else the default, else one that suits its code."""
+    if image := named_image(request) or default:
+        return image
+    text = request.code or (request.script.text if request.script else " ".join(request.argv))
+    return _DEFAULT_IMAGES["jax-rocm" if "ax" in text and _JAX.search(text) else "pytorch-rocm"]
+
+
+def set_up_in_image(
+    image: str, request: JobRequest, settings: Settings, session: Session | None
+) -> Choice:
+    """Set a job up as on a borrowed machine: the image's own packages are used as they are."""
+    if request.code is None and not (request.script or request.argv):
+        raise InvalidRequestError(
+            f"Give one of `code`, `command` and `script`. A pod does not run {image}'s own command."
+        )
+    plain = structs.replace(request, image=None, execution_mode=None, framework=None)
+    return choose_setup(plain, settings, session, is_rented=False, is_rocm_image=False)
