@@ -5,6 +5,15 @@ from __future__ import annotations
 from typing import Protocol
 
 
+class LinkError(ConnectionError):
+    """A link could not be opened. The message gives the cause, and ``fix`` the next step."""
+
+    def __init__(self, message: str, fix: str, *, code: str = "NO_ANSWER") -> None:
+        super().__init__(message)
+        self.fix = fix
+        self.code = code
+
+
 class Link(Protocol):
     """An ordered byte stream in both directions.
 
@@ -22,3 +31,10 @@ class Link(Protocol):
 
     def close(self) -> None:
         """End the link, waking ``receive``. Safe to repeat."""
+
+
+class CommandLink(Link, Protocol):
+    """A link whose far end is the stdin and stdout of a command on another machine."""
+
+    async def explain_end(self) -> LinkError:
+        """Say why the link ended, once it has."""

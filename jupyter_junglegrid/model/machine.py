@@ -12,6 +12,22 @@ from .rental import Rental
 from .units import format_time
 
 
+class Problem(Struct):
+    """What keeps us from a borrowed machine."""
+
+    code: str
+    message: str
+    fix: str
+
+
+class Foothold(Struct):
+    """Our folder on a borrowed machine that we call."""
+
+    folder: str
+    # Made with the folder, so another one shows that the machine was wiped.
+    mark: str
+
+
 class Machine(Struct, kw_only=True, omit_defaults=True):
     id: str
     name: str
@@ -28,6 +44,10 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
     rental: Rental | None = None
     # The API key that it was rented for, whose jobs alone may share it.
     key_id: str | None = None
+    # Of a borrowed machine that we call, with no token in it.
+    url: str | None = None
+    foothold: Foothold | None = None
+    problem: Problem | None = None
 
     @property
     def is_usable(self) -> bool:
@@ -54,6 +74,10 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
             fields["expires_at"] = format_time(self.expires_at)
         if self.release_reason:
             fields["release_reason"] = self.release_reason
+        if self.foothold:
+            fields.update(url=self.url, folder=self.foothold.folder)
+        if self.problem:
+            fields["problem"] = self.problem
         if self.rental:
             is_billing = self.state is MachineState.RELEASING and self.rental.rented_at is not None
             fields.update(self.rental.to_json(), may_still_be_billing=is_billing)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
 
 from ..model.lifecycles import MachineState
 from ..model.machine import Machine
 from ..model.settings import Settings
 from ..providers.base import FreeProvider, Provider, RentingProvider
+from ..providers.byo import ByoProvider
+from .borrowing import Borrowing
 from .state import State
 
 
@@ -17,13 +20,45 @@ async def check_provider(provider: Provider, settings: Settings, state: State) -
         report = await provider.check(settings)
     elif isinstance(provider, FreeProvider) and (facts := await provider.describe()):
         report = {"status": "ready", "message": f"Jobs run on: {facts.device}.", "fix": ""}
-    elif ready := [machine.name for machine in machines if machine.state is MachineState.READY]:
-        report = {"status": "ready", "message": f"Connected: {', '.join(ready)}.", "fix": ""}
     else:
-        fix = "Join a machine with `junglegrid runner invite NAME`."
-        report = {"status": "no_capacity", "message": "No runner is connected.", "fix": fix}
+        report = _report_connected(machines)
     troubles = [trouble for machine in machines if (trouble := _describe_trouble(machine))]
     return {"name": provider.name, **report, "machines": troubles}
+
+
+async def check_borrowed(target: str, state: State, borrowing: Borrowing) -> dict[str, Any]:
+    """Check the borrowed machine that ``target`` names, or else all of them."""
+    named = state.machines.named(target)
+    machines = named or [m for m in state.machines.usable if m.provider == ByoProvider.name]
+    await asyncio.gather(*(borrowing.examine(machine) for machine in machines if machine.url))
+    report = _report_connected(machines)
+    # A machine's own name also stands for its CPU, but the provider's stands only for GPUs.
+    has_gpu = any(m.has_amd_gpu and m.state is MachineState.READY for m in machines)
+    if report["status"] == "ready" and not (named or has_gpu):
+        report["status"] = "no_capacity"
+    found = (_describe_trouble(machine) or _describe_missing_gpu(machine) for machine in machines)
+    troubles = [trouble for trouble in found if trouble]
+    if troubles:
+        report["fix"] = ""
+    return {"name": named[0].name if named else ByoProvider.name, **report, "machines": troubles}
+
+
+def _report_connected(machines: list[Machine]) -> dict[str, Any]:
+    if ready := [machine.name for machine in machines if machine.state is MachineState.READY]:
+        return {"status": "ready", "message": f"Connected: {', '.join(ready)}.", "fix": ""}
+    fix = "Add a machine with `junglegrid runner add NAME URL` or `runner invite NAME`."
+    return {"status": "no_capacity", "message": "No runner is connected.", "fix": fix}
+
+
+def _describe_missing_gpu(machine: Machine) -> dict[str, str] | None:
+    if machine.diagnostics is None or machine.has_amd_gpu:
+        return None
+    return {
+        "name": machine.name,
+        "message": f"{machine.name} has no AMD GPU: {machine.diagnostics.telemetry.problem}.",
+        "fix": "Launch it with a GPU and see that rocm-smi works there, then remove it and add it "
+        f"again. Until then, --target {machine.name} runs on its CPU.",
+    }
 
 
 def _describe_trouble(machine: Machine) -> dict[str, str] | None:
@@ -37,6 +72,10 @@ def _describe_trouble(machine: Machine) -> dict[str, str] | None:
             "Booting takes a few minutes. If it does not end, check that port 22 is open to this "
             "computer or that ORCH_BASE_URL is reachable, and that the image runs cloud-init."
         )
+    elif problem := machine.problem:
+        is_linked = machine.state is MachineState.READY
+        lead = "is linked, but could not link again" if is_linked else "is offline"
+        message, fix = f"{name} {lead}. {problem.message}", problem.fix
     elif machine.state is MachineState.OFFLINE:
         message, fix = f"{name} is offline.", "Check that it is up and on the network."
     else:

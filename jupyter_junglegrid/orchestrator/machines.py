@@ -66,10 +66,12 @@ class Machines:
             return found
         raise NotFoundError(f"There is no machine {name!r}. `junglegrid machines` lists them.")
 
-    def add(self, name: str, provider: str, state: MachineState, lifetime_s: float) -> Machine:
+    def add(
+        self, name: str, provider: str, state: MachineState, lifetime_s: float, machine_id: str = ""
+    ) -> Machine:
         now = time.time()
         machine = Machine(
-            id=new_id("mac"),
+            id=machine_id or new_id("mac"),
             name=name,
             provider=provider,
             state=state,
@@ -98,6 +100,7 @@ class Machines:
         machine.diagnostics_id = hashlib.sha256(msgspec.json.encode(diagnostics)).hexdigest()[:16]
         machine.diagnostics = msgspec.structs.replace(diagnostics, link=link)
         self._store.save_diagnostics(machine.diagnostics_id, machine.diagnostics)
+        machine.problem = None
         if machine.rental:
             machine.rental.status_message = ""
         self.advance(machine, MachineStep.LINK)
@@ -132,12 +135,15 @@ class Machines:
         if machine.rental:
             return self._issue_token(machine, RUNNER_PREFIX)
         with self._store.transaction():
-            for earlier in self.named(machine.name):
-                if earlier is not machine:
-                    self.release(earlier, f"Another machine joined as {machine.name}.")
+            self.replace_namesakes(machine)
             machine.expires_at = time.time() + _FIRST_LINK_S
             self.advance(machine, MachineStep.JOIN)
             return self._issue_token(machine, RUNNER_PREFIX)
+
+    def replace_namesakes(self, machine: Machine) -> None:
+        for earlier in self.named(machine.name):
+            if earlier is not machine:
+                self.release(earlier, f"Another machine joined as {machine.name}.")
 
     def with_token(self, token: str) -> Machine:
         machine = self._store.machine_with_token(hash_token(token))

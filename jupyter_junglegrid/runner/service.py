@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import fcntl
 import json
 import logging
@@ -18,11 +19,15 @@ from pathlib import Path
 from .connection import Connection
 from .daemon import Runner
 from .frames import ADDRESS_FILE
+from .visit import MARK_FILE
 
 CALL_HOME_FILE = "call-home.json"
 _MAX_SOCKET_PATH = 100
 # With no link and nothing to keep, a runner that does not call home exits after this long.
 _IDLE_EXIT_S = 600
+# On a borrowed machine, variables that nobody comes back for give up the GPU after this long.
+_ABANDONED_EXIT_S = 12 * 3600
+_LOOK_INTERVAL_S = 1
 _STOP_WAIT_S = 10
 # The orchestrator pings more often than this, so a quieter link has died without a word.
 _SILENCE_LIMIT_S = 60
@@ -44,7 +49,7 @@ def start(home: Path) -> str:
             return address_file.read_text()
     _detach(home)
     try:
-        asyncio.run(_serve(home, listener))
+        asyncio.run(_serve(home, listener, lock))
     except BaseException:
         logging.getLogger(__name__).exception("The runner failed.")
     os._exit(0)
@@ -54,7 +59,7 @@ def serve(home: Path) -> None:
     """Run in the foreground, as a rented machine's service, for as long as the machine exists."""
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     logging.getLogger(__name__).info("The runner is starting.")
-    asyncio.run(_serve(home, _listen(home), is_rented=True))
+    asyncio.run(_serve(home, _listen(home), None))
 
 
 def stop(home: Path) -> None:
@@ -74,15 +79,17 @@ def stop(home: Path) -> None:
     (home / ADDRESS_FILE).unlink(missing_ok=True)
 
 
-async def _serve(home: Path, listener: socket.socket, *, is_rented: bool = False) -> None:
-    await _Service(home, is_rented=is_rented).serve(listener)
+async def _serve(home: Path, listener: socket.socket, lock: int | None) -> None:
+    await _Service(home, lock).serve(listener)
 
 
 class _Service:
-    def __init__(self, home: Path, *, is_rented: bool) -> None:
+    def __init__(self, home: Path, lock: int | None) -> None:
+        """A rented machine's runner has no ``lock``, since systemd keeps it the only one."""
         self._home = home
-        self._is_rented = is_rented
-        self._runner = Runner(home, is_rented=is_rented)
+        self._lock = lock
+        self._is_rented = lock is None
+        self._runner = Runner(home, is_rented=self._is_rented)
         self._loop = asyncio.get_running_loop()
         self._connection: Connection | None = None
         self._serving: asyncio.Future[None] | None = None
@@ -99,21 +106,40 @@ class _Service:
         guard = asyncio.ensure_future(
             self._runner.self_delete.watch(lambda: self._is_linked or bool(self._runner.jobs))
         )
-        while not self._stopping.is_set():
-            try:
-                await asyncio.wait_for(self._stopping.wait(), _IDLE_EXIT_S)
-            except asyncio.TimeoutError:
-                if self._runner.is_empty and not (self._is_linked or calls_home or self._is_rented):
-                    break
+        await self._wait_until_unwanted(stays=calls_home or self._is_rented)
         guard.cancel()
         server.close()
         await self._runner.shut_down()
-        for path in (address, self._home / ADDRESS_FILE):
-            path.unlink(missing_ok=True)
+        if not self._is_wiped:  # Or else the folder may be another runner's by now.
+            for path in (address, self._home / ADDRESS_FILE):
+                path.unlink(missing_ok=True)
         if address.parent != self._home:
-            address.parent.rmdir()
+            shutil.rmtree(address.parent, ignore_errors=True)
         if self._was_removed:
             shutil.rmtree(self._home, ignore_errors=True)
+
+    async def _wait_until_unwanted(self, *, stays: bool) -> None:
+        is_visitor, needed_at = (self._home / MARK_FILE).exists(), time.monotonic()
+        while not self._stopping.is_set():
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), _LOOK_INTERVAL_S)
+            if self._is_wiped:
+                # At once, so that the orchestrator finds the cause and not a stopped job.
+                if self._serving:
+                    self._serving.cancel()
+                return
+            if stays or self._is_linked or not all(j.ended for j in self._runner.jobs.values()):
+                needed_at = time.monotonic()
+            idle_s = time.monotonic() - needed_at
+            if (self._runner.is_empty and idle_s > _IDLE_EXIT_S) or (
+                is_visitor and idle_s > _ABANDONED_EXIT_S
+            ):
+                return
+
+    @property
+    def _is_wiped(self) -> bool:
+        """Whether our folder was deleted, after which nothing could find us to stop us."""
+        return self._lock is not None and os.fstat(self._lock).st_nlink == 0
 
     @property
     def _is_linked(self) -> bool:

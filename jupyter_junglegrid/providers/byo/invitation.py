@@ -1,24 +1,27 @@
-"""Borrowed machines, which join by running a few lines that we print."""
+"""The few lines that a machine runs to join by calling home."""
 
 from __future__ import annotations
 
 import json
 import shlex
 
-from .base import FreeProvider
-
 # No blank lines and no single quotes, so that it reads well as a shell line too.
 _JOIN_PROGRAM = """\
 def join_junglegrid(url, invite):
-    import subprocess, sys, tempfile, urllib.request as web
+    import subprocess, sys, tempfile, zipfile, urllib.request as web
     headers = {{"Authorization": "Bearer " + invite, "User-Agent": "junglegrid-runner"}}
     request = web.Request(url + "/v1/runner/zipapp", headers=headers)
     with tempfile.NamedTemporaryFile(suffix=".pyz", buffering=0) as runner:
         try:
-            runner.write(web.urlopen(request, timeout=30).read())
+            runner.write(web.urlopen(request, timeout=15).read())
+            if not zipfile.is_zipfile(runner):
+                raise OSError("something else answers, such as a login page")
         except OSError as error:
-            refused = getattr(error, "code", None) == 401
-            why = "the invite is used or expired; make a new one" if refused else error
+            why = f"this machine cannot reach it ({{error}}). Have your computer call instead, with"
+            why += " junglegrid runner add NAME URL (this Jupyter, or ssh://user@host),"
+            why += " or install jupyter_junglegrid here and work on this machine."
+            if getattr(error, "code", None) == 401:
+                why = "the invite is used or expired; make a new one"
             raise SystemExit(f"Could not join {{url}}: {{why}}") from None
         join = [sys.executable, runner.name, "join", url]
         done = subprocess.run(join, input=invite, capture_output=True, text=True)
@@ -26,13 +29,6 @@ def join_junglegrid(url, invite):
         raise SystemExit(done.stderr.strip())
     print(done.stdout.strip())
 join_junglegrid({url}, {invite})"""
-
-
-class ByoProvider(FreeProvider):
-    """Its runners call home. A released one is refused on its next call, and removes itself."""
-
-    name = "amd_hackathon_runner"
-    aliases = ("byo",)
 
 
 def write_invitation(url: str, invite: str) -> dict[str, str]:

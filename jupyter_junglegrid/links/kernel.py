@@ -1,0 +1,178 @@
+"""The link through a kernel of another Jupyter server. ``kernel_pump`` is its far end."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import json
+import struct
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+
+from .base import LinkError
+
+# Far below the 10 MiB at which a server closes the socket.
+_PIECE_BYTES = 512 << 10
+_GREETING_INTERVAL_S = 0.05
+_FAREWELL_S = 2
+# The loop holds tasks weakly, and a link's sender outlives the link by its farewell.
+_senders: set[asyncio.Task[None]] = set()
+
+
+class KernelLink:
+    kind = "Jupyter kernel"
+
+    def __init__(self, socket: ClientConnection, link_id: str) -> None:
+        self._socket = socket
+        self._id = link_id
+        self._unsent = bytearray()
+        self._has_news = asyncio.Event()
+        self._received_bytes = 0
+        self._is_answered = self._is_closed = False
+        self._complaint = ""
+
+    @classmethod
+    async def open(
+        cls, socket: ClientConnection, link_id: str, python: str, arguments: Sequence[str]
+    ) -> KernelLink:
+        """Have the kernel behind ``socket`` run Python with these arguments."""
+        link = cls(socket, link_id)
+        pump = Path(__file__).with_name("kernel_pump.py").read_text(encoding="utf-8")
+        start = f"Pump(get_ipython().kernel, {link_id!r}).run({python!r}, {list(arguments)!r})"
+        request = {
+            "code": f"{pump}\n{start}",
+            "silent": True,
+            "store_history": False,
+            "user_expressions": {},
+            "allow_stdin": True,
+            "stop_on_error": False,
+        }
+        try:
+            await socket.send(link._encode("shell", "execute_request", request))
+            await link._greet()
+        except ConnectionClosed:
+            raise await link.explain_end() from None
+        except BaseException:
+            socket.transport.abort()
+            raise
+        _senders.add(sender := asyncio.create_task(link._keep_sending()))
+        sender.add_done_callback(_senders.discard)
+        return link
+
+    async def receive(self) -> bytes:
+        while not self._is_closed:
+            if data := await self._take_message():
+                return b"" if self._is_closed else data
+        return b""
+
+    def send(self, data: bytes) -> None:
+        if not self._is_closed:
+            self._unsent += data
+            self._has_news.set()
+
+    def close(self) -> None:
+        if not self._is_closed:
+            self._is_closed = True
+            self._has_news.set()
+            asyncio.get_running_loop().call_later(_FAREWELL_S, self._socket.transport.abort)
+
+    async def explain_end(self) -> LinkError:
+        if last := self._complaint.strip().rpartition("\n")[2].rstrip("."):
+            return LinkError(
+                f"The runner could not start: {last[:300]}.",
+                "It needs an IPython kernel, Python 3.9 or newer (--python) "
+                "and a folder to write to (--folder).",
+                code="NO_RUNNER",
+            )
+        return LinkError(
+            "The kernel stopped, or its websocket was closed.", "Check that a notebook runs there."
+        )
+
+    async def _greet(self) -> None:
+        """Repeat ourselves, since an earlier link's pump may take a greeting as its cue to end."""
+        while not self._is_answered:
+            await self._socket.send(self._encode_reply(greeting=True))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_GREETING_INTERVAL_S):
+                    while not (self._is_answered or self._is_closed):
+                        await self._take_message()
+            if self._is_closed:
+                raise await self.explain_end()
+
+    async def _take_message(self) -> bytes:
+        try:
+            message, data = _decode(await self._socket.recv())
+            kind, content = message["header"]["msg_type"], message["content"]
+            if kind == "input_request" and content.get("link") == self._id:
+                return self._accept(content, data)
+            if kind == "execute_reply" and content["status"] != "ok":
+                if content.get("ename") != "KeyboardInterrupt":
+                    self._complaint = f"{content.get('ename')}: {content.get('evalue')}"
+                self.close()
+            elif kind == "status" and content["execution_state"] in ("restarting", "dead"):
+                self.close()
+        except (ConnectionClosed, ValueError, LookupError, TypeError, AttributeError, struct.error):
+            self.close()
+        return b""
+
+    def _accept(self, content: dict[str, Any], data: bytes) -> bytes:
+        self._is_answered = True
+        if content["offset"] != self._received_bytes or "ended" in content:
+            self._complaint = str(content.get("ended", ""))
+            self.close()
+        self._received_bytes += len(data)
+        self._has_news.set()
+        return data
+
+    async def _keep_sending(self) -> None:
+        offset = 0
+        try:
+            while not self._is_closed:
+                self._has_news.clear()
+                # With nothing to say, this still carries TCP's acknowledgement. The server holds
+                # its next small message back until that comes, which would otherwise take 40 ms.
+                data = bytes(self._unsent[:_PIECE_BYTES])
+                del self._unsent[:_PIECE_BYTES]
+                await self._socket.send(self._encode_reply(data, offset=offset))
+                offset += len(data)
+                if not self._unsent:
+                    await self._has_news.wait()
+            await self._socket.send(self._encode_reply(ended=""))
+            await self._socket.close()
+        except ConnectionClosed:
+            pass  # What has arrived is still to be received.
+        finally:
+            self._socket.transport.abort()
+
+    def _encode_reply(self, data: bytes = b"", **fields: object) -> str | bytes:
+        return self._encode("stdin", "input_reply", {"value": "", "link": self._id, **fields}, data)
+
+    def _encode(self, channel: str, kind: str, content: object, data: bytes = b"") -> str | bytes:
+        """Use the default websocket protocol, which every server since Notebook 4 speaks."""
+        header = {
+            "msg_id": uuid.uuid4().hex,
+            "msg_type": kind,
+            "session": self._id,
+            "username": "junglegrid",
+            "date": datetime.now(UTC).isoformat(),
+            "version": "5.3",
+        }
+        message = {"header": header, "parent_header": {}, "metadata": {}, "content": content}
+        text = json.dumps({"channel": channel, **message})
+        return struct.pack(">3I", 2, 12, 12 + len(text)) + text.encode() + data if data else text
+
+
+def _decode(message: str | bytes) -> tuple[dict[str, Any], bytes]:
+    if isinstance(message, str):
+        return json.loads(message), b""
+    (count,) = struct.unpack_from(">I", message)
+    offsets = struct.unpack_from(f">{count}I", message, 4)
+    text, *buffers = (message[a:b] for a, b in itertools.pairwise([*offsets, len(message)]))
+    return json.loads(text), b"".join(buffers)

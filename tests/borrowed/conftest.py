@@ -1,0 +1,34 @@
+import contextlib
+
+import pytest
+
+from tests.borrowed.hosts import HostedJupyter, Nginx, Sshd, pass_to
+from tests.stand_ins.gpu import install_rocm_smi
+
+
+@pytest.fixture(scope="module")
+def hosted(tmp_path_factory):
+    """A hosted Jupyter with a GPU, for the tests of a module that do not harm it."""
+    root = tmp_path_factory.mktemp("hosted")
+    install_rocm_smi(root / "bin")
+    with contextlib.closing(HostedJupyter(root)) as hosted:
+        yield hosted
+
+
+@pytest.fixture(scope="module")
+def gateway(hosted, tmp_path_factory):
+    with contextlib.closing(Nginx(tmp_path_factory.mktemp("gateway"), pass_to(hosted))) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="module")
+def sshd(tmp_path_factory):
+    with contextlib.closing(Sshd(tmp_path_factory.mktemp("sshd"))) as sshd:
+        yield sshd
+
+
+@pytest.fixture
+def closing():
+    """Return a function that has something closed when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
