@@ -15,8 +15,6 @@ from ..screening import Finding, Verdict, Workload, screen, screen_notebook, scr
 from ..screening.requirements import logical_lines
 
 MAX_TEXT_BYTES = 4 << 20
-# Outputs make notebooks large.
-MAX_NOTEBOOK_BYTES = 256 << 20
 MAX_INCLUDED_FILES = 100
 _INCLUDE = re.compile(r"(?:-r\s*|--requirement[=\s]\s*)(.+)", re.IGNORECASE)
 
@@ -81,26 +79,11 @@ def _read_text(path: Path, limit_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def _read_cells(path: Path) -> list[str]:
-    import nbformat  # noqa: PLC0415 - slow to import
+    # Imported late, since nbformat is slow to import.
+    from .notebook_reader import MAX_NOTEBOOK_BYTES, parse_notebook  # noqa: PLC0415
 
-    text = _read_text(path, MAX_NOTEBOOK_BYTES)
-    try:
-        # Not nbformat.reads, which also validates: a fault in an output is no reason to refuse.
-        notebook = nbformat.convert(nbformat.reader.reads(text), 4)
-        language = str(
-            notebook.get("metadata", {}).get("kernelspec", {}).get("language") or "python"
-        )
-        cells = [
-            "".join(cell.source) if cell.cell_type == "code" else "" for cell in notebook.cells
-        ]
-    except Exception as error:  # nbformat lets many kinds out of a malformed document.
-        cause = str(error.__cause__ or error).partition("\n")[0][:200].rstrip(".")
-        raise InvalidRequestError(
-            f"{path} is not a notebook that can be read: {cause}. Save it again from Jupyter."
-        ) from None
-    if "python" not in language.lower():
-        raise InvalidRequestError(f"{path} is in {language!r}; only Python notebooks are screened.")
-    return cells
+    cells = parse_notebook(_read_text(path, MAX_NOTEBOOK_BYTES), path)["cells"]
+    return [cell["source"] if cell["cell_type"] == "code" else "" for cell in cells]
 
 
 def _screen_requirements(path: Path) -> list[FileFinding]:
