@@ -8,6 +8,7 @@ from typing import Any
 
 from ..client.transport import Transport, route
 from ..model.errors import JungleGridError
+from . import cluster
 from .console import Console, local_time, print_json, print_table, say
 from .job_options import add_machine_options
 from .parsing import Subcommands, UsageError, duration
@@ -28,7 +29,7 @@ def add_commands(commands: Subcommands) -> None:
 
     parser = commands.add_parser("down", help="stop a machine's jobs and release it")
     parser.add_argument("machine", metavar="MACHINE", nargs="?")
-    parser.add_argument("--all", action="store_true", help="every rented machine")
+    parser.add_argument("--all", action="store_true", help="every rented machine, and the cluster")
     parser.add_argument(
         "--wait", metavar="D", type=duration, default=180, help="for it to be gone; default: 3m"
     )
@@ -82,7 +83,9 @@ def down(arguments: argparse.Namespace, console: Console) -> None:
     rented = [m["id"] for m in console.client.machines() if "price_per_hour_usd" in m]
     names = rented if arguments.all else [arguments.machine]
     query = f"?forget={arguments.forget}"
-    if not names:
+    listed = transport.request("GET", "clusters")["clusters"] if arguments.all else []
+    clusters = [cluster.start_down(c["id"], console, forget=arguments.forget) for c in listed]
+    if not (names or clusters):
         print("No machine is rented.")
     machines = [
         transport.request("POST", route("machines", name, "down") + query) for name in names
@@ -99,6 +102,7 @@ def down(arguments: argparse.Namespace, console: Console) -> None:
             unconfirmed.append(
                 f"{machine['name']} may still be billing. {machine.get('status_message', '')}"
             )
+    unconfirmed += filter(None, [cluster.wait_until_gone(c, console, deadline) for c in clusters])
     if unconfirmed:
         raise JungleGridError(" ".join([*unconfirmed, "The orchestrator keeps trying."]))
 
