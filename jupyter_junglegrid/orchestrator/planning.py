@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     route: Route
     setup: Setup
     notices: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
 
 
 class Planner:
@@ -119,8 +120,9 @@ class Planner:
                 is_rented=bool(route.terms),
                 is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
             )
-        warnings = map(describe_finding, verdict.warnings[:_MAX_FINDINGS_TOLD])
-        return Plan(route, setup, (*warnings, *route.notices, *notices))
+        findings = verdict.warnings[:_MAX_FINDINGS_TOLD]
+        warnings = map(describe_finding, findings)
+        return Plan(route, setup, (*warnings, *route.notices, *notices), findings)
 
 
 def describe_finding(finding: Finding) -> str:
