@@ -6,18 +6,20 @@ import argparse
 import getpass
 import io
 import sys
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from ..client.transport import route
 from ..model.errors import InvalidRequestError, JungleGridError
-from ..model.settings import ALL_NAMES
+from ..model.settings import ALL_NAMES, locate_files
 from .console import Console, print_json, print_table, say
 from .parsing import Subcommands, UsageError
 from .source import read_text
 
 _TOKEN = "DIGITALOCEAN_API_TOKEN"  # noqa: S105 - a variable's name
+_TARGETS = frozenset({"digitalocean", "digitalocean_amd", "local", "byo", "kubernetes", "k8s"})
 
 
 def add_commands(commands: Subcommands) -> None:
@@ -46,8 +48,12 @@ def check(arguments: argparse.Namespace, console: Console) -> int:
     else:
         for report in reports:
             print(f"{report['name']}: {report['status'].replace('_', ' ')}")
+            if contexts := report.get("contexts"):
+                names = (entry["name"] + " (in use)" * entry["is_used"] for entry in contexts)
+                print(f"  Contexts: {', '.join(names)}")
             for part in (report, *report["machines"]):
-                print(f"  {part['message']}" + (f"\n  Fix: {part['fix']}" if part["fix"] else ""))
+                fix = f"\nFix: {part['fix']}" if part["fix"] else ""
+                print(textwrap.indent(part["message"] + fix, "  "))
     is_failing = bool(arguments.target) and reports[0]["status"] != "ready"
     return int(is_failing and not console.is_notebook)
 
@@ -60,9 +66,8 @@ def gpus(arguments: argparse.Namespace, console: Console) -> None:
         print_json(answer)
         return
     regions: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
-    for offer in sorted(
-        answer["offers"], key=lambda offer: (offer["gpu_model"], offer["price_per_hour"])
-    ):
+    for_rent = [offer for offer in answer["offers"] if offer.get("is_billed", True)]
+    for offer in sorted(for_rent, key=lambda offer: (offer["gpu_model"], offer["price_per_hour"])):
         model = f"{offer['gpu_count']} x {offer['gpu_model']}" + " (spot)" * offer["is_spot"]
         vram = f"{offer['vram_gb']:g} GB" if "vram_gb" in offer else ""
         regions[
@@ -74,15 +79,48 @@ def gpus(arguments: argparse.Namespace, console: Console) -> None:
     rows += [(*offer, ", ".join(found) or "none now") for offer, found in regions.items()]
     if rows:
         print_table(("TARGET", "GPU", "VRAM EACH", "USD/H", "SIZE", "WHERE"), rows)
-    else:
+    if nodes := answer.get("nodes"):
+        print("\n" * bool(rows), end="")
+        _print_nodes(nodes)
+    elif unseen := [offer for offer in answer["offers"] if offer not in for_rent]:
+        print(f"No GPU can be seen in {unseen[0]['region']}. `{console.program} check` says why.")
+    elif not rows:
         print(f"No machine is in use or for rent. `{console.program} check` says what to set up.")
     for problem in answer["problems"]:
         say(problem)
 
 
+def _print_nodes(nodes: list[dict[str, Any]]) -> None:
+    def vram(node: dict[str, Any]) -> str:
+        return f"{node['vram_gb']:g} GB" if "vram_gb" in node else ""
+
+    def free(*group: dict[str, Any]) -> str:
+        total = sum(node["gpu_count"] for node in group)
+        if all("free_count" in node for node in group):
+            return f"{sum(node['free_count'] for node in group)} of {total} free"
+        return f"{total} in all"  # Counting the free ones takes the right to list every pod.
+
+    def quantities(*group: dict[str, Any]) -> str:
+        most = max(node["gpu_count"] for node in group)
+        return ", ".join(map(str, range(1, most + 1))) if most <= 8 else f"1 to {most}"
+
+    models: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    for node in nodes:
+        models[node["gpu_model"]].append(node)
+    print_table(
+        ("GPU", "VRAM EACH", "FOR ONE POD", "IN THE CLUSTER"),
+        [(model, vram(g[0]), quantities(*g), free(*g)) for model, g in sorted(models.items())],
+    )
+    print()
+    print_table(
+        ("NODE", "GPU", "FOR ONE POD", "ON THE NODE", ""),
+        [(n["node"], n["gpu_model"], quantities(n), free(n), n.get("problem", "")) for n in nodes],
+    )
+
+
 def configure(arguments: argparse.Namespace, console: Console) -> None:
     targets = [word.lower() for word in arguments.words if "=" not in word]
-    if len(targets) > 1 or not set(targets) <= {"digitalocean", "digitalocean_amd", "local", "byo"}:
+    if len(targets) > 1 or not set(targets) <= _TARGETS:
         # The word is not repeated, since it may be a token.
         raise UsageError("Give a target, such as digitalocean, and then settings as NAME=VALUE.")
     changes = _read_env_file(arguments.env_file) if arguments.env_file else {}
@@ -94,7 +132,7 @@ def configure(arguments: argparse.Namespace, console: Console) -> None:
             changes.get(name) for name in ALL_NAMES if name.endswith("TOKEN") and "SELF" not in name
         ):
             changes.setdefault("DIGITALOCEAN_ENABLE_AMD", "true")
-    stored = console.client.transport.request("POST", "settings", changes)["settings"]
+    stored = console.client.transport.request("POST", "settings", locate_files(changes))["settings"]
     if stored:
         print_table(("SETTING", "VALUE"), sorted(stored.items()))
     else:

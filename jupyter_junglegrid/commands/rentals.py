@@ -70,10 +70,8 @@ def up(arguments: argparse.Namespace, console: Console) -> None:
 def extend(arguments: argparse.Namespace, console: Console) -> None:
     path, body = route("machines", arguments.machine, "extend"), {"seconds": arguments.duration}
     machine = console.client.transport.request("POST", path, body)
-    print(
-        f"{machine['name']} now lives until {local_time(machine['ends_at'])}, "
-        f"and costs at most ${machine['worst_case_usd']:.2f} in all."
-    )
+    cost = f", and costs at most ${machine['worst_case_usd']:.2f} in all" * _is_billed(machine)
+    print(f"{machine['name']} now lives until {local_time(machine['ends_at'])}{cost}.")
 
 
 def down(arguments: argparse.Namespace, console: Console) -> None:
@@ -97,11 +95,11 @@ def down(arguments: argparse.Namespace, console: Console) -> None:
             time.sleep(_POLL_S)
             machine = _fetch(transport, machine)
         if machine["state"] == "released":
-            print(f"{machine['name']} is gone. It cost ${machine.get('cost_usd', 0):.2f}.")
+            cost = f" It cost ${machine.get('cost_usd', 0):.2f}." * _is_billed(machine)
+            print(f"{machine['name']} is gone.{cost}")
         else:
-            unconfirmed.append(
-                f"{machine['name']} may still be billing. {machine.get('status_message', '')}"
-            )
+            risk = "may still be billing" if _is_billed(machine) else "is not confirmed gone"
+            unconfirmed.append(f"{machine['name']} {risk}. {machine.get('status_message', '')}")
     unconfirmed += filter(None, [cluster.wait_until_gone(c, console, deadline) for c in clusters])
     if unconfirmed:
         raise JungleGridError(" ".join([*unconfirmed, "The orchestrator keeps trying."]))
@@ -122,6 +120,10 @@ def reap(arguments: argparse.Namespace, console: Console) -> int:
     else:
         print("Nothing has expired.")
     return int(any("problem" in machine for machine in found))
+
+
+def _is_billed(machine: dict[str, Any]) -> bool:
+    return bool(machine.get("is_billed", True))
 
 
 def _fetch(transport: Transport, machine: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Pods on any Kubernetes cluster that has AMD GPUs."""

@@ -1,0 +1,76 @@
+"""Reads JUNGLEGRID_KUBE_POD, and merges it into our pod."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...model.errors import InvalidRequestError
+from ...model.setting_values import is_path
+from .kubeconfig import Entry
+
+_MAX_BYTES = 64 << 10
+_EXAMPLE = "Write a pod's `metadata` and `spec`, as in {spec: {hostIPC: true}}."
+# The field that tells one item of a list from another. Items without it are added.
+_MERGE_KEYS = {"volumeMounts": "mountPath"}
+
+
+def read_overrides(setting: str) -> Entry:
+    if not setting:
+        return {}
+    source = f"JUNGLEGRID_KUBE_POD ({setting})" if is_path(setting) else "JUNGLEGRID_KUBE_POD"
+    try:
+        text = Path(setting).read_bytes() if is_path(setting) else setting.encode()
+        content = yaml.safe_load(text) if len(text) <= _MAX_BYTES else None
+        size = 0
+        # Counted as it is written, since a few YAML aliases can stand for gigabytes.
+        for part in json.JSONEncoder(default=str).iterencode(content):
+            if max(size := size + len(part), len(text)) > _MAX_BYTES:
+                raise InvalidRequestError(f"{source} is over the limit of {_MAX_BYTES:,} bytes.")
+        content = json.loads(json.dumps(content, default=str)) or {}
+    except OSError as error:
+        raise InvalidRequestError(f"Cannot read {source}: {error.strerror}. {_EXAMPLE}") from None
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" (see line {mark.line + 1})" if mark else ""
+        raise InvalidRequestError(f"{source} is not YAML{where}. {_EXAMPLE}") from None
+    if problem := _find_problem(content):
+        raise InvalidRequestError(f"{source} {problem}. {_EXAMPLE}")
+    return {key: content[key] for key in ("metadata", "spec") if content.get(key)}
+
+
+def merge(ours: Any, theirs: Any, field: str = "") -> Any:
+    """Merge maps by key and lists by name; a null removes a key, and anything else replaces."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        merged = {**ours, **{key: merge(ours.get(key), theirs[key], key) for key in theirs}}
+        return {key: value for key, value in merged.items() if value is not None}
+    if not (isinstance(ours, list) and isinstance(theirs, list)):
+        return theirs
+    key, items = _MERGE_KEYS.get(field, "name"), list(ours)
+    for item in theirs:
+        name = item.get(key) if isinstance(item, dict) else None
+        names = [own.get(key) if isinstance(own, dict) else None for own in items]
+        if name is not None and name in names:
+            items[names.index(name)] = merge(items[names.index(name)], item)
+        else:
+            items.append(item)
+    return items
+
+
+def _find_problem(content: object) -> str | None:
+    if not isinstance(content, dict):
+        return "is not a map"
+    if unknown := set(content) - {"apiVersion", "kind", "metadata", "spec"}:
+        return f"has `{min(unknown)}` at the top"
+    metadata, spec = content.get("metadata") or {}, content.get("spec") or {}
+    if not (isinstance(metadata, dict) and isinstance(spec, dict)):
+        return "has a `metadata` or a `spec` that is not a map"
+    if not all(isinstance(metadata.get(key) or {}, dict) for key in ("labels", "annotations")):
+        return "has `labels` or `annotations` that are not a map"
+    containers = spec.get("containers", [])
+    if not (isinstance(containers, list) and all(isinstance(item, dict) for item in containers)):
+        return "has `containers` that are not a list of maps"
+    return None
