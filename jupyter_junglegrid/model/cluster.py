@@ -128,6 +128,8 @@ class Cluster(Struct, kw_only=True):
     status_message: str = ""
     release_reason: str = ""
     kubeconfig_renews_at: float = 0
+    # Until then, its deletion waits for the jobs on it to hand over their results.
+    vacated_by: float = 0
     # The GPU nodes as last seen, when that was, and what had been spent by then.
     node_count: int = 0
     metered_at: float | None = None

@@ -7,7 +7,7 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,6 +22,7 @@ from ..providers.base import NotYetError, Provider
 from ..providers.digitalocean.api import ApiError
 from ..providers.digitalocean.cluster_order import ClusterLostError, ClusterOrder
 from ..providers.digitalocean.provider import DigitalOceanProvider
+from .cluster_tenants import Tenants
 from .preferences import Preferences
 from .private_file import PrivateFile
 
@@ -35,6 +36,9 @@ class Clusters(Configurable):
     ready_poll_s = Duration(60, help="How often a ready cluster's nodes are counted.").tag(
         config=True
     )
+    vacate_s = Duration(
+        150, help="How long a cluster's deletion waits for the results of the jobs on it."
+    ).tag(config=True)
     kubeconfig_lifetime_s = Duration(
         7 * 86_400, help="How long a kubeconfig works. It is renewed when half of that is over."
     ).tag(config=True)
@@ -43,8 +47,7 @@ class Clusters(Configurable):
         self, home: Path, providers: Mapping[str, Provider], preferences: Preferences, **traits: Any
     ) -> None:
         super().__init__(**traits)
-        # Called when the cluster starts to go, with the reason.
-        self.on_release: list[Callable[[str], None]] = []
+        self.tenants: Tenants | None = None
         self.kubeconfig_path = home / "clusters" / "current.yaml"
         self._provider = cast(DigitalOceanProvider, providers[DigitalOceanProvider.name])
         self._preferences = preferences
@@ -97,6 +100,7 @@ class Clusters(Configurable):
     def take_down(self, name: str, *, forget: bool = False) -> Cluster:
         cluster = self.find(name)
         if not forget:
+            cluster.vacated_by = cluster.vacated_by or time.time() + self.vacate_s
             self._release(cluster, "It was taken down with `junglegrid cluster down`.")
         elif cluster.state is ClusterState.RELEASING:
             self._confirm_gone(cluster)
@@ -174,6 +178,7 @@ class Clusters(Configurable):
         # The user can take the cluster down during any wait, so its state is read again after each.
         state = cluster.state
         if state is ClusterState.RELEASING:
+            self._wait_for_tenants(cluster)
             await order.delete()
             self._confirm_gone(cluster)
         elif state is ClusterState.RENTING:
@@ -191,6 +196,11 @@ class Clusters(Configurable):
                     self._write_kubeconfig(kubeconfig)
                     cluster.kubeconfig_renews_at = time.time() + self.kubeconfig_lifetime_s / 2
                     cluster.state = ClusterState.READY
+
+    def _wait_for_tenants(self, cluster: Cluster) -> None:
+        names = self.tenants and self.tenants.evict(self.kubeconfig_path, _explain_to_jobs(cluster))
+        if names and time.time() < cluster.vacated_by:
+            raise NotYetError(f"Waiting for the results of the jobs on {', '.join(names)}")
 
     def _may_order(self, cluster: Cluster) -> bool:
         self._enforce_boot_deadline(cluster)
@@ -210,12 +220,12 @@ class Clusters(Configurable):
         cluster.state, cluster.release_reason = ClusterState.RELEASING, reason
         cluster.status_message = ""
         self._try_to_save(cluster)
-        for listener in self.on_release:
-            listener(f"The cluster {cluster.plan.name} is gone. {reason}")
 
     def _confirm_gone(self, cluster: Cluster) -> None:
         if cluster not in self.unreleased:
             return
+        if self.tenants:
+            self.tenants.forget(self.kubeconfig_path, _explain_to_jobs(cluster))
         self.kubeconfig_path.unlink(missing_ok=True)
         self._file.delete()
         self._settings = Settings()
@@ -245,3 +255,7 @@ class Clusters(Configurable):
         draft.touch(mode=0o600)
         draft.write_text(text, encoding="utf-8")
         draft.replace(self.kubeconfig_path)
+
+
+def _explain_to_jobs(cluster: Cluster) -> str:
+    return f"The cluster {cluster.plan.name} is gone. {cluster.release_reason}"
