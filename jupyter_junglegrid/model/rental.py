@@ -103,6 +103,10 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     handle: dict[str, Any] = {}
 
     @property
+    def is_billing(self) -> bool:
+        return self.offer.is_billed and self.rented_at is not None
+
+    @property
     def lifetime_s(self) -> float:
         """The planned life, boot and idle time included, which a budget may shorten."""
         return (

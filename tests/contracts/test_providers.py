@@ -15,6 +15,9 @@ def provider(request):
     """Return a provider's name, and an installation that can use it."""
     is_rented = request.param == "digitalocean_amd"
     installation = request.getfixturevalue("booting" if is_rented else "installation")
+    if request.param == "kubernetes":
+        cluster = request.getfixturevalue("kubernetes_cluster")
+        installation.store_settings(KUBECONFIG=str(cluster.kubeconfig))
     install_rocm_smi(installation.bin)
     if request.param == "amd_hackathon_runner":
         installation.join("box")
