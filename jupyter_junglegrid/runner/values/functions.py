@@ -123,9 +123,8 @@ class FunctionReducer:
             return cls, (value.func,), {"attrname": value.attrname}
         if cls is _CONTEXT_MANAGER and hasattr(value, "func"):  # Not entered, as in a decorator.
             return cls, (value.func, value.args, value.kwds)
-        if cls not in (types.FunctionType, _CACHED_FUNCTION, types.BuiltinFunctionType):
-            return None
-        if self._references.note_if_importable(value) or cls is types.BuiltinFunctionType:
+        is_function = cls in (types.FunctionType, _CACHED_FUNCTION)
+        if not is_function or self._references.note_if_importable(value):
             return None
         if cls is _CACHED_FUNCTION:
             return cached, (value.__wrapped__, value.cache_parameters())
