@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..model.frameworks import FRAMEWORKS
 from .parsing import Parser, dollars, duration
 
-_FRAMEWORKS = ("pytorch-rocm", "vllm-rocm", "llama.cpp-rocm", "onnx-rocm", "jax-rocm")
 # Each option that is sent as it is, with its field in the request.
 _FIELDS = {
     "target": "provider_target",
@@ -73,9 +73,7 @@ def add_job_options(parser: Parser) -> None:
     )
     add("--image", metavar="I", help="run in a container of this image")
     add("--mode", type=str.lower, choices=("vm_script", "container"))
-    add(
-        "--framework", metavar="F", type=str.lower, choices=_FRAMEWORKS, help=", ".join(_FRAMEWORKS)
-    )
+    add("--framework", metavar="F", type=str.lower, choices=FRAMEWORKS, help=", ".join(FRAMEWORKS))
     add("--keepalive", action="store_true", default=None, help="keep a failed job's machine")
     add("--assume-rocm", action="store_true", default=None, help="run it whatever screening finds")
     add(

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 
+from ..model.frameworks import FRAMEWORKS
 from .context import Context, quoted
 from .findings import Severity
 from .image_reference import ImageReference, parse_image
 from .rules import Kind, Rule, find_rule, is_blocked
 from .workload import Workload
 
-_VOUCHING_HINTS = frozenset(
-    {"pytorch-rocm", "vllm-rocm", "llama.cpp-rocm", "onnx-rocm", "jax-rocm"}
-)
 _AMD_LABEL = re.compile(
     r"com\.amd\..*|([^=]*[./_-])?rocm[._-]version=.+|"
     r"([^=]*[./_-])?(vendor|maintainer|authors|accelerator|gpu)=(amd|advanced micro devices)\b.*",
@@ -99,7 +97,7 @@ def _declares_rocm(workload: Workload) -> bool:
 def _is_vouched_for(workload: Workload) -> bool:
     return (
         _declares_rocm(workload)
-        or not _VOUCHING_HINTS.isdisjoint(_hints(workload))
+        or any(hint in FRAMEWORKS for hint in _hints(workload))
         or any(_AMD_LABEL.fullmatch(label) for label in _labels(workload))
         or any(name.startswith(("ROCM_PATH=", "ROCM_VERSION=")) for name in workload.image_env)
     )
