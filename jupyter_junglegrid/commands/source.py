@@ -6,6 +6,7 @@ import ast
 import codecs
 import importlib.util
 import re
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -25,11 +26,21 @@ def check_syntax(source: str, filename: str) -> None:
         raise InvalidRequestError(f"{filename} cannot be compiled: {error}.") from None
 
 
-def read_text(path: Path) -> str:
+def keep_line_numbers(cell: str) -> str:
+    """Put a comment where the magic's line was, so that tracebacks count lines as the user does."""
+    # IPython would drop a pasted indent, but not below our comment.
+    if re.match(r"(?:[ \t]*\n)*[ \t]+\S", cell):
+        cell = textwrap.dedent(cell)
+    # A cell magic or a pasted prompt has to come first.
+    needs_first_line = re.match(r"\s*(?:%%|>>> )", cell)
+    return cell if needs_first_line else f"# %%junglegrid\n{cell}"
+
+
+def read_text(path: Path, limit_bytes: int = _MAX_FILE_BYTES) -> str:
     """Read a small text file as people save it: with a byte-order mark or CRLF, or in UTF-16."""
     try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise InvalidRequestError(f"{path} is over the limit of {_MAX_FILE_BYTES >> 20} MiB.")
+        if path.stat().st_size > limit_bytes:
+            raise InvalidRequestError(f"{path} is over the limit of {limit_bytes >> 20} MiB.")
         content = path.read_bytes()
         # As PowerShell's `>` writes.
         is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

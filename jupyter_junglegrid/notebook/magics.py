@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import re
-import textwrap
-
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 from ..commands.job_options import add_job_options
+from ..commands.magic_line import read_line
 from ..commands.main import execute
 from ..commands.parsing import HelpShown, Parser
-from ..commands.source import check_syntax
+from ..commands.source import check_syntax, keep_line_numbers
 from .cell import make_failure
 from .completion import register_completion
 from .console import NotebookConsole
-from .magic_line import read_line
 
 
 @magics_class
@@ -51,7 +48,7 @@ class JungleGridMagics(Magics):
             options = self._console.defaults.overridden_by(self._cell_parser.parse_args(words))
         except HelpShown:
             return
-        code = _keep_line_numbers(cell)
+        code = keep_line_numbers(cell)
         self._check_syntax(code)
         request = {**options.to_request(), "code": code}
         if not (options.get("fresh") or options.get("session")):
@@ -72,13 +69,3 @@ class JungleGridMagics(Magics):
                 f"\x1b[31m{name}:\x1b[0m {error.msg}. Nothing was started; fix the line and rerun.",
             ]
             raise make_failure(name, f"{error.msg} (line {error.lineno})", traceback) from None
-
-
-def _keep_line_numbers(cell: str) -> str:
-    """Put a comment where the magic's line was, so that tracebacks count lines as the user does."""
-    # IPython would drop a pasted indent, but not below our comment.
-    if re.match(r"(?:[ \t]*\n)*[ \t]+\S", cell):
-        cell = textwrap.dedent(cell)
-    # A cell magic or a pasted prompt has to come first.
-    needs_first_line = re.match(r"\s*(?:%%|>>> )", cell)
-    return cell if needs_first_line else f"# %%junglegrid\n{cell}"

@@ -19,13 +19,16 @@ from uuid import uuid4
 from IPython.core.interactiveshell import InteractiveShell
 
 from ..commands.console import write
+from ..model.stream_text import (
+    HEAD_CHARS,
+    MAX_DISPLAY_BYTES,
+    MAX_DISPLAYS,
+    TAIL_CHARS,
+    Budget,
+    Tail,
+    drop_overwritten,
+)
 from ..model.units import format_count
-from .text import Budget, Tail, drop_overwritten
-
-HEAD_CHARS = 256 << 10
-TAIL_CHARS = 64 << 10
-MAX_DISPLAYS = 1000
-MAX_DISPLAY_BYTES = 64 << 20
 
 _MIN_PAUSE_S = 0.02
 _MESSAGES_PER_S = 400

@@ -15,7 +15,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from ..client.transport import Transport, route
 from ..commands.console import summarize
 from ..model.errors import JungleGridError
-from .text import Tail
+from ..model.stream_text import Tail
 
 if TYPE_CHECKING:
     from .widget import JobWidget

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jupyter_junglegrid.commands.magic_line import read_line
 from jupyter_junglegrid.commands.parsing import UsageError
-from jupyter_junglegrid.notebook.magic_line import read_line
 
 NAMESPACE = {"name": "my run", "config": SimpleNamespace(lr=0.1), "sly": "{name} --fresh"}
 

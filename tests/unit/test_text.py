@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_junglegrid.notebook.text import Budget, Tail, drop_overwritten
+from jupyter_junglegrid.model.stream_text import Budget, Tail, drop_overwritten
 
 PIECES = st.lists(st.text(alphabet="ab\n", max_size=30))
 

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections import deque
 
-from ..model.plain_text import strip_ansi
+from .plain_text import strip_ansi
+
+# What one cell of a notebook holds at most.
+HEAD_CHARS = 256 << 10
+TAIL_CHARS = 64 << 10
+MAX_DISPLAYS = 1000
+MAX_DISPLAY_BYTES = 64 << 20
 
 
 def drop_overwritten(text: str) -> str:

@@ -12,7 +12,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from ..commands.parsing import UsageError
+from .parsing import UsageError
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _PLACEHOLDER = re.compile(
