@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from .client.artifacts import Artifact
     from .client.client import Client
     from .client.job import Job
+    from .client.sweep import Sweep
     from .model.errors import JungleGridError
 
-__all__ = ["Artifact", "Client", "Job", "JungleGridError", "__version__"]
+__all__ = ["Artifact", "Client", "Job", "JungleGridError", "Sweep", "__version__"]
 
 # Imported on first use, because every one of our processes imports this file.
 _MODULES = {
@@ -23,6 +24,7 @@ _MODULES = {
     "Client": ".client.client",
     "Job": ".client.job",
     "JungleGridError": ".model.errors",
+    "Sweep": ".client.sweep",
 }
 
 

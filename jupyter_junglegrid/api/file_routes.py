@@ -22,6 +22,7 @@ from ..model.job import Artifact, Job
 from ..model.keys import Scope
 from ..model.units import format_time
 from ..model.uploads import UploadReceipt, UploadRequest, check_upload_size
+from ..orchestrator.artifacts import list_artifacts
 from ..orchestrator.inputs import Draft
 from ..serving.bodies import StreamedBodyHandler, declared_size
 from . import signatures
@@ -148,7 +149,7 @@ class ArtifactsHandler(Handler):
 
     def get(self, reference: str) -> None:
         job = self.find_job(reference)
-        artifacts = [_describe(job, artifact) for artifact in self.state.store.artifacts(job.id)]
+        artifacts = [_describe(job, artifact) for artifact in list_artifacts(job, self.state)]
         self.answer({"job_id": job.id, "artifacts": artifacts})
 
 
@@ -188,6 +189,31 @@ class ArtifactContentHandler(_ArtifactHandler):
 
     async def get(self, reference: str, artifact_id: str) -> None:
         await self.send_artifact(self.find_job(reference), artifact_id)
+
+
+class ValueHandler(_ArtifactHandler):
+    scopes = {"GET": Scope.READ}  # noqa: RUF012
+
+    async def get(self, reference: str, name: str) -> None:
+        job = self.find_job(reference)
+        if name not in job.values or job.values[name].number is None:
+            raise NotFoundError(f"{job.id} has no value {name!r}. Ask for one with -o.")
+        await self.send_artifact(job, f"art_{job.values[name].number}")
+
+
+class ValuesHandler(Handler):
+    scopes = {"DELETE": Scope.SUBMIT}  # noqa: RUF012
+
+    def delete(self, reference: str) -> None:
+        """Free the disk of values that their notebook has taken."""
+        job = self.find_job(reference)
+        for fetched in job.values.values():
+            if job.has_ended and fetched.number is not None:
+                self.state.store.delete_artifact(job.id, fetched.number)
+                self.state.jobs.files(job).artifact(fetched.number).unlink(missing_ok=True)
+                fetched.number, fetched.problem = None, "its cell took it, and no copy was kept"
+        self.state.jobs.save(job)
+        self.answer({"removed": list(job.values)})
 
 
 class DownloadLinkHandler(_ArtifactHandler):

@@ -29,6 +29,7 @@ from ..model.errors import (
 from ..model.job import Job
 from ..model.keys import ApiKey, Scope
 from ..model.settings import SETTINGS_HEADER, Settings, decode_settings, parse_base_url
+from ..model.sweep import Sweep
 from ..model.tokens import read_bearer
 from ..model.uploads import Upload
 from ..orchestrator.callbacks import Callbacks
@@ -37,6 +38,8 @@ from ..orchestrator.keys import Keys
 from ..orchestrator.orchestrator import Orchestrator
 from ..serving.addresses import reached_at
 from .signatures import Signer
+
+MAX_IDEMPOTENCY_KEY_CHARS = 200
 
 T = TypeVar("T")
 
@@ -124,6 +127,9 @@ class Handler(web.RequestHandler):
     def find_job(self, reference: str) -> Job:
         return self.state.jobs.find(reference, self.key_id)
 
+    def find_sweep(self, reference: str) -> Sweep:
+        return self.orchestrator.sweeps.find(reference, self.key_id)
+
     def read_base_url(self) -> str:
         """Return what comes before ``/v1`` in a URL that the client is to call."""
         if public_url := self.read_settings().public_url:
@@ -137,6 +143,15 @@ class Handler(web.RequestHandler):
         # Settings hold credentials and limits, which are the owner's to choose.
         own = {} if self.key else decode_settings(self.request.headers.get(SETTINGS_HEADER, "{}"))
         return self.orchestrator.preferences.resolve(own)
+
+    def read_idempotency_key(self) -> str | None:
+        text = self.request.headers.get("Idempotency-Key", "")
+        if len(text) > MAX_IDEMPOTENCY_KEY_CHARS:
+            raise InvalidRequestError(
+                f"`Idempotency-Key` is over {MAX_IDEMPOTENCY_KEY_CHARS} characters. Use a UUID."
+            )
+        # No header holds a newline, so no caller can spell another's.
+        return f"{self.key_id}\n{text}" if text and self.key_id else text or None
 
     def read_page(self, default_limit: int) -> tuple[int, int | None]:
         """Return how many rows a list is asked for, and the number that they come before."""

@@ -15,7 +15,6 @@ from ..model.request import Label
 from .handler import Handler
 from .live import EVENT_STREAM, StreamingHandler
 
-MAX_IDEMPOTENCY_KEY_CHARS = 200
 # The status and phase that each filter stands for.
 FILTERS: dict[str, tuple[str, str | None]] = {
     **{status: (status, None) for status in STATUSES},
@@ -44,7 +43,7 @@ class JobsHandler(StreamingHandler):
         wants_stream = self.request.headers.get("Accept") == EVENT_STREAM
         if wants_stream:
             self.require(Scope.LOGS)
-        idempotency_key = self._read_idempotency_key()
+        idempotency_key = self.read_idempotency_key()
         request, callback = read_submission(self.request.body)
         has_files = request.input_files or request.script_files
         job = await self.orchestrator.submit(
@@ -62,15 +61,6 @@ class JobsHandler(StreamingHandler):
             facts = job.to_json()
             self.answer({**facts, "submitted_at": facts["created_at"]}, 202)
 
-    def _read_idempotency_key(self) -> str | None:
-        text = self.request.headers.get("Idempotency-Key", "")
-        if len(text) > MAX_IDEMPOTENCY_KEY_CHARS:
-            raise InvalidRequestError(
-                f"`Idempotency-Key` is over {MAX_IDEMPOTENCY_KEY_CHARS} characters. Use a UUID."
-            )
-        # No header holds a newline, so no caller can spell another's.
-        return f"{self.key_id}\n{text}" if text and self.key_id else text or None
-
 
 class EstimateHandler(Handler):
     scopes = {"POST": Scope.ESTIMATE}  # noqa: RUF012
@@ -86,6 +76,15 @@ class JobHandler(Handler):
 
     def get(self, reference: str) -> None:
         self.answer(self.find_job(reference).to_json())
+
+
+class RerunHandler(Handler):
+    scopes = {"POST": Scope.SUBMIT}  # noqa: RUF012
+
+    async def post(self, reference: str) -> None:
+        earlier, settings = self.find_job(reference), self.read_settings()
+        job = await self.orchestrator.rerun(earlier, settings, caller=self.caller)
+        self.answer(job.to_json(), 202)
 
 
 class CancelRequest(Struct):

@@ -47,8 +47,9 @@ class _Feed:
 
     def read(self) -> Iterator[bytes]:
         job = self._job
-        if self._status != (job.phase, job.status_message):
-            self._status = (job.phase, job.status_message)
+        status = (job.phase, job.status_message, job.progress, job.artifact_revision)
+        if self._status != status:
+            self._status = status
             self._job_json = msgspec.json.encode(job.to_json())
             yield _event("status", self._job_json)
         for sequence in range(self._next_sequence, len(job.events)):

@@ -14,8 +14,8 @@ from ..model.callbacks import Callback
 from ..model.request import JobRequest
 from ..model.uploads import UploadReceipt, UploadRequest
 from . import answers, signatures
-from .handler import Handler
-from .job_routes import FILTERS, MAX_IDEMPOTENCY_KEY_CHARS, CancelRequest
+from .handler import MAX_IDEMPOTENCY_KEY_CHARS, Handler
+from .job_routes import FILTERS, CancelRequest
 from .live import EVENT_STREAM
 
 Schema = dict[str, Any]

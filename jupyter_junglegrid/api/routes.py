@@ -7,6 +7,7 @@ import re
 from tornado import web
 
 from . import (
+    blob_routes,
     cluster_routes,
     file_routes,
     job_routes,
@@ -17,6 +18,7 @@ from . import (
     runner_routes,
     service_routes,
     session_routes,
+    sweep_routes,
 )
 from .body_limit import BoundedApplication
 from .handler import Handler, Service, UnknownRouteHandler
@@ -54,6 +56,12 @@ ROUTES: dict[str, type[Handler]] = {
     "jobs/{}/diagnostics": job_routes.DiagnosticsHandler,
     "jobs/{}/artifacts/{}/content": file_routes.ArtifactContentHandler,
     **{f"mcp/{path}": handler for path, handler in TWINNED.items()},
+    "jobs/{}/rerun": job_routes.RerunHandler,
+    "jobs/{}/values": file_routes.ValuesHandler,
+    "jobs/{}/values/{}": file_routes.ValueHandler,
+    "blobs": blob_routes.BlobsHandler,
+    "secrets/{}": blob_routes.SecretsHandler,
+    **sweep_routes.ROUTES,
     "job-inputs": file_routes.InputsHandler,
     "job-inputs/{}": file_routes.InputHandler,
     "job-inputs/{}/complete": file_routes.CompleteHandler,

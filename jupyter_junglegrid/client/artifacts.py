@@ -69,6 +69,12 @@ class Artifact:
                 draft.unlink()
         return Download(path, kept_copy)
 
+    def remove_copy(self, path: Path) -> None:
+        """Delete a download, unless it has been changed since."""
+        with contextlib.suppress(OSError):
+            if _checksum(path) == self.sha256:
+                path.unlink()
+
     def _fetch(self, draft: Path) -> None:
         for _ in range(_TRIES):
             digest = hashlib.sha256()

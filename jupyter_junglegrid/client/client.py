@@ -16,6 +16,7 @@ from ..model.units import parse_duration
 from ..runner.gpus.variables import pick_gpu_variables
 from .job import Job
 from .launcher import remote_address
+from .sweep import Sweep
 from .transport import Transport, route
 
 _PAGE_SIZE = 100
@@ -89,6 +90,11 @@ class Client:
             found += [Job(self.transport, info) for info in page["jobs"]]
             cursor = page["next_cursor"]
         return found
+
+    def sweep(self, reference: str) -> Sweep:
+        """Return the sweep with this id or unique prefix of one, or the newest for ``"last"``."""
+        info = self.transport.request("GET", route("sweeps", reference or " "))
+        return Sweep(self.transport, info)
 
     def machines(self) -> list[dict[str, Any]]:
         """Return the machines that are in use, joined or invited."""

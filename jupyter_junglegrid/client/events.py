@@ -37,6 +37,7 @@ class EventStream:
         request: dict[str, Any] | None = None,
         cursor: str = "0",
         follow: bool = True,
+        secrets: dict[str, str] | None = None,
     ) -> None:
         self.transport = transport
         self.job_id = job_id
@@ -45,6 +46,8 @@ class EventStream:
         self._idempotency_key = uuid.uuid4().hex
         self._cursor = cursor
         self._follow = follow
+        # Until the job has begun, a restart of the orchestrator loses these.
+        self._secrets = secrets or (request or {}).get("secrets")
         self._last_notice = -1
         self._last_reading = 0.0
 
@@ -81,9 +84,12 @@ class EventStream:
         if self.job_id is None:
             headers["Idempotency-Key"] = self._idempotency_key
             return self.transport.open("POST", "jobs", self._request, headers=headers)
+        patience_s = _RESUME_PATIENCE_S if self._follow else None
+        if self._secrets:
+            path, body = route("secrets", self.job_id), {"secrets": self._secrets}
+            self.transport.request("PUT", path, body, patience_s=patience_s)
         path = route("jobs", self.job_id, "logs", "live")
         path += f"?cursor={self._cursor}&follow={self._follow}"
-        patience_s = _RESUME_PATIENCE_S if self._follow else None
         return self.transport.open("GET", path, headers=headers, patience_s=patience_s)
 
     def _accept(self, block: bytearray) -> Event | None:
@@ -92,6 +98,7 @@ class EventStream:
         self._cursor = fields.get("id", self._cursor)
         if event.name == "status":
             self.job_id = event.data["id"]
+            self._secrets = None if "started_at" in event.data else self._secrets
         # These two kinds are sent from their start on each connection.
         elif event.name == "notice":
             if event.data["sequence"] <= self._last_notice:

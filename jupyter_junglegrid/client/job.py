@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from ..model.errors import JungleGridError
 from ..model.plain_text import output_as_text
 from .artifacts import Artifact
 from .events import EventStream, Reader
 from .transport import Transport, route
+from .values import fetch_values
 
 
 class Job:
     """A cell or a command. It lives in the orchestrator, and outlasts this object."""
 
-    def __init__(self, transport: Transport, info: dict[str, Any]) -> None:
+    def __init__(self, transport: Transport, info: dict[str, Any], *, trust: bool = False) -> None:
+        self._trust = trust
         self._transport = transport
         self.id: str = info["id"]
         #: The job as the API last described it.
@@ -50,6 +54,20 @@ class Job:
                     if event.name in ("status", "terminal"):
                         self.info = event.data
         return self
+
+    def result(self, timeout: float | None = None, *, trust: bool = False) -> dict[str, Any]:
+        """Wait for the job, and return the variables that it was asked for with ``-o``.
+
+        Raise JungleGridError unless it completed and all arrived. ``trust`` accepts pickles from
+        a borrowed machine, which can run code here.
+        """
+        if self.wait(timeout).status != "completed":
+            message = f"{self.id} did not complete. {self.info['status_message']}"
+            raise JungleGridError(message, code="JOB_FAILED")
+        namespace = vars(sys.modules["__main__"])
+        arrival = fetch_values(self._transport, self.info, namespace, trust=trust or self._trust)
+        arrival.raise_if_partial()
+        return arrival.values
 
     def logs(self, stream: Literal["all", "stdout", "stderr"] = "all") -> str:
         """Return all the output so far, as text."""

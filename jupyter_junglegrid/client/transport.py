@@ -154,12 +154,15 @@ def _dial(address: Address) -> _Line:
 def _send(
     line: _Line, method: str, path: str, body: object, headers: Mapping[str, str]
 ) -> http.client.HTTPResponse:
-    text = "" if body is None else json.dumps(body, ensure_ascii=False)
+    if not isinstance(body, bytes):
+        body = (
+            b"" if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        )
     try:
         line.connection.request(
             method,
             f"{urlsplit(line.address.url).path}/v1/{path}",
-            text.encode(errors="replace") or None,
+            body or None,
             {
                 "Authorization": f"Bearer {line.address.token}",
                 "Content-Type": "application/json",

@@ -11,6 +11,7 @@ from typing import Protocol
 from ..model.errors import JungleGridError
 from .events import Event, EventStream, Reader
 from .job import Job
+from .mirror import Mirror
 from .transport import route
 
 _INTERRUPTS_TO_DETACH = 3
@@ -24,14 +25,14 @@ class Viewer(Protocol):
         """Do what is due, and return the seconds until more is."""
 
 
-def watch(reader: Reader, viewer: Viewer) -> Job:
+def watch(reader: Reader, viewer: Viewer, mirror: Mirror | None = None) -> Job:
     """Return the ended job. One interrupt cancels it, two kill it, and three stop the waiting."""
     stream, cancels_sent = reader.stream, 0
 
     def cancel_soon(*, force: bool) -> None:
         threading.Thread(target=_cancel, args=(stream, force), daemon=True).start()
 
-    with contextlib.closing(reader), _counting_interrupts() as interrupts:
+    with contextlib.closing(reader), counting_interrupts() as interrupts:
         try:
             while True:
                 if stream.job_id and cancels_sent < interrupts():
@@ -40,6 +41,8 @@ def watch(reader: Reader, viewer: Viewer) -> Job:
                 for event in reader.get(viewer.tick()):
                     if event.name == "terminal":
                         return Job(stream.transport, event.data)
+                    if mirror and event.name == "status":
+                        mirror.note(event.data)
                     viewer.show(event)
         except KeyboardInterrupt:
             # Nobody watches from here on, so the job must not go on either.
@@ -57,7 +60,7 @@ def _cancel(stream: EventStream, force: bool) -> None:
 
 
 @contextlib.contextmanager
-def _counting_interrupts() -> Iterator[Callable[[], int]]:
+def counting_interrupts() -> Iterator[Callable[[], int]]:
     """Count the first SIGINTs: raised at any point, KeyboardInterrupt could lose output."""
     received: list[int] = []
     if threading.current_thread() is not threading.main_thread():

@@ -6,21 +6,24 @@ import json
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from ..client.artifacts import Artifact, Download
 from ..client.client import Client
 from ..client.events import Event, EventStream, Reader
 from ..client.job import Job
+from ..client.mirror import Mirror
+from ..client.sweep import Sweep
 from ..client.watching import watch
-from ..model.errors import JungleGridError
 from ..model.plain_text import output_as_text
 from ..model.units import format_bytes, format_count, format_duration
 from .job_options import JobOptions
 
 _MAX_LISTED_ARTIFACTS = 10
+_MAX_LISTED_NAMES = 12
 # As a shell gives for Ctrl-C, and as timeout(1) does.
 _EXIT_CODES = {"cancelled": 130, "timed_out": 124}
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -31,6 +34,8 @@ class Console:
     is_notebook = False
     # Whose default sessions `reset` clears.
     client_id: str | None = None
+    # Shows a job or a sweep and takes its values, where there is a cell to do that in.
+    attach: Callable[[Job | Sweep, JobOptions], int] | None = None
 
     def __init__(self) -> None:
         self.defaults = JobOptions()
@@ -42,8 +47,9 @@ class Console:
 
     def watch(self, stream: EventStream) -> int:
         """Show a job until it ends, fetch its artifacts, and return the command's exit status."""
-        job = watch(Reader(stream), TerminalViewer())
-        is_delivered = self.deliver_artifacts(job, self.folder / "artifacts")
+        mirror = self.mirror()
+        job = watch(Reader(stream), TerminalViewer(), mirror)
+        is_delivered = self.deliver_artifacts(job, mirror)
         if job.status != "completed" and job.info["status_reason"] != "exception":
             say(job.info["status_message"])
         say(summarize(job.info))
@@ -51,28 +57,24 @@ class Console:
             return 0 if is_delivered else 1
         return _EXIT_CODES.get(job.info["status_reason"], job.exit_code or 1)
 
-    def deliver_artifacts(self, job: Job, folder: Path) -> bool:
+    def deliver_artifacts(self, job: Job, mirror: Mirror) -> bool:
         """Save the job's artifacts, say where they are, and tell whether all were saved."""
-        artifacts = job.artifacts() if job.info["artifact_count"] else []
-        saved = []
-        for artifact in artifacts:
-            try:
-                path, kept_copy = artifact.download(folder)
-            except JungleGridError as error:
-                say(f"{error} It is kept: `{self.program} artifacts {job.id} --to FOLDER`.")
-                continue
-            saved.append(f"Saved {_shorten(path)} ({format_bytes(artifact.size_bytes)})")
+        saved, errors = mirror.sync(job.info)
+        for error in errors:
+            say(f"{error} It is kept: `{self.program} artifacts {job.id} --to FOLDER`.")
+        for _, (path, kept_copy) in saved:
             if kept_copy:
                 say(f"No job wrote your {_shorten(path)}, so it is kept as {kept_copy.name}.")
-        for line in saved[:_MAX_LISTED_ARTIFACTS]:
+        for line in describe_saved(saved, mirror.folder):
             self.report(line)
-        if (unlisted := len(saved) - _MAX_LISTED_ARTIFACTS) > 0:
-            self.report(f"Saved {format_count(unlisted, 'more file')} under {_shorten(folder)}")
-        return len(saved) == len(artifacts)
+        return not errors
 
-    def print_estimate(self, request: dict[str, Any]) -> int:
+    def mirror(self, folder: Path | None = None) -> Mirror:
+        return Mirror(self.client.transport, folder or self.folder / "artifacts")
+
+    def print_estimate(self, request: dict[str, Any], path: str = "jobs/estimate") -> int:
         """Say what would happen to a request, and return 1 if it would be refused."""
-        estimate = self.client.transport.request("POST", "jobs/estimate", request)
+        estimate = self.client.transport.request("POST", path, request)
         findings = estimate["screening"]["findings"]
         verdict = "passed" if estimate["screening"]["can_submit"] else "blocked"
         print(f"Screening: {verdict}")
@@ -95,13 +97,17 @@ class Console:
 
 
 class TerminalViewer:
+    _last_message = ""
+
     def show(self, event: Event) -> None:
         if output := output_as_text(*event):
             write(*output)
         elif event.name == "notice":
             say(event.data["message"])
         elif event.name == "status" and event.data["status"] in ("queued", "assigned"):
-            say(event.data["status_message"])
+            if (message := event.data["status_message"]) != self._last_message:
+                say(message)
+            self._last_message = message
 
     def tick(self) -> float:
         return math.inf
@@ -122,10 +128,23 @@ def summarize(job: dict[str, Any]) -> str:
         word = "in" if job["status"] == "completed" else "after"
         status += f" {word} {format_duration(job['run_seconds'])}"
     facts = [f"{status} on {job['machine']}", job.get("device"), f"${job['actual_cost_usd']:.2f}"]
+    if names := job.get("received"):
+        more = f" and {len(names) - _MAX_LISTED_NAMES} more" if names[_MAX_LISTED_NAMES:] else ""
+        facts.append(f"sent {', '.join(names[:_MAX_LISTED_NAMES])}{more}")
     if "machine_warm_seconds" in job:
         warm, price = format_duration(job["machine_warm_seconds"]), job["price_per_hour_usd"]
         facts.append(f"the machine stays for {warm} idle at ${price:.2f}/h")
     return " · ".join(filter(None, [*facts, job["id"]]))
+
+
+def describe_saved(saved: list[tuple[Artifact, Download]], folder: Path) -> list[str]:
+    lines = [
+        f"Saved {_shorten(download.path)} ({format_bytes(artifact.size_bytes)})"
+        for artifact, download in saved[:_MAX_LISTED_ARTIFACTS]
+    ]
+    if unlisted := len(saved) - len(lines):
+        lines.append(f"Saved {format_count(unlisted, 'more file')} under {_shorten(folder)}")
+    return lines
 
 
 def local_time(timestamp: str) -> str:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import keyword
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.frameworks import FRAMEWORKS
-from .parsing import Parser, dollars, duration
+from .parsing import Parser, dollars, duration, positive_number
 
 # Each option that is sent as it is, with its field in the request.
 _FIELDS = {
@@ -27,7 +29,13 @@ _FIELDS = {
     "keepalive": "keepalive",
     "assume_rocm": "assume_rocm",
 }
-_NAMES = (*_FIELDS, "gpu", "fresh", "env", "dry_run")
+# Those that add to the notebook's defaults, where the others replace them.
+_LISTS = ("file", "pip", "requirement", "env_file", "secret", "send", "fetch")
+# Those that make sense for one cell only.
+ONE_OFF = ("background", "grid", "send", "fetch")
+_SWITCHES = ("fresh", "dry_run", "no_auto", "trust")
+_NAMES = (*_FIELDS, *_LISTS, *_SWITCHES, "gpu", "env", "background", "grid", "parallel")
+_SPELLINGS = {"send": "-i", "fetch": "-o", "requirement": "-r"}
 
 
 def add_machine_options(parser: Parser) -> None:
@@ -83,6 +91,38 @@ def add_job_options(parser: Parser) -> None:
         help="screen, route and price it; start nothing",
     )
 
+    _add_cargo_options(parser)
+
+
+def _add_cargo_options(parser: Parser) -> None:
+    add = parser.add_argument_group("what goes along; repeat any of these").add_argument
+    add("-f", "--file", metavar="PATH", action="append", help="a file, a folder or a glob")
+    add("--pip", metavar="SPEC", action="append", help="a package to install")
+    add("-r", dest="requirement", metavar="FILE", action="append", help="a requirements file")
+    add("--env-file", metavar="F", action="append", help="a file of NAME=value lines")
+    add(
+        "--secret",
+        metavar="NAME",
+        action="extend",
+        type=_secret_names,
+        help="pass on this environment variable, and mask its value",
+    )
+    add = parser.add_argument_group("a cell's variables").add_argument
+    add("-i", dest="send", metavar="a,b", action="extend", type=_names, help="send these anyway")
+    add("-o", dest="fetch", metavar="c,d", action="extend", type=_names, help="fetch these")
+    add("--no-auto", action="store_true", default=None, help="send none but those of -i")
+    add("--trust", action="store_true", default=None, help="take a borrowed machine's pickles")
+    add = parser.add_argument_group("without waiting, and many at once").add_argument
+    add("-b", "--background", metavar="NAME", type=variable_name, help="NAME becomes the job")
+    add(
+        "--grid",
+        metavar="NAME=EXPR",
+        action="append",
+        type=_assignment,
+        help="one trial for each combination of values; repeatable",
+    )
+    add("--parallel", metavar="N", type=positive_number, help="at most this many trials at once")
+
 
 @dataclass(frozen=True)
 class JobOptions:
@@ -98,7 +138,10 @@ class JobOptions:
                 value = ":".join(map(str, filter(None, value)))
             elif name == "timeout":
                 value = f"{value:g}s"
-            return f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
+            option = spell_option(name)
+            if name in _LISTS:
+                return " ".join(f"{option} {item}" for item in value)
+            return option + ("" if value is True else f" {value}")
 
         return " ".join(spell(name, value) for name, value in self.given.items())
 
@@ -114,6 +157,8 @@ class JobOptions:
             old = {name: value for name, value in old.items() if name not in ("fresh", "session")}
         if "env" in new:
             new["env"] = old.get("env", {}) | dict(new["env"])
+        for name in new.keys() & _LISTS:
+            new[name] = list(dict.fromkeys([*old.get(name, ()), *new[name]]))
         return JobOptions(old | new)
 
     def to_request(self) -> dict[str, Any]:
@@ -138,6 +183,28 @@ def gpus(text: str) -> tuple[str | None, int | None]:
         raise argparse.ArgumentTypeError(f"{text!r} is not like MI300X, MI300X:8 or 8")
     count = match[1] or match[3]
     return match[2], int(count) if count else None
+
+
+def spell_option(name: str) -> str:
+    return _SPELLINGS.get(name, f"--{name.replace('_', '-')}")
+
+
+def variable_name(text: str) -> str:
+    if not text.isidentifier() or keyword.iskeyword(text) or len(text) > 200:
+        raise argparse.ArgumentTypeError(f"{text[:200]!r} is not a variable's name")
+    return unicodedata.normalize("NFKC", text)  # As Python reads a name.
+
+
+def _names(text: str) -> list[str]:
+    return [variable_name(name.strip()) for name in text.split(",") if name.strip()]
+
+
+def _secret_names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) for name in names):
+        # Not quoted, since it may be the secret itself.
+        raise argparse.ArgumentTypeError("give an environment variable's name, not its value")
+    return names
 
 
 def _assignment(text: str) -> tuple[str, str]:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any
 
 from ..client.events import EventStream
+from ..client.job import Job
+from ..client.sweep import Sweep
 from ..client.transport import route
 from ..model.errors import JungleGridError
 from ..model.units import format_bytes, format_duration
 from .console import Console, local_time, print_json, print_table, say, write
-from .job_options import JobOptions, add_job_options
+from .grid import read_grid
+from .job_options import ONE_OFF, JobOptions, add_job_options, spell_option, variable_name
 from .parsing import Parser, Subcommands, UsageError, positive_number
 from .source import read_script
+from .submission import build_request
+from .sweeps import show_sweep, start_sweep
 
 
 def add_commands(commands: Subcommands) -> None:
@@ -43,7 +49,10 @@ def add_commands(commands: Subcommands) -> None:
     extent.add_argument("--tail", metavar="N", type=positive_number, help="only the last N lines")
     parser.set_defaults(action=logs)
 
-    add_for_job("attach", "show a job as if it had been started here").set_defaults(action=attach)
+    parser = add_for_job("attach", "show a job or a sweep as if it had been started here")
+    parser.add_argument("-b", "--background", metavar="NAME", type=variable_name)
+    parser.add_argument("--trust", action="store_true", help="take a borrowed machine's pickles")
+    parser.set_defaults(action=attach)
 
     parser = add_for_job("cancel", "interrupt a job, and kill it if it does not obey")
     parser.add_argument("--force", action="store_true", help="kill it at once")
@@ -59,28 +68,50 @@ def add_commands(commands: Subcommands) -> None:
 def run(arguments: argparse.Namespace, console: Console) -> int:
     words: list[str] = arguments.words
     options = console.defaults.overridden_by(arguments)
-    request = options.to_request()
+    for name in options.given.keys() & {"send", "fetch", "background"}:
+        raise UsageError(f"{spell_option(name)} is for %%junglegrid cells. Leave it out here.")
+    grid = read_grid(options, {})
     if words[:1] == ["--"] and words[1:]:
-        request["command"] = words[1:]
+        request = build_request(options, console, command=words[1:])
     elif words and words[0].lower().endswith(".py"):
-        request |= {"script": read_script(Path(words[0])), "args": words[1:]}
+        path = Path(words[0])
+        script, folder = read_script(path), path.absolute().parent
+        request = build_request(options, console, script=script, script_folder=folder)
+        request["args"] = words[1:]
         for word in {"--target", "--dry-run", "--budget", "--max-price"}.intersection(words):
             say(f"{word} comes after the file, so it goes to the script. Ours go before it.")
     else:
         raise UsageError(
             f"Give a Python file, or a command after `--`: `{console.program} run -- rocm-smi`."
         )
+    return launch(request, grid, options, console)
+
+
+def launch(
+    request: dict[str, Any], grid: dict[str, list[Any]], options: JobOptions, console: Console
+) -> int:
+    """Run a script's or a command's request, once or over a grid, and return the exit status."""
+    if grid:
+        points = {name: [{"label": _label(v)} for v in values] for name, values in grid.items()}
+        sweep = start_sweep(request, grid, points, options, console)
+        return sweep if isinstance(sweep, int) else show_sweep(sweep, console)
     if options.get("dry_run"):
         return console.print_estimate(request)
-    client = console.client
-    request["origin"] = client.describe_origin()
-    return console.watch(EventStream(client.transport, request=request))
+    return console.watch(EventStream(console.client.transport, request=request))
+
+
+def _label(value: object) -> object:
+    is_plain = isinstance(value, (bool, int)) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_plain else str(value)
 
 
 def use(arguments: argparse.Namespace, console: Console) -> None:
     if not console.is_notebook:
         raise UsageError("`use` is for notebooks. In a shell, set JUNGLEGRID_TARGET instead.")
-    console.defaults = options = JobOptions().overridden_by(arguments)
+    options = JobOptions().overridden_by(arguments)
+    for name in options.given.keys() & ONE_OFF:
+        raise UsageError(f"{spell_option(name)} is for one cell. Put it on that cell's line.")
+    console.defaults = options
     print(f"%%junglegrid cells now default to: {str(options) or 'no options'}")
 
 
@@ -107,12 +138,19 @@ def logs(arguments: argparse.Namespace, console: Console) -> None:
 
 
 def attach(arguments: argparse.Namespace, console: Console) -> int:
-    client = console.client
-    return console.watch(EventStream(client.transport, job_id=client.job(arguments.job).id))
+    options = JobOptions().overridden_by(arguments)
+    if options.get("background") and not console.is_notebook:
+        raise UsageError("-b is for notebooks. In a shell, a job runs on with nobody attached.")
+    handle = _find(arguments.job, console)
+    if console.attach:
+        return console.attach(handle, options)
+    if isinstance(handle, Sweep):
+        return show_sweep(handle, console)
+    return console.watch(EventStream(console.client.transport, job_id=handle.id))
 
 
 def cancel(arguments: argparse.Namespace, console: Console) -> None:
-    job = console.client.job(arguments.job)
+    job = _find(arguments.job, console)
     was_cancelled = job.cancel(force=arguments.force)
     print(f"Cancelling {job.id}." if was_cancelled else f"{job.id} had already ended.")
 
@@ -127,8 +165,18 @@ def artifacts(arguments: argparse.Namespace, console: Console) -> None:
     elif arguments.list:
         rows = [(artifact.filename, format_bytes(artifact.size_bytes)) for artifact in found]
         print_table(("FILE", "SIZE"), rows)
-    elif not console.deliver_artifacts(job, arguments.to or console.folder / "artifacts"):
+    elif not console.deliver_artifacts(job, console.mirror(arguments.to)):
         raise JungleGridError("Not every artifact was saved.")
+
+
+def _find(reference: str, console: Console) -> Job | Sweep:
+    """For `last`, a trial stands for its sweep, which is what was started."""
+    client = console.client
+    if reference.startswith("sweep_"):
+        return client.sweep(reference)
+    job = client.job(reference)
+    is_trial = reference == "last" and "sweep_id" in job.info
+    return client.sweep(job.info["sweep_id"]) if is_trial else job
 
 
 def _row(job: dict[str, Any]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _PLACEHOLDER = re.compile(
     rf"\{{(?P<literal>\{{{_NAME}[^{{}}]*\}})\}}|(?<!\$)\{{(?P<name>{_NAME})(?P<rest>[^{{}}]*)\}}"
 )
+_BRACKET_OR_STRING = re.compile(r"""[][(){}]|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 # Word processors and chat programs turn straight quotes into curly ones.
 _CLOSING_QUOTE = {'"': '"', "'": "'", "\u201c": "\u201d", "\u2018": "\u2019"}
 MAX_LINE_CHARS = 100_000
@@ -41,7 +42,9 @@ def split_words(line: str) -> list[str]:
         elif character == "#" and word is None:
             break
         else:
-            piece, position = _read_piece(line, position)
+            is_expression = (words[-1:] == ["--grid"] or "--grid=" in (word or "")) and word
+            read = _read_brackets if is_expression and character in "([{" else _read_piece
+            piece, position = read(line, position)
             word = (word or "") + piece
     return words if word is None else [*words, word]
 
@@ -68,6 +71,16 @@ def fill_in(word: str, namespace: Mapping[str, object]) -> str:
             ) from None
 
     return _PLACEHOLDER.sub(look_up, word)
+
+
+def _read_brackets(line: str, start: int) -> tuple[str, int]:
+    """Return part of a Python expression as it is typed, with its spaces and quotes."""
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(line, start):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth == 0:
+            return line[start : token.end()], token.end()
+    raise UsageError(f"The bracket that opens {line[start : start + 30]} is never closed.")
 
 
 def _read_piece(line: str, start: int) -> tuple[str, int]:

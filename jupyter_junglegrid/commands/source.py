@@ -64,3 +64,14 @@ def read_script(path: Path) -> dict[str, str]:
         place = f"{path}, line {error.lineno}" if error.lineno else path
         raise InvalidRequestError(f"{place}: {error.msg}. Nothing was started.") from None
     return {"filename": path.name, "text": source}
+
+
+def find_imports(source: str) -> list[str]:
+    """List the modules that a script may import; ``from a import b`` gives ``a`` and ``a.b``."""
+    with warnings.catch_warnings(action="ignore"):
+        nodes = list(ast.walk(ast.parse(source)))
+    found = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            found += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return found

@@ -13,6 +13,7 @@ from .inputs import InputFile
 from .lifecycles import WAITING_PHASES, Phase
 from .rental import Offer
 from .units import format_time
+from .variables import Fetched
 
 STATUSES = ("queued", "assigned", "running", "completed", "failed", "cancelled")
 
@@ -42,6 +43,9 @@ class Artifact(Struct):
     sha256: str
     created_at: float
     status: Literal["pending", "ready", "failed"] = "pending"
+    # A variable travels as an artifact does, but is not listed as one.
+    is_value: bool = False
+    is_withdrawn: bool = False
 
     def to_json(self, job_id: str) -> dict[str, Any]:
         artifact_id = f"art_{self.number}"
@@ -79,12 +83,13 @@ class Meter(Struct, kw_only=True):
     # How long the machine stays after the job; None if it was the job's alone.
     warm_for_s: float | None
     final_usd: float | None = None
+    share: float = 1
 
     @property
     def cost_usd(self) -> float:
         if self.final_usd is not None:
             return self.final_usd
-        return self.offer.cost_of(max(0, time.time() - self.since))
+        return self.share * self.offer.cost_of(max(0, time.time() - self.since))
 
     def to_json(self) -> dict[str, Any]:
         cost_usd = round(self.cost_usd, 4)
@@ -110,10 +115,21 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     # The API key that submitted it, if the owner did not.
     key_id: str | None = None
     inputs: list[InputFile] = []
+    # Its own manifests, after those that its session was given before.
+    files: dict[str, str] = {}
+    secret_names: list[str] = []
+    is_background: bool = False
+    sweep_id: str | None = None
+    trial: int | None = None
+    # Trials that run side by side divide their machine's price.
+    share: float = 1
     created_at: float
     updated_at: float
     phase: Phase = Phase.QUEUED
     status_message: str = ""
+    # The bytes moved and to move, during a transfer.
+    progress: tuple[int, int] | None = None
+    queue_place: int | None = None
     events: list[Event] = []
 
     provider: str
@@ -148,12 +164,21 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     runner_started_at: float | None = None
     run_s: float | None = None
     artifact_count: int = 0
+    # Grows whenever an artifact arrives or is withdrawn.
+    artifact_revision: int = 0
+    received: list[str] = []
+    outputs: list[str] = []
+    values: dict[str, Fetched] = {}
     expected_artifacts: list[str] = []
     outcome: Outcome | None = None
 
     @property
     def has_ended(self) -> bool:
         return self.phase is Phase.ENDED
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self.artifact_count or self.values)
 
     @property
     def status(self) -> str:
@@ -222,6 +247,16 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             "session": self.session_name,
             "artifact_count": self.artifact_count,
             "artifacts_ready": self.has_ended,
+            "artifact_revision": self.artifact_revision,
+            "progress": self.progress
+            and {"done_bytes": self.progress[0], "total_bytes": self.progress[1]},
+            "queue_place": self.queue_place if self.phase is Phase.QUEUED else None,
+            "background": self.is_background or None,
+            "sweep_id": self.sweep_id,
+            "trial": self.trial,
+            "received": self.received or None,
+            "outputs": self.outputs or None,
+            "values": self.values or None,
             # This computer and borrowed machines are not paid for through us.
             "actual_cost_usd": 0.0,
             **(self.meter.to_json() if self.meter else {}),

@@ -6,8 +6,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from .variables import Name, Preview
+
 _Word = Annotated[str, Meta(max_length=100)]
 _Message = Annotated[str, Meta(max_length=10_000)]
+_Names = Annotated[list[Name], Meta(max_length=10_000)]
 _Count = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
 
@@ -65,6 +68,8 @@ class Notice(Record):
 
 class Progress(Record):
     message: _Message
+    done_bytes: _Count = 0
+    total_bytes: _Count = 0
 
 
 class Artifact(Record):
@@ -74,12 +79,28 @@ class Artifact(Record):
     sha256: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
 
 
+class Withdrawn(Record):
+    """The job deleted an artifact that it had announced."""
+
+    path: Annotated[str, Meta(max_length=4096)]
+
+
+class Value(Record):
+    name: Name
+    number: _Count | None = None
+    size: _Count = 0
+    preview: Preview = None
+    problem: _Message | None = None
+
+
 class Ended(Record):
     reason: _Word
     exit_code: Annotated[int, Meta(ge=0, le=255)] | None
     message: _Message
     worker_died: bool
+    received: _Names = []
+    assigned: _Names = []
 
 
 AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error
-AnyRecord = AnyOutput | Started | Notice | Progress | Artifact | Ended
+AnyRecord = AnyOutput | Started | Notice | Progress | Artifact | Withdrawn | Value | Ended

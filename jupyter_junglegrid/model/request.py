@@ -10,11 +10,15 @@ from msgspec import Meta, Struct
 
 from .errors import InvalidRequestError, TooLargeError
 from .units import MAX_DURATION_S
+from .variables import Digest, Name, Tick, Variable
 
 MAX_BODY_BYTES = 4 << 20
 MAX_CODE_CHARS = 1 << 20
 MAX_METADATA_BYTES = 16 << 10
 MAX_NODES = 64
+MAX_NAMES = 10_000
+# Masking anything shorter would blot out ordinary text.
+MIN_SECRET_CHARS = 4
 
 Label = Annotated[str, Meta(max_length=200)]
 PathText = Annotated[str, Meta(max_length=4096)]
@@ -31,6 +35,9 @@ class Origin(Struct, omit_defaults=True):
 
     notebook: PathText | None = None
     cell_number: Annotated[int, Meta(ge=0, lt=1 << 31)] | None = None
+    # The kernel, and the tick of its clock at which it made this request.
+    kernel: Label | None = None
+    tick: Tick = 0
     # The client's interpreter and its choice of GPUs, for a job on the same computer.
     python: PathText | None = None
     gpu_variables: dict[str, str] | None = None
@@ -65,6 +72,18 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     input_files: Annotated[list[Label], Meta(max_length=100)] | None = None
     script_files: Annotated[list[Label], Meta(max_length=100)] | None = None
     expected_artifacts: Annotated[list[PathText], Meta(max_length=100)] | None = None
+
+    # What it is given, and gives back. Secrets are taken out before a request is stored.
+    secrets: dict[str, str] | None = None
+    # The digest of a manifest for each pattern that chose files.
+    files: Annotated[dict[PathText, Digest], Meta(max_length=1000)] | None = None
+    import_paths: Annotated[list[PathText], Meta(max_length=100)] | None = None
+    variables: Annotated[list[Variable], Meta(max_length=MAX_NAMES)] | None = None
+    # The modules that those variables need, and the names that the code assigns or alters.
+    imports: Annotated[list[Name], Meta(max_length=MAX_NAMES)] | None = None
+    assigns: Annotated[list[Name], Meta(max_length=MAX_NAMES)] | None = None
+    outputs: Annotated[list[Name], Meta(max_length=100)] | None = None
+    background: bool | None = None
 
     # What it runs on.
     requires_gpu: bool | None = None
@@ -101,12 +120,10 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
             )
         if self.script and not re.fullmatch(r"(?!\.+$)[^/\\\0]+", self.script.filename):
             raise InvalidRequestError("`script.filename` must be a file's name, with no folder.")
-        for name, value in (self.environment or {}).items():
-            if not re.fullmatch(r"[^=\0]+", name) or "\0" in value:
-                raise InvalidRequestError(
-                    f"`environment` cannot hold {name!r}: a name is not empty and has no '=', "
-                    "and neither a name nor a value has a NUL character."
-                )
+        _check_environment("environment", self.environment or {})
+        check_secrets(self.secrets or {})
+        if (self.variables or self.outputs) and self.code is None:
+            raise InvalidRequestError("Only a cell has variables. Give `code`, or use artifacts/.")
         if any("\0" in word for word in self.argv):
             raise InvalidRequestError("`command` and `args` cannot hold a NUL character.")
         if self.metadata and len(msgspec.json.encode(self.metadata)) > MAX_METADATA_BYTES:
@@ -134,6 +151,10 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
         return (self.gpu_vendor or "").lower() == "nvidia"
 
     @property
+    def value_blobs(self) -> set[str]:
+        return {blob for variable in self.variables or () if (blob := variable.blob)}
+
+    @property
     def has_session(self) -> bool:
         return bool(self.session or self.client_id)
 
@@ -149,3 +170,22 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
             if first_line
             else " ".join(self.argv)[:80] or self.image or "cell"
         )
+
+
+def check_secrets(secrets: dict[str, str]) -> None:
+    _check_environment("secrets", secrets)
+    for name, value in secrets.items():
+        if len(value.strip()) < MIN_SECRET_CHARS:
+            raise InvalidRequestError(
+                f"The secret {name} has fewer than {MIN_SECRET_CHARS} characters, too few to mask. "
+                "Check its value, or pass it with --env."
+            )
+
+
+def _check_environment(field: str, variables: dict[str, str]) -> None:
+    for name, value in variables.items():
+        if not re.fullmatch(r"[^=\0]+", name) or "\0" in value:
+            raise InvalidRequestError(
+                f"`{field}` cannot hold {name!r}: a name is not empty and has no '=', "
+                "and neither a name nor a value has a NUL character."
+            )

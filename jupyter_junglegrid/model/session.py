@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from .variables import Holding
+
 
 class Session(Struct, kw_only=True, omit_defaults=True):
     id: str
@@ -23,6 +25,11 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     # The process that holds the variables. A job that starts in another has lost them.
     worker_id: str | None = None
     loss_reason: str = ""
+    last_loss: str = ""
+    variables: dict[str, Holding] = {}
+    # The manifests that its jobs were given, oldest first, to be restored on a new machine.
+    files: dict[str, str] = {}
+    gpu_count: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         fields = {"id": self.id, "name": self.name, "client_id": self.client_id}

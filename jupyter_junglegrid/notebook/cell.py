@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import re
+import shlex
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -38,13 +41,9 @@ class CellViewer:
             self.error = data
         elif name == "status":
             self.relay.job_id = data["id"]
-            self.status.note_job(data)
-        elif name == "gpus":
-            self.status.note_readings(data)
-        elif name == "notice":
-            self.status.note_message(data["created_at"], data["message"], data["level"])
-            if data["level"] != "info":
-                self.relay.add("stderr", {"text": f"junglegrid: {data['message']}\n"})
+        elif name == "notice" and data["level"] != "info":
+            self.relay.add("stderr", {"text": f"junglegrid: {data['message']}\n"})
+        self.status.note(event)
 
     def tick(self) -> float:
         return min(self.relay.tick(), self.status.tick())
@@ -68,10 +67,18 @@ def failure_of(job: dict[str, Any], error: dict[str, Any] | None) -> JobFailedEr
     traceback = list(error["traceback"]) if error else []
     if error and job["status_reason"] == "exception":
         name, message = error["ename"], error["evalue"]
+        if name == "FileNotFoundError" and (path := _find_local_file(message)):
+            hint = f"{path} is here, but not on the machine. Add --file {shlex.quote(path)}."
+            traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {hint}")
     else:
         name, message = _FAILURE_NAMES.get(job["status_reason"], "JobFailed"), job["status_message"]
         traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {message}")
     return make_failure(name, message, traceback)
+
+
+def _find_local_file(message: str) -> str | None:
+    quoted = re.findall(r"'([^'\0]{1,500})'", message) or message.split()[:1]
+    return next((path for path in quoted if not os.path.isabs(path) and os.path.exists(path)), None)
 
 
 def make_failure(name: str, message: str, traceback: list[str]) -> JobFailedError:

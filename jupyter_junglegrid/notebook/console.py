@@ -12,15 +12,29 @@ from IPython.core.interactiveshell import InteractiveShell
 from ..client.client import Client
 from ..client.events import EventStream, Reader
 from ..client.job import Job
+from ..client.mirror import Mirror
 from ..client.presence import hold_presence
+from ..client.sweep import Sweep
+from ..client.transport import route
+from ..client.values import fetch_values
 from ..client.watching import watch
 from ..commands.console import Console, TerminalViewer, say, summarize, write
+from ..commands.grid import read_grid
+from ..commands.job_options import JobOptions
+from ..commands.progress_bar import ProgressBar
+from ..commands.sweeps import start_sweep, watch_sweep
 from ..model.plain_text import output_as_text
+from .background import BackgroundViewer
 from .cell import CellViewer, failure_of
 from .relay import Relay
 from .status import load_widget
+from .submitting import build_cell_request
+from .sweep_view import SweepTable, raise_if_sweep_failed
+from .variables import NotebookVariables
 
 _CONNECTION_VARIABLES = ("JUNGLEGRID_HOME", "JUNGLEGRID_URL", "JUNGLEGRID_TOKEN")
+# Once the notebook has larger values than this, the job's copies are deleted.
+_MAX_KEPT_VALUE_BYTES = 1 << 20
 
 
 class NotebookConsole(Console):
@@ -32,8 +46,11 @@ class NotebookConsole(Console):
         self._shell = shell
         self._clients: dict[tuple[str | None, ...], Client] = {}
         self._present_at: set[Client] = set()
-        # On the shell, so that reloading the extension keeps the kernel's sessions.
-        self.client_id = shell.meta.setdefault("junglegrid_client_id", uuid.uuid4().hex)
+        self.client_id = uuid.uuid4().hex
+        self.attach = self._attach
+        self.variables = NotebookVariables(shell)
+        # All that this notebook's jobs have imported, in order.
+        self.imports: dict[str, None] = {}
         # A kernel starts in its notebook's folder, and may be moved later by %cd.
         self.folder = Path(shell.starting_dir)
         self._notebook = str(self.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
@@ -46,29 +63,37 @@ class NotebookConsole(Console):
             self._clients[key] = Client()
         return self._clients[key]
 
-    def run_cell(self, request: dict[str, Any]) -> None:
-        client = self.client
-        if "client_id" in request and client not in self._present_at:
-            self._present_at.add(client)
-            hold_presence(client.transport, request["client_id"])
-        request["origin"] = {
-            "notebook": self._notebook,
-            "cell_number": self._cell_number(),
-            **client.describe_origin(),
-        }
-        self.watch(EventStream(client.transport, request=request))
+    def describe_cell(self) -> dict[str, Any]:
+        result = self._shell.displayhook.exec_result
+        number = result.execution_count if result else None
+        return {"notebook": self._notebook, "cell_number": number, "kernel": self.client_id}
+
+    def run_cell(self, code: str, options: JobOptions) -> None:
+        grid = read_grid(options, self._shell.user_ns)
+        request, points = build_cell_request(code, grid, options, self)
+        transport = self.client.transport
+        if grid:
+            sweep = start_sweep(request, grid, points, options, self)
+            if isinstance(sweep, Sweep):
+                self._attach(sweep, options)
+            return
+        if options.get("dry_run"):
+            self.print_estimate(request)
+            return
+        if "client_id" in request and self.client not in self._present_at:
+            self._present_at.add(self.client)
+            hold_presence(transport, request["client_id"])
+        if options.get("background"):
+            headers = {"Idempotency-Key": uuid.uuid4().hex}
+            job = Job(transport, transport.request("POST", "jobs", request, headers=headers))
+            self._leave_in_background(job, options, request.get("secrets"))
+            return
+        job = self._watch(EventStream(transport, request=request))
+        if options.get("fetch"):
+            self._take_values(job, options, request["origin"]["tick"])
 
     def watch(self, stream: EventStream) -> int:
-        reader = Reader(stream)
-        if hasattr(self._shell, "kernel"):
-            load_widget()  # While the job is on its way.
-            job, error = self._watch_in_cell(reader)
-        else:
-            job, error = watch(reader, TerminalViewer()), None
-            say(summarize(job.info))
-        self.deliver_artifacts(job, self.folder / "artifacts")
-        if job.status != "completed":
-            raise failure_of(job.info, error)
+        self._watch(stream)
         return 0
 
     def report(self, news: str) -> None:
@@ -88,16 +113,77 @@ class NotebookConsole(Console):
             reader.close()
             relay.finish()
 
-    def _watch_in_cell(self, reader: Reader) -> tuple[Job, dict[str, Any] | None]:
+    def _attach(self, handle: Job | Sweep, options: JobOptions) -> int:
+        if isinstance(handle, Sweep):
+            self._show_sweep(handle, options)
+        elif options.get("background"):
+            self._leave_in_background(handle, options, None)
+        else:
+            job = self._watch(EventStream(self.client.transport, job_id=handle.id))
+            # With no tick, as the session may have assigned these names again since.
+            self._take_values(job, options, None)
+        return 0
+
+    def _watch(self, stream: EventStream) -> Job:
+        reader, mirror = Reader(stream), self.mirror()
+        if self._has_cells:
+            load_widget()  # While the job is on its way.
+            job, error = self._watch_in_cell(reader, mirror)
+        else:
+            job, error = watch(reader, TerminalViewer(), mirror), None
+            say(summarize(job.info))
+        self.deliver_artifacts(job, mirror)
+        if job.status != "completed":
+            raise failure_of(job.info, error)
+        return job
+
+    def _watch_in_cell(self, reader: Reader, mirror: Mirror) -> tuple[Job, dict[str, Any] | None]:
         viewer = CellViewer(self._shell, reader.stream.transport)
         job = None
         try:
-            job = watch(reader, viewer)
+            job = watch(reader, viewer, mirror)
         finally:
             viewer.relay.finish()
             viewer.status.finish(job.info if job else None)
         return job, viewer.error
 
-    def _cell_number(self) -> int | None:
-        result = self._shell.displayhook.exec_result
-        return result.execution_count if result else None
+    def _take_values(self, job: Job, options: JobOptions, tick: int | None) -> None:
+        transport, trust = self.client.transport, bool(options.get("trust"))
+        with ProgressBar("Fetching variables") as progress:
+            arrival = fetch_values(
+                transport, job.info, self._shell.user_ns, trust=trust, progress=progress
+            )
+        self.variables.take(arrival.values, tick or 0)
+        arrival.raise_if_partial()
+        size = sum(fetched["size_bytes"] for fetched in job.info.get("values", {}).values())
+        if tick and size > _MAX_KEPT_VALUE_BYTES:
+            transport.request("DELETE", route("jobs", job.id, "values"))
+
+    def _leave_in_background(
+        self, job: Job, options: JobOptions, secrets: dict[str, str] | None
+    ) -> None:
+        transport, name = self.client.transport, options.get("background")
+        self._shell.user_ns[name] = Job(transport, job.info, trust=bool(options.get("trust")))
+        if self._has_cells:
+            stream = EventStream(transport, job_id=job.id, secrets=secrets)
+            BackgroundViewer(self._shell, stream, self.mirror()).start(job.info)
+        else:
+            say(f"{name} is {job.id}. To see it: %junglegrid attach {job.id}")
+
+    def _show_sweep(self, sweep: Sweep, options: JobOptions) -> None:
+        table, transport = SweepTable(self._shell), self.client.transport
+        table.show(sweep.info)
+        if name := options.get("background"):
+            self._shell.user_ns[name] = sweep
+            if self._has_cells:
+                table.follow(sweep, transport, self.folder / "artifacts")
+            return
+        watch_sweep(sweep, self, table.show)
+        if outputs := sweep.info["outputs"]:
+            rows = sweep.results(trust=bool(options.get("trust")))
+            self.variables.take({name: [row[name] for row in rows] for name in outputs}, 0)
+        raise_if_sweep_failed(sweep.info)
+
+    @property
+    def _has_cells(self) -> bool:
+        return hasattr(self._shell, "kernel")

@@ -21,7 +21,10 @@ class JungleGridMagics(Magics):
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
-        self._console = NotebookConsole(shell)
+        # On the shell, so that reloading the extension keeps the kernel's sessions and defaults.
+        if "junglegrid" not in shell.meta:
+            shell.meta["junglegrid"] = NotebookConsole(shell)
+        self._console: NotebookConsole = shell.meta["junglegrid"]
         self._cell_parser = Parser(prog="%%junglegrid", description="Run this cell as a job.")
         # argparse treats `prog` as a format in the usage line alone.
         self._cell_parser.usage = "%%%%junglegrid [options]"
@@ -50,13 +53,7 @@ class JungleGridMagics(Magics):
             return
         code = keep_line_numbers(cell)
         self._check_syntax(code)
-        request = {**options.to_request(), "code": code}
-        if not (options.get("fresh") or options.get("session")):
-            request["client_id"] = self._console.client_id
-        if options.get("dry_run"):
-            self._console.print_estimate(request)
-        else:
-            self._console.run_cell(request)
+        self._console.run_cell(code, options)
 
     def _check_syntax(self, code: str) -> None:
         try:

@@ -7,11 +7,13 @@ import html
 import sys
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 from uuid import uuid4
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from ..client.events import Event
 from ..client.transport import Transport, route
 from ..commands.console import summarize
 from ..model.errors import JungleGridError
@@ -25,7 +27,9 @@ _BLINK_S = 0.4
 _REFRESH_S = 0.25
 _CHART_POINTS = 120
 _MAX_LOG_ENTRIES = 50
-_MARKS = {"completed": ("✓", "success"), "cancelled": ("■", "warn"), "failed": ("✗", "error")}
+# Of a background job, this much of the log stays in its cell.
+_LAST_LINES = 30
+MARKS = {"completed": ("✓", "success"), "cancelled": ("■", "warn"), "failed": ("✗", "error")}
 
 
 class _Unflushed:
@@ -47,6 +51,7 @@ class Status:
         self._transport = transport
         self._display_id = uuid4().hex
         self._is_placed = False
+        self._is_in_background = False
         self._widget: JobWidget | None = None
         self._next_refresh = time.monotonic() + _BLINK_S
         self._job: dict[str, Any] = {}
@@ -54,6 +59,21 @@ class Status:
         self._readings: deque[dict[str, Any]] = deque(maxlen=_CHART_POINTS)
         self._peak_use: float | None = None
         self._tail = Tail(4000)
+
+    def note(self, event: Event) -> None:
+        name, data = event
+        if name == "status":
+            self.note_job(data)
+        elif name == "gpus":
+            self.note_readings(data)
+        elif name == "notice":
+            self.note_message(data["created_at"], data["message"], data["level"])
+
+    def go_to_background(self) -> None:
+        """Show the widget now, while its cell still runs; a thread carries on from here."""
+        self._next_refresh = 0
+        self.tick()
+        self._is_in_background = True
 
     def note_job(self, job: dict[str, Any]) -> None:
         # Phases that passed between two updates belong in the log as well.
@@ -101,14 +121,15 @@ class Status:
             self._publish(widget.bundle())
         return _REFRESH_S
 
-    def finish(self, job: dict[str, Any] | None) -> None:
+    def finish(self, job: dict[str, Any] | None, notes: Sequence[str] = ()) -> None:
         """Leave a line that needs no kernel, so that it survives saving and export."""
         if job:
             peak = "" if self._peak_use is None else f" · peak GPU use {self._peak_use:.0f}%"
-            self._publish(_render_line(summarize(job) + peak, *_MARKS[job["status"]]))
+            log = self._tail.last_lines(_LAST_LINES, 4000) if self._is_in_background else ""
+            self._publish(render_line(summarize(job) + peak, *MARKS[job["status"]], notes, log))
         elif self._job:
             line = f"No longer watching. To see it again: %junglegrid attach {self._job['id']}"
-            self._publish(_render_line(line, *_MARKS["cancelled"]))
+            self._publish(render_line(line, *MARKS["cancelled"]))
         elif self._is_placed:
             self._publish({"text/plain": ""})
         if self._widget:
@@ -118,10 +139,10 @@ class Status:
         transient = {"display_id": self._display_id}
         # ipykernel flushes both streams first, with a round trip to its I/O thread for each.
         # That is a tenth of a warm cell, and the relay has flushed what it wrote.
-        with (
-            contextlib.redirect_stdout(_Unflushed(sys.stdout)),
-            contextlib.redirect_stderr(_Unflushed(sys.stderr)),
-        ):
+        with contextlib.ExitStack() as stack:
+            if not self._is_in_background:  # Or we would swap the streams under another cell.
+                stack.enter_context(contextlib.redirect_stdout(_Unflushed(sys.stdout)))
+                stack.enter_context(contextlib.redirect_stderr(_Unflushed(sys.stderr)))
             self._shell.display_pub.publish(data, {}, transient=transient, update=self._is_placed)
         self._is_placed = True
 
@@ -133,12 +154,17 @@ def load_widget() -> type[JobWidget]:
     return JobWidget
 
 
-def _render_line(text: str, mark: str, color: str) -> dict[str, str]:
+def render_line(
+    text: str, mark: str, color: str, notes: Sequence[str] = (), log: str = ""
+) -> dict[str, str]:
     style = "font:12px var(--jp-ui-font-family,sans-serif);color:var(--jp-ui-font-color2,#666)"
+    below = "".join(f"<div>{html.escape(note)}</div>" for note in notes)
+    below += f'<pre style="margin:6px 0 0">{html.escape(log)}</pre>' if log else ""
     return {
-        "text/plain": f"{mark} {text}",
+        "text/plain": "\n".join(filter(None, [f"{mark} {text}", *notes, log])),
         "text/html": (
             f'<div class="junglegrid-summary tex2jax_ignore mathjax_ignore" style="{style}">'
-            f'<span style="color:var(--jp-{color}-color1)">{mark}</span> {html.escape(text)}</div>'
+            f'<span style="color:var(--jp-{color}-color1)">{mark}</span> {html.escape(text)}'
+            f"{below}</div>"
         ),
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,14 +11,20 @@ from pathlib import Path
 from msgspec import structs
 
 from ..model.caller import OWNER
-from ..model.errors import JungleGridError
+from ..model.errors import ConflictError, JungleGridError
 from ..model.inputs import InputFile
 from ..model.job import Job
 from ..model.lifecycles import MachineState
 from ..model.machine import Machine
+from ..model.rental import Rental
+from ..model.request import JobRequest
+from ..model.session import Session
+from ..model.settings import Settings
 from ..model.tokens import new_id
-from ..model.units import format_duration
+from ..model.units import format_count, format_duration
+from ..providers.byo import ByoProvider
 from .billing import describe_sleep_risk, describe_terms
+from .holdings import refuse_if_lost, warn_of_older
 from .leases import Leases
 from .planning import Plan, Planner
 from .rentals import Rentals
@@ -64,44 +71,44 @@ class Admission:
         self, inquiry: Inquiry, plan: Plan, idempotency_key: str | None, inputs: Sequence[InputFile]
     ) -> Job:
         request, settings, caller = inquiry
-        job_id, now = new_id("job"), time.time()
+        warnings = self.check(inquiry, plan.route)
+        job = new_job(request, caller.key_id, settings.boot_timeout_s)
+        job.inputs = list(inputs)
         with self._state.store.transaction():
-            machine, news = self._machine_for(plan.route, inquiry, job_id)
-            job = Job(
-                id=job_id,
-                name=request.title,
-                workload_type=request.workload_type or "batch",
-                optimize_for=request.optimize_for,
-                metadata=request.metadata or {},
-                notebook=request.origin.notebook if request.origin else None,
-                key_id=caller.key_id,
-                inputs=list(inputs),
-                created_at=now,
-                updated_at=now,
-                provider=machine.provider,
-                machine_id=machine.id,
-                machine_name=machine.name,
-                session_name=request.session,
-                timeout_s=request.timeout_seconds,
-                boot_timeout_s=settings.boot_timeout_s,
-                budget_usd=request.budget_usd,
-                expected_artifacts=request.expected_artifacts or [],
-                keepalive=bool(request.keepalive),
-            )
+            machine, news = self.machine_for(plan.route, inquiry, job.id)
             self._place(job, machine, plan, inquiry)
-            self._state.jobs.add(job, request, idempotency_key)
-            for notice in plan.notices:
+            self._state.jobs.add(job, without_secrets(request), idempotency_key)
+            for notice in (*plan.notices, *warnings):
                 self._state.jobs.notify(job, notice)
             for notice in news:
                 self._state.jobs.notify(job, notice, "notice")
+        self._state.secrets.keep(job.id, request.secrets)
         return job
+
+    def check(self, inquiry: Inquiry, route: Route) -> list[str]:
+        """Refuse what is bound to fail on a route, and return what to warn of."""
+        request, _, caller = inquiry
+        if not (request.files or request.variables or request.gpu_count):
+            return []
+        self._state.blobs.check(request, caller.key_id)
+        sessions, session = self._state.sessions, None
+        if request.has_session:
+            name = route.machine.name if route.machine else route.provider.name
+            renter = route.provider.name if route.terms else None
+            session = sessions.carried_on(request, caller, name, renter)
+            refuse_if_lost(request, session)
+            _refuse_other_gpus(request, session)
+        kernel = request.origin.kernel if request.origin else None
+        if request.has_session or kernel is None:
+            return []
+        return warn_of_older(request, sessions.of_client(kernel))
 
     async def warm_up(self, inquiry: Inquiry) -> tuple[Machine, list[str]]:
         # Planned as a session's first cell would be, since that is what will use it.
         request = structs.replace(inquiry.request, code="", client_id=new_id("up"))
         inquiry = inquiry._replace(request=request)
         plan = await self._planner.plan(inquiry)
-        machine, news = self._machine_for(plan.route, inquiry, None)
+        machine, news = self.machine_for(plan.route, inquiry, None)
         return machine, [*plan.notices, *news]
 
     async def fall_back(self, sold_out: Machine, cause: str) -> None:
@@ -119,7 +126,7 @@ class Admission:
             with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.
                 plan = await self._planner.plan(inquiry)
                 if not job.has_ended:
-                    machine, news = self._machine_for(plan.route, inquiry, job.id)
+                    machine, news = self.machine_for(plan.route, inquiry, job.id)
                     self._place(job, machine, plan, inquiry)
                     for notice in (f"Falling back to {machine.name}. {cause}", *news):
                         jobs.notify(job, notice)
@@ -130,11 +137,12 @@ class Admission:
         )
         job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
         job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
+        job.files = session.files if session else inquiry.request.files or {}
         job.demand, job.route_reason = plan.route.demand, plan.route.reason
         job.estimated_usd = plan.route.cost_range_usd
         job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
 
-    def _machine_for(
+    def machine_for(
         self, route: Route, inquiry: Inquiry, job_id: str | None
     ) -> tuple[Machine, list[str]]:
         machines, settings, name = self._state.machines, inquiry.settings, route.provider.name
@@ -142,14 +150,25 @@ class Admission:
             return route.machine, _warn_of_the_end(route.machine)
         if route.rental is None:
             return machines.add(name, name, MachineState.STARTING, settings.boot_timeout_s), []
-        rental = structs.replace(route.rental, job_id=job_id)
+        return self._rent(route.rental, job_id, inquiry.caller.key_id, settings)
+
+    def rent_like(self, terms: Rental, job: Job, settings: Settings) -> Machine:
+        return self._rent(terms, job.id, job.key_id, settings)[0]
+
+    def _rent(
+        self, terms: Rental, job_id: str | None, key_id: str | None, settings: Settings
+    ) -> tuple[Machine, list[str]]:
+        machines, rental = (
+            self._state.machines,
+            structs.replace(copy.deepcopy(terms), job_id=job_id),
+        )
         machine = machines.add(
             machines.unused_name(rental.offer.gpu_model.lower()),
-            name,
+            rental.offer.provider,
             MachineState.PLANNED,
             settings.max_lifetime_s,
         )
-        machine.rental, machine.key_id = rental, inquiry.caller.key_id
+        machine.rental, machine.key_id = rental, key_id
         lease = self._leases[machine]
         lease.settings = settings
         lease.save_secrets()
@@ -159,6 +178,50 @@ class Admission:
             self._risk_was_told.touch()
             news.append(describe_sleep_risk(rental))
         return machine, news
+
+
+def new_job(request: JobRequest, key_id: str | None, boot_timeout_s: float) -> Job:
+    """Return a job that is yet to be given its machine."""
+    now = time.time()
+    return Job(
+        id=new_id("job"),
+        name=request.title,
+        workload_type=request.workload_type or "batch",
+        optimize_for=request.optimize_for,
+        metadata=request.metadata or {},
+        notebook=request.origin.notebook if request.origin else None,
+        key_id=key_id,
+        secret_names=list(request.secrets or ()),
+        is_background=bool(request.background),
+        outputs=request.outputs or [],
+        created_at=now,
+        updated_at=now,
+        provider="",
+        machine_id="",
+        machine_name="",
+        session_name=request.session,
+        timeout_s=request.timeout_seconds,
+        boot_timeout_s=boot_timeout_s,
+        budget_usd=request.budget_usd,
+        expected_artifacts=request.expected_artifacts or [],
+        keepalive=bool(request.keepalive),
+    )
+
+
+def without_secrets(request: JobRequest) -> JobRequest:
+    return request if request.secrets is None else structs.replace(request, secrets=None)
+
+
+def _refuse_other_gpus(request: JobRequest, session: Session | None) -> None:
+    if not (session and session.is_open and session.worker_id) or session.loss_reason:
+        return
+    # With no number given, a session has one GPU of a borrowed machine, and all of any other.
+    held = session.gpu_count or (1 if session.provider == ByoProvider.name else None)
+    if held and request.gpu_count not in (None, 0, held):
+        raise ConflictError(
+            f"This session has {format_count(held, 'GPU')}, and keeps to that. "
+            "Use another --session, or `junglegrid reset` first."
+        )
 
 
 def _warn_of_the_end(machine: Machine) -> list[str]:

@@ -55,7 +55,7 @@ def start_meter(job: Job, machine: Machine) -> bool:
         return False
     since = rental.rented_at if rental.job_id == job.id else time.time()
     warm_for_s = None if rental.is_dedicated else rental.idle_timeout_s
-    job.meter = Meter(offer=rental.offer, since=since, warm_for_s=warm_for_s)
+    job.meter = Meter(offer=rental.offer, since=since, warm_for_s=warm_for_s, share=job.share)
     return True
 
 
@@ -63,7 +63,7 @@ def stop_meter(job: Job, machine: Machine) -> None:
     if machine.rental and machine.rental.job_id == job.id:
         start_meter(job, machine)
     # A job with a machine of its own pays until that is gone.
-    if job.meter and job.meter.warm_for_s is not None:
+    if job.meter and (job.meter.warm_for_s is not None or job.sweep_id):
         job.meter.final_usd = job.meter.cost_usd
         if not machine.is_usable and (rental := machine.rental):
             job.meter.warm_for_s = None

@@ -21,11 +21,13 @@ from ..model.diagnostics import Diagnostics, LinkReport, Readings
 from ..model.job import Job, Outcome
 from ..model.lifecycles import MachineState, MachineStep, Phase
 from ..model.machine import Machine
+from ..model.variables import Digest
 from ..runner import frames
 from ..runner.frames import Frame, ProtocolError
-from .artifacts import collect_artifacts
+from .artifacts import Collector
 from .intake import Intake
-from .setups import describe_setup
+from .job_secrets import explain_lost_secrets
+from .specs import describe_job
 from .state import State
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,8 @@ class _Missing(Struct):
 
 class _Want(Struct):
     job: str
-    number: Annotated[int, Meta(ge=0)]
+    # An upload's place in the job's inputs, or a blob's digest.
+    number: Annotated[int, Meta(ge=0)] | Digest
     offset: Annotated[int, Meta(ge=0, lt=1 << 62)]
 
 
@@ -128,38 +131,18 @@ class Connection:
         if job.phase is Phase.STOPPING and not (is_on_runner or job.journal_offset):
             self._state.jobs.end(job, Outcome(job.stop_reason, job.stop_message))
             return False
-        intake = self._intakes[job.id] = Intake(job, self._state)
-        if job.journal_is_complete:
-            self._finish(job)
-        elif is_on_runner or intake.offset:
+        intake = Intake(job, self._state)
+        is_new = not (is_on_runner or intake.offset)
+        if is_new and self._state.secrets.are_lost(job):
+            self._state.jobs.end(job, Outcome("secrets_lost", explain_lost_secrets(job)))
+            return False
+        self._intakes[job.id] = intake
+        if is_new:
+            self._send("run", job=job.id, spec=describe_job(job, self._machine, self._state))
+        elif not job.journal_is_complete:
             self._send("follow", job=job.id, offset=intake.offset)
-        else:
-            self._send("run", job=job.id, spec=self._describe(job))
+        self._collect(job)
         return not job.journal_is_complete
-
-    def _describe(self, job: Job) -> dict[str, Any]:
-        request = self._state.store.request(job.id)
-        session = self._state.sessions.get(job.session_id)
-        origin, report = request.origin, self._machine.diagnostics
-        rocm_version, is_rented = (
-            report.rocm_version if report else None,
-            bool(self._machine.rental),
-        )
-        here = origin if job.provider == "local" else None
-        return {
-            "code": request.code,
-            "command": request.argv,
-            "script": request.script and msgspec.to_builtins(request.script),
-            "env": request.environment or {},
-            "timeout_s": job.timeout_s,
-            "setup": describe_setup(job.setup, request, rocm_version, is_rented=is_rented),
-            "inputs": msgspec.to_builtins(job.inputs),
-            "session": session and session.id,
-            "workspace": session and session.workspace,
-            "cell_number": origin and origin.cell_number,
-            "python": here and here.python,
-            "gpu_variables": here and here.gpu_variables,
-        }
 
     def _on_frame(self, frame: Frame) -> None:
         match frame.kind:
@@ -215,20 +198,20 @@ class Connection:
             message = f"The job's log cannot be stored: {error.strerror}. Free some disk space."
             self._give_up(header.job, Outcome("disk_full", message))
         else:
-            if intake.job.journal_is_complete:
-                self._finish(intake.job)
-            elif intake.offset - intake.acknowledged >= frames.PIECE_BYTES:
+            self._collect(intake.job)
+            if intake.offset - intake.acknowledged >= frames.PIECE_BYTES:
                 intake.acknowledged = intake.offset
                 self._send("ack", job=header.job, offset=intake.offset)
 
     def _send_input(self, want: _Want) -> None:
         if intake := self._intakes.get(want.job):
-            piece = b""  # The runner's checksum then fails the job.
-            with contextlib.suppress(IndexError, OSError):
-                path = self._state.home / intake.job.inputs[want.number].source
-                with path.open("rb") as file:
-                    file.seek(want.offset)
-                    piece = file.read(frames.PIECE_BYTES)
+            piece = b""  # The runner then fails the job.
+            with (
+                contextlib.suppress(LookupError, OSError),
+                intake.find_input(want.number).open("rb") as file,
+            ):
+                file.seek(want.offset)
+                piece = file.read(frames.PIECE_BYTES)
             self.link.send(frames.encode("input", piece, **msgspec.structs.asdict(want)))
 
     def _on_readings(self, gpus: Readings) -> None:
@@ -241,24 +224,40 @@ class Connection:
                     log.warning("A GPU reading was not stored: %s", error)
                 self._state.jobs.announce(intake.job)
 
-    def _finish(self, job: Job) -> None:
+    def _collect(self, job: Job) -> None:
+        """Fetch what the job has announced, and forget it once it is whole."""
+
         def ask_for_piece(number: int, offset: int) -> asyncio.Future[bytes]:
             # The runner answers in the order asked.
             self._asked_pieces.append(asyncio.get_running_loop().create_future())
             self._send("read", job=job.id, number=number, offset=offset)
             return self._asked_pieces[-1]
 
-        async def collect() -> None:
-            await collect_artifacts(job, self._state, ask_for_piece)
-            self._forget(job.id)
+        def confirm(numbers: list[int]) -> None:
+            self._send("collected", job=job.id, numbers=numbers)
 
-        if job.artifact_count:
+        async def collect() -> None:
+            collector = Collector(job, self._state, ask_for_piece, confirm)
+            while intake.has_news:
+                intake.has_news = False
+                await collector.fetch_pending()
+            del self._collectors[job.id]
+            if job.journal_is_complete:
+                collector.end_job()
+                self._forget(job.id)
+
+        intake = self._intakes[job.id]
+        if job.id in self._collectors:
+            return
+        if intake.has_news:
             self._collectors[job.id] = asyncio.create_task(collect())
-        else:
+        elif job.journal_is_complete:
             self._forget(job.id)
 
     def _forget(self, job_id: str) -> None:
-        for table in (self._intakes, self._stops_sent, self._collectors):
+        if collector := self._collectors.pop(job_id, None):
+            collector.cancel()
+        for table in (self._intakes, self._stops_sent):
             table.pop(job_id, None)
         # Later and together, to keep the runner's tidying out of a warm cell's way.
         if not self._to_forget:

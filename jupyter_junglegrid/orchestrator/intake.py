@@ -6,7 +6,9 @@ falls, the furthest stored place is exactly where to resume.
 
 from __future__ import annotations
 
+import functools
 import itertools
+from pathlib import Path
 
 import msgspec
 
@@ -15,8 +17,11 @@ from ..model.job import Artifact, Job, Outcome
 from ..model.lifecycles import JobStep
 from ..model.paths import is_contained_path
 from ..model.units import format_count, format_duration
+from ..model.variables import Fetched
 from ..runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, ProtocolError
 from .state import State
+
+_MAX_LISTED_NAMES = 100
 
 _decode_record = msgspec.json.Decoder(records.AnyRecord).decode
 
@@ -35,6 +40,16 @@ class Intake:
         # How much of the journal has arrived, a record that is not yet whole included.
         self.offset = max(job.journal_offset, logged)
         self.acknowledged = self.offset
+        # Whether there may be artifacts or values to fetch or to drop.
+        self.has_news = job.has_results
+
+    def find_input(self, number: int | str) -> Path:
+        """Return an upload or a blob of this job, or raise LookupError."""
+        if isinstance(number, int):
+            return self._state.home / self.job.inputs[number].source
+        if number not in self._blobs:
+            raise LookupError(number)
+        return self._state.blobs.spool(self.job.key_id).folder / number
 
     def feed(self, offset: int, data: bytes) -> None:
         if not 0 <= offset <= self.offset:
@@ -70,9 +85,16 @@ class Intake:
                     case records.Notice():
                         self._state.jobs.notify(self.job, record.message, record.level)
                     case records.Progress():
-                        self._state.jobs.report_progress(self.job, record.message)
+                        moved = (record.done_bytes, record.total_bytes)
+                        self._state.jobs.report_progress(
+                            self.job, record.message, moved if record.total_bytes else None
+                        )
                     case records.Artifact():
                         self._expect_artifact(record)
+                    case records.Withdrawn():
+                        self._withdraw(record.path)
+                    case records.Value():
+                        self._expect_value(record)
                     case records.Ended():
                         self._exit(record)
             self._state.jobs.save(self.job)
@@ -86,13 +108,45 @@ class Intake:
         jobs.advance(job, JobStep.START, f"Running on {job.machine_name}: {job.device}.")
 
     def _expect_artifact(self, record: records.Artifact) -> None:
-        if not is_contained_path(record.path) or self.job.artifact_count >= MAX_ARTIFACTS:
+        is_new = record.path not in self._paths
+        if not is_contained_path(record.path) or (is_new and len(self._paths) >= MAX_ARTIFACTS):
             message = f"The artifact {record.path[:200]!r} has no safe place under artifacts/"
             self._state.jobs.notify(self.job, f"{message} and was left out. Rename it.")
             return
-        artifact = Artifact(record.number, record.path, record.size, record.sha256, record.time)
+        self._paths.add(record.path)
+        self.job.artifact_count += is_new
+        self._expect(Artifact(record.number, record.path, record.size, record.sha256, record.time))
+
+    def _withdraw(self, path: str) -> None:
+        self._paths.discard(path)
+        for artifact in self._state.store.artifacts(self.job.id):
+            if artifact.path == path and not artifact.is_value:
+                artifact.is_withdrawn = True
+                self._expect(artifact)
+
+    def _expect_value(self, record: records.Value) -> None:
+        # A runner must not get to bind a name that was not asked for.
+        if record.name not in self.job.outputs or record.name in self.job.values:
+            return
+        fetched = Fetched(record.number, record.size, record.preview, record.problem)
+        self.job.values[record.name] = fetched
+        if record.number is not None:
+            self._expect(
+                Artifact(record.number, record.name, record.size, "", record.time, is_value=True)
+            )
+
+    def _expect(self, artifact: Artifact) -> None:
         self._state.store.save_artifact(self.job.id, artifact)
-        self.job.artifact_count += 1
+        self.has_news = True
+
+    @functools.cached_property
+    def _paths(self) -> set[str]:
+        artifacts = self._state.store.artifacts(self.job.id)
+        return {a.path for a in artifacts if not (a.is_value or a.is_withdrawn)}
+
+    @functools.cached_property
+    def _blobs(self) -> set[str]:
+        return self._state.blobs.needed_by(self.job, self._state.store.request(self.job.id))
 
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs
@@ -101,25 +155,29 @@ class Intake:
             job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
         reason = job.stop_reason if record.reason == "cancelled" else record.reason
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
-        if record.worker_died and (session := self._state.sessions.get(job.session_id)):
+        job.received = record.received[:_MAX_LISTED_NAMES]
+        session = self._state.sessions.get(job.session_id)
+        if session and (record.received or record.assigned):
+            request = self._state.store.request(job.id)
+            self._state.sessions.note_job(session, request, record.received, record.assigned)
+        if session and record.worker_died:
             was_stopped = record.reason in ("cancelled", "timed_out")
             killed = " Its process was killed to stop a cell." if was_stopped else ""
             self._state.sessions.note_loss(session, outcome.message + killed)
         if job.has_ended:
             return
         self._miss_expected_artifacts()
-        if job.artifact_count:
-            job.outcome = outcome
-            jobs.advance(
-                job, JobStep.EXIT, f"Collecting {format_count(job.artifact_count, 'artifact')}."
-            )
+        if job.has_results:
+            job.outcome, self.has_news = outcome, True
+            results = format_count(job.artifact_count + len(job.values), "result")
+            jobs.advance(job, JobStep.EXIT, f"Collecting {results}.")
         else:
             jobs.end(job, outcome)
 
     def _miss_expected_artifacts(self) -> None:
         if not self.job.expected_artifacts:
             return
-        found = {artifact.path for artifact in self._state.store.artifacts(self.job.id)}
+        found = self._paths
         for path in self.job.expected_artifacts:
             if path.removeprefix("/workspace/").removeprefix("artifacts/") not in found:
                 self._state.jobs.notify(self.job, f"The job did not write the expected {path}.")

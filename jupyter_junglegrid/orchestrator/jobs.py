@@ -69,7 +69,7 @@ class Jobs:
     def advance(self, job: Job, step: JobStep, message: str) -> None:
         phase = advance(JOB_TRANSITIONS, job.phase, step)
         if phase is not job.phase:
-            job.phase = phase
+            job.phase, job.progress = phase, None
             level = "error" if job.status == "failed" else "info"
             job.events.append(Event("phase", time.time(), phase, message, level))
         elif phase not in WAITING_PHASES or message == job.status_message:
@@ -107,9 +107,9 @@ class Jobs:
             self.save(job)
             self._wake()
 
-    def report_progress(self, job: Job, message: str) -> None:
+    def report_progress(self, job: Job, message: str, progress: tuple[int, int] | None) -> None:
         if job.phase is Phase.STARTING:
-            job.status_message = message
+            job.status_message, job.progress = message, progress
             self.announce(job)
 
     def notify(self, job: Job, message: str, level: str = "warning") -> None:

@@ -25,7 +25,7 @@ from ..model.request import JobRequest
 from ..model.settings import Duration, Settings
 from ..providers.base import RentingProvider, load_providers
 from ..providers.byo import ByoProvider
-from .admission import Admission
+from .admission import Admission, without_secrets
 from .clusters import Clusters
 from .deadlines import Deadlines
 from .fleet import Fleet
@@ -37,6 +37,7 @@ from .reconciler import Patience, Reconciler
 from .rentals import Rentals
 from .routing import Inquiry, Router
 from .state import State
+from .sweeps import Sweeps
 
 _STOP_WAIT_S = 25.0
 
@@ -71,22 +72,25 @@ class Orchestrator(LoggingConfigurable):
         self._passed = asyncio.Event()
         self.providers = load_providers(home, self)
         self.preferences = Preferences(home, variables)
-        self.state = state = State(home, self._wake)
+        self.state = state = State(home, self.wake)
         leases, deadlines = Leases(home, state, self.preferences), Deadlines()
         self.fleet = Fleet(state, self.providers, leases)
         self.router = Router(state, self.providers)
         self.rentals = Rentals(state, self.fleet, leases, deadlines, self.collect_grace_s)
         self._planner = Planner(state, self.router)
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
+        self.sweeps = Sweeps(state, self.router, self._planner, self._admission, deadlines)
         patience = Patience(self.kernel_grace_s, self.offline_timeout_s, self.offline_grace_s)
-        self._reconciler = Reconciler(state, self.fleet, self.rentals, deadlines, patience)
+        self._reconciler = Reconciler(
+            state, self.fleet, self.rentals, self.sweeps, deadlines, patience
+        )
         self.orphans = orphans = Orphans(state, self.renters, leases, self.preferences)
         self.fleet.on_sold_out = self._admission.fall_back
         self.fleet.spawn(orphans.keep_looking(self.orphan_interval_s))
         self.preferences.on_new_credentials += [orphans.look_now, self.fleet.nudge]
         self.clusters = Clusters(home, self.providers, self.preferences, parent=self)
         self.fleet.spawn(self.clusters.keep())
-        self._wake()
+        self.wake()
 
     @property
     def renters(self) -> list[RentingProvider]:
@@ -125,6 +129,16 @@ class Orchestrator(LoggingConfigurable):
         # At once, so that a warm cell is on its way before its answer is written.
         self._reconcile()
         return job
+
+    async def rerun(self, job: Job, settings: Settings, *, caller: Caller = OWNER) -> Job:
+        """Submit a job again, with the code, files and variables that it had."""
+        if job.secret_names:
+            raise ConflictError(
+                f"{job.id} used {', '.join(job.secret_names)}, which is never stored. "
+                "Run its cell or command again."
+            )
+        request = self.state.store.request(job.id)
+        return await self.submit(request, settings, caller=caller, inputs=job.inputs)
 
     async def estimate(
         self, request: JobRequest, settings: Settings, *, caller: Caller = OWNER
@@ -173,11 +187,11 @@ class Orchestrator(LoggingConfigurable):
                 )
         self.state.sessions.delete(session_id)
 
-    def dismiss_client(self, client_id: str) -> None:
+    def dismiss_client(self, client_id: str, key_id: str | None = None) -> None:
         """End the default sessions of a kernel that is exiting. Its jobs run on."""
         in_use = {job.session_id for job in self.state.jobs.unfinished.values()}
         for session in self.state.sessions.of_client(client_id):
-            if session.id not in in_use:
+            if session.id not in in_use and session.key_id == key_id:
                 self.state.sessions.delete(session.id)
 
     def invite(self, name: str, lifetime_s: float) -> tuple[Machine, str]:
@@ -237,9 +251,13 @@ class Orchestrator(LoggingConfigurable):
 
     def _find_repeat(self, request: JobRequest, idempotency_key: str | None) -> Job | None:
         earlier = self.state.store.job_with_key(idempotency_key) if idempotency_key else None
-        if earlier and self.state.store.request(earlier.id) != request:
+        if earlier is None:
+            return None
+        if self.state.store.request(earlier.id) != without_secrets(request):
             raise ConflictError("This Idempotency-Key was used for a different request.")
-        return earlier and self.state.jobs.get(earlier.id)
+        if not earlier.has_ended:
+            self.state.secrets.keep(earlier.id, request.secrets)
+        return self.state.jobs.get(earlier.id)
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
         with contextlib.suppress(TimeoutError):
@@ -248,7 +266,7 @@ class Orchestrator(LoggingConfigurable):
                     self._passed.clear()
                     await self._passed.wait()
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         if not self._is_pass_due:
             self._is_pass_due = True
             self._loop.call_soon(self._reconcile)

@@ -8,7 +8,6 @@ machine is rented.
 from __future__ import annotations
 
 import time
-from collections import Counter
 from typing import NamedTuple
 
 from ..model.diagnostics import Diagnostics
@@ -20,12 +19,13 @@ from .billing import start_meter
 from .connection import Connection
 from .deadlines import Deadlines
 from .fleet import Fleet
+from .job_secrets import explain_lost_secrets
+from .queueing import Queue
 from .rentals import Rentals
 from .routing import explain_mismatch
 from .state import State
+from .sweeps import Sweeps
 
-# Jobs outside sessions that a machine runs at once: this many, or one for each processor.
-_MIN_SLOTS = 4
 _SMI_REMEDY = (
     "Boot the image gpu-amd-base or a snapshot of it; where ROCm has only amd-smi, use that."
 )
@@ -41,7 +41,13 @@ class Patience(NamedTuple):
 
 class Reconciler:
     def __init__(
-        self, state: State, fleet: Fleet, rentals: Rentals, deadlines: Deadlines, patience: Patience
+        self,
+        state: State,
+        fleet: Fleet,
+        rentals: Rentals,
+        sweeps: Sweeps,
+        deadlines: Deadlines,
+        patience: Patience,
     ) -> None:
         self._state = state
         self._fleet = fleet
@@ -49,10 +55,14 @@ class Reconciler:
         self._deadlines = deadlines
         self._is_due = deadlines.is_due
         self._patience = patience
+        self._sweeps = sweeps
+        self._queue = Queue()
+        self._started_at = time.monotonic()
 
     def reconcile(self) -> float:
         """Make one pass, and return the seconds until the next deadline."""
         has_slept = self._deadlines.begin_pass()
+        self._sweeps.step()
         for machine in list(self._state.machines.unreleased.values()):
             if has_slept and machine.provider != "local":
                 self._fleet.disconnect(machine)  # Its link is dead, and would be slow to say so.
@@ -70,12 +80,9 @@ class Reconciler:
         self._fleet.tend(machine)
 
     def _step_jobs(self) -> None:
-        jobs = list(self._state.jobs.unfinished.values())
-        under_way = [job for job in jobs if job.phase not in WAITING_PHASES]
-        # What holds up each session, and how many slots each machine has given out.
-        ahead = {job.session_id: job for job in under_way if job.session_id}
-        slots = Counter(job.machine_id for job in under_way if not job.session_id)
-        for job in jobs:
+        for job in self._queue.begin_pass(self._state.jobs.unfinished.values()):
+            if job.has_ended:  # Another's end has just ended it.
+                continue
             machine = self._state.machines.unreleased.get(job.machine_id)
             if machine is None or not machine.is_usable:
                 cause = machine.release_reason if machine else f"{job.machine_name} is gone."
@@ -88,14 +95,21 @@ class Reconciler:
                 self._wait_for_machine(job, machine)
             elif job.phase not in WAITING_PHASES:
                 connection.sync_job(job)
-            elif obstacle := _find_obstacle(job, machine, ahead, slots):
+            elif obstacle := self._queue.take_turn(job, machine):
                 self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, obstacle)
+            elif self._state.secrets.are_lost(job):
+                self._wait_for_secrets(job)
             else:
                 self._dispatch(job, machine, connection)
-                if job.session_id:
-                    ahead[job.session_id] = job
-                else:
-                    slots[machine.id] += 1
+
+    def _wait_for_secrets(self, job: Job) -> None:
+        jobs = self._state.jobs
+        if self._is_due(self._started_at + self._patience.kernel_s - time.monotonic()):
+            jobs.end(job, Outcome("secrets_lost", explain_lost_secrets(job)))
+        else:
+            jobs.advance(
+                job, JobStep.WAIT_FOR_TURN, "Waiting for its client to resend its secrets."
+            )
 
     def _charge(self, job: Job, machine: Machine) -> None:
         rental = machine.rental
@@ -179,14 +193,3 @@ def _explain_no_gpu(job: Job, machine: Machine, report: Diagnostics) -> str:
     if machine.rental is None:
         return explain_mismatch(machine.name, report, job.demand)
     return f"{machine.name} has no working AMD GPU: {report.telemetry.problem}. {_SMI_REMEDY}"
-
-
-def _find_obstacle(
-    job: Job, machine: Machine, ahead: dict[str, Job], slots: Counter[str]
-) -> str | None:
-    if job.session_id:
-        other = ahead.get(job.session_id)
-        return f"Waiting for {other.id}, which runs in the same session." if other else None
-    limit = max(_MIN_SLOTS, machine.diagnostics.cpu_count if machine.diagnostics else 0)
-    is_full = slots[machine.id] >= limit
-    return f"Waiting for one of the {limit} jobs on {machine.name} to end." if is_full else None

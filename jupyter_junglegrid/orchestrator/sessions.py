@@ -13,7 +13,10 @@ from ..model.machine import Machine
 from ..model.request import JobRequest
 from ..model.session import Session
 from ..model.tokens import new_id
+from . import holdings
 from .store import Store
+
+_MAX_KEPT_PATTERNS = 100
 
 
 class Sessions:
@@ -31,6 +34,10 @@ class Sessions:
     @property
     def has_clients(self) -> bool:
         return bool(self._holds)
+
+    @property
+    def all(self) -> list[Session]:
+        return list(self._all.values())
 
     def get(self, session_id: str | None) -> Session | None:
         return self._all.get(session_id or "")
@@ -57,21 +64,32 @@ class Sessions:
             return None
         if request.client_id:
             self._last_seen[request.client_id] = time.monotonic()
-        session = self.find(request, caller, machine.name)
-        if session and session.is_open:
+        renter = machine.provider if machine.rental else None
+        session = self.carried_on(request, caller, machine.name, renter)
+        if session and session.is_open and not request.files:
             return session
+        session = session or _new_session(request, caller)
+        if not (session.is_open and session.machine_name):
+            session.is_open, session.image, session.gpu_count = True, image, request.gpu_count
+            session.machine_name, session.provider = machine.name, machine.provider
+        named = request.files or {}
+        older = [(p, digest) for p, digest in session.files.items() if p not in named]
+        session.files = dict(older[-_MAX_KEPT_PATTERNS:]) | named
+        self._all[session.id] = session
+        self._store.save_session(session)
+        return session
+
+    def carried_on(
+        self, request: JobRequest, caller: Caller, machine_name: str, renter: str | None
+    ) -> Session | None:
+        """Return the session that a job on that machine would go on with, if any."""
         # One that went with its rented machine carries on, so that its loss can be told.
         heirs = (
             s
             for s in self._of(request, caller)
-            if not s.is_open and (s.name or (machine.rental and s.provider == machine.provider))
+            if not s.is_open and (s.name or s.provider == renter)
         )
-        session = session or next(heirs, None) or _new_session(request, caller)
-        session.is_open, session.image = True, image
-        session.machine_name, session.provider = machine.name, machine.provider
-        self._all[session.id] = session
-        self._store.save_session(session)
-        return session
+        return self.find(request, caller, machine_name) or next(heirs, None)
 
     def _of(self, request: JobRequest, caller: Caller) -> list[Session]:
         wanted = (request.session, None if request.session else request.client_id, caller.key_id)
@@ -82,7 +100,8 @@ class Sessions:
         if worker_id == session.worker_id:
             return None
         had_variables, cause = session.worker_id is not None, session.loss_reason
-        session.worker_id, session.loss_reason = worker_id, ""
+        session.worker_id, session.loss_reason, session.last_loss = worker_id, "", cause
+        holdings.note_new_worker(session)
         self._store.save_session(session)
         if not had_variables:
             return None
@@ -90,6 +109,12 @@ class Sessions:
             "This cell runs in a new session: the last one's variables are gone. "
             f"{cause or 'Its process ended between cells.'} Run the cells that set them again."
         )
+
+    def note_job(
+        self, session: Session, request: JobRequest, received: list[str], assigned: list[str]
+    ) -> None:
+        holdings.note_job(session, request, received, assigned)
+        self._store.save_session(session)
 
     def note_loss(self, session: Session, cause: str) -> None:
         session.loss_reason = cause

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
+from .blobs import Blobs
+from .job_secrets import JobSecrets
 from .jobs import Jobs
 from .machines import Machines
 from .sessions import Sessions
@@ -20,3 +22,6 @@ class State:
         self.jobs = Jobs(home, self.store, wake)
         self.sessions = Sessions(self.store, wake)
         self.machines = Machines(self.store, self.sessions, wake)
+        self.blobs = Blobs(home)
+        self.secrets = JobSecrets(wake)
+        self.jobs.on_end.append(lambda job: self.secrets.drop(job.id))

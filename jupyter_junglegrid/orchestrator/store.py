@@ -19,6 +19,7 @@ from ..model.lifecycles import MachineState
 from ..model.machine import Machine
 from ..model.request import JobRequest
 from ..model.session import Session
+from ..model.sweep import Sweep, SweepRequest
 from ..model.uploads import Upload
 
 # Entry N takes the schema from version N to N + 1. Add to the list; never edit a released entry.
@@ -62,6 +63,16 @@ MIGRATIONS = [
     CREATE TABLE deliveries (
         job_id TEXT PRIMARY KEY,
         is_pending INTEGER NOT NULL,
+        document BLOB NOT NULL
+    );
+    """,
+    """
+    CREATE TABLE sweeps (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        idempotency_key TEXT UNIQUE,
+        key_id TEXT,
+        has_ended INTEGER NOT NULL,
         document BLOB NOT NULL
     );
     """,
@@ -174,6 +185,9 @@ class Store:
         values = (job_id, artifact.number, _encode(artifact))
         self._db.execute("REPLACE INTO artifacts VALUES (?, ?, ?)", values)
 
+    def delete_artifact(self, job_id: str, number: int) -> None:
+        self._db.execute("DELETE FROM artifacts WHERE job_id = ? AND number = ?", (job_id, number))
+
     def artifacts(self, job_id: str) -> list[Artifact]:
         query = "SELECT document FROM artifacts WHERE job_id = ? ORDER BY number"
         return self._all(Artifact, query, job_id)
@@ -181,6 +195,37 @@ class Store:
     def artifact(self, job_id: str, number: int) -> Artifact | None:
         query = "SELECT document FROM artifacts WHERE job_id = ? AND number = ?"
         return self._one(Artifact, query, job_id, number)
+
+    def add_sweep(self, sweep: Sweep, request: SweepRequest, idempotency_key: str | None) -> None:
+        values = (sweep.id, idempotency_key, sweep.key_id, sweep.has_ended, _encode(sweep))
+        with self.transaction():
+            self._db.execute("INSERT INTO sweeps VALUES (NULL, ?, ?, ?, ?, ?)", values)
+            self._db.execute("INSERT INTO requests VALUES (?, ?)", (sweep.id, _encode(request)))
+
+    def save_sweep(self, sweep: Sweep) -> None:
+        values = (sweep.has_ended, _encode(sweep), sweep.id)
+        self._db.execute("UPDATE sweeps SET has_ended = ?, document = ? WHERE id = ?", values)
+        self._announce(sweep)
+
+    def sweeps_with_prefix(self, prefix: str, key_id: str | None) -> list[Sweep]:
+        query = "SELECT document FROM sweeps WHERE id >= ? AND id < ? AND (? IS NULL OR key_id = ?)"
+        return self._all(Sweep, f"{query} LIMIT 2", prefix, prefix + "~", key_id, key_id)
+
+    def sweep_with_key(self, idempotency_key: str) -> Sweep | None:
+        query = "SELECT document FROM sweeps WHERE idempotency_key = ?"
+        return self._one(Sweep, query, idempotency_key)
+
+    def unfinished_sweeps(self) -> list[Sweep]:
+        return self._all(Sweep, "SELECT document FROM sweeps WHERE NOT has_ended ORDER BY number")
+
+    def newest_sweeps(
+        self, limit: int, *, before: int | None = None, key_id: str | None = None
+    ) -> list[tuple[int, Sweep]]:
+        return self._newest(Sweep, "sweeps", limit, before, key_id=key_id)
+
+    def sweep_request(self, sweep_id: str) -> SweepRequest:
+        query = "SELECT document FROM requests WHERE job_id = ?"
+        return self._all(SweepRequest, query, sweep_id)[0]
 
     def save_machine(self, machine: Machine) -> None:
         values = (machine.id, machine.state, machine.token_sha256, _encode(machine))

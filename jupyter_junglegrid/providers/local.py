@@ -27,6 +27,7 @@ from .zipapp import build_zipapp
 # Jobs get only the variables that describe the computer.
 _MACHINE_VARIABLE = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LC_\w+|TZ|TMPDIR|XDG_\w+"
+    r"|JUNGLEGRID_GPU_LOCKS"
     r"|DOCKER_(HOST|CONTEXT|CONFIG)|VIRTUAL_ENV|CONDA_PREFIX|PYTHON(PATH|HOME|USERBASE)|HF_HOME|(DY)?LD_LIBRARY_PATH"
     r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(?i:(HTTPS?|NO)_PROXY)"
 )

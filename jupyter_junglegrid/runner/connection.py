@@ -96,6 +96,10 @@ class Connection:
                 piece = os.pread(file.fileno(), PIECE_BYTES, offset)
         self._send("piece", piece)
 
+    def _on_collected(self, job: str, numbers: list[int], **_: Any) -> None:
+        if job in self._runner.jobs:
+            self._runner.jobs[job].drop_collected(numbers)
+
     def _on_forget(self, jobs: list[str], **_: Any) -> None:
         for job in jobs:
             self._followed.pop(job, None)
@@ -104,13 +108,13 @@ class Connection:
     def _on_sessions(self, keep: list[str], **_: Any) -> None:
         self._runner.keep_sessions(keep)
 
-    def _on_input(self, job: str, number: int, offset: int, body: bytes, **_: Any) -> None:
+    def _on_input(self, job: str, number: int | str, offset: int, body: bytes, **_: Any) -> None:
         self._runner.inputs.deliver(job, number, offset, body)
 
     def _on_self_delete(self, terms: dict[str, Any], **_: Any) -> None:
         self._runner.self_delete.arm(terms)
 
-    def _ask_for_input(self, job: str, number: int, offset: int) -> None:
+    def _ask_for_input(self, job: str, number: int | str, offset: int) -> None:
         if job in self._followed:
             self._send("want", job=job, number=number, offset=offset)
 

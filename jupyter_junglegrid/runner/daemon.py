@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from . import diagnostics
+from .blobs import Blobs
 from .gpus.telemetry import Telemetry
 from .inputs import Inputs
 from .job import Job, Outcome
 from .launching import Launcher
 from .self_delete import SelfDelete
-from .session import Session
+from .session import Session, Shared
 
 # A collected job is never sent again, so these ids guard only against a late duplicate.
 _REMEMBERED_JOBS = 10_000
@@ -32,7 +33,6 @@ class Runner:
         self._jobs_folder = home / "jobs"
         self.inputs = Inputs()
         self.self_delete = SelfDelete(home)
-        self._launcher = Launcher(home)
         self._sessions: dict[str, Session] = {}
         self._tasks: set[asyncio.Future[None]] = set()
         self._telemetry = Telemetry()
@@ -43,6 +43,8 @@ class Runner:
         self.diagnostics = asyncio.ensure_future(
             asyncio.to_thread(diagnostics.collect, home, self._telemetry, has_just_booted=is_rented)
         )
+        blobs = Blobs(home, self.inputs)
+        self._shared = Shared(Launcher(home), self.inputs, blobs, self.diagnostics)
 
     @property
     def is_empty(self) -> bool:
@@ -91,13 +93,11 @@ class Runner:
     def _session_for(self, job: Job, spec: dict[str, Any]) -> Session:
         session_id = spec.get("session")
         if session_id is None:
-            return Session(job.scratch, self._launcher, self.inputs, is_warm=False)
+            return Session(job.scratch, self._shared, is_warm=False)
         if session_id not in self._sessions:
             folder = hashlib.sha256(spec["workspace"].encode()).hexdigest()[:16]
             workspace = self._home / "workspaces" / folder
-            self._sessions[session_id] = Session(
-                workspace, self._launcher, self.inputs, is_warm=True
-            )
+            self._sessions[session_id] = Session(workspace, self._shared, is_warm=True)
         return self._sessions[session_id]
 
     def _open_job(self, job_id: str) -> Job:

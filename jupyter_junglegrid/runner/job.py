@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from .journal import Journal
+from .masking import Masker
 from .processes import Process, boot_clock
 
 # How long a job has to obey SIGINT before its process group is killed.
@@ -17,11 +19,16 @@ STOP_GRACE_S = 5.0
 _ANNOUNCE_START_S = 0.005
 
 
+# Fields whose values we choose, and which a secret that happens to match must not spoil.
+_OWN_WORDS = ("level", "name", "reason", "sha256")
+
 T = TypeVar("T")
 
 
 class SetupError(Exception):
     """The job cannot be made ready to run; the message says why."""
+
+    reason = "setup_failed"
 
 
 class Outcome(NamedTuple):
@@ -39,6 +46,9 @@ class Job:
         self.ended = False
         self.stop_reason: str | None = None
         self.timeout_s: float | None = None
+        self.masker: Masker | None = None
+        # Artifacts and values share one series of numbers, which name their files in the outbox.
+        self.numbers = itertools.count()
         self._on_growth = on_growth
         self._process: Process | None = None
         self._process_is_warm = False
@@ -48,12 +58,20 @@ class Job:
         self._timers: list[asyncio.TimerHandle] = []
 
     def record(self, kind: str, /, **fields: Any) -> None:
-        self.journal.append(kind, **fields)
-        if self.journal.write_error and not self.stop_reason:
-            self.stop("disk_full", force=True)
+        self._append(kind, self._mask(fields))
 
     def record_output(self, stream: str, text: str) -> None:
-        self.record(stream, text=text)
+        if safe_text := self.masker.feed(stream, text) if self.masker else text:
+            self._append(stream, {"text": safe_text})
+
+    def flush_output(self) -> None:
+        for stream, text in self.masker.flush() if self.masker else ():
+            self._append(stream, {"text": text})
+
+    def drop_collected(self, numbers: list[int]) -> None:
+        for number in numbers:
+            with contextlib.suppress(OSError):
+                (self.outbox / str(int(number))).unlink()
 
     def hand_to(self, process: Process, *, is_warm: bool = False) -> None:
         """Name the process that runs the job. A warm one holds variables worth keeping."""
@@ -126,9 +144,22 @@ class Job:
             return Outcome(self.stop_reason, outcome.exit_code)
         return outcome
 
-    def end(self, outcome: Outcome, *, worker_died: bool = False) -> None:
+    def end(self, outcome: Outcome, *, worker_died: bool = False, **names: list[str]) -> None:
+        self.flush_output()
         self.ended = True
-        self.journal.append("ended", worker_died=worker_died, **outcome._asdict())
+        fields = self._mask(outcome._asdict())
+        self.journal.append("ended", worker_died=worker_died, **{**fields, **names})
+
+    def _mask(self, fields: dict[str, Any]) -> dict[str, Any]:
+        masker = self.masker
+        if masker is None:
+            return fields
+        return {k: v if k in _OWN_WORDS else masker.mask(v) for k, v in fields.items()}
+
+    def _append(self, kind: str, fields: dict[str, Any]) -> None:
+        self.journal.append(kind, **fields)
+        if self.journal.write_error and not self.stop_reason:
+            self.stop("disk_full", force=True)
 
     def _call_later(self, delay_s: float, callback: Callable[[], None]) -> None:
         self._timers.append(asyncio.get_running_loop().call_later(delay_s, callback))

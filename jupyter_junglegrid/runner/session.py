@@ -3,47 +3,68 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from .blobs import Blobs
+from .disk import NO_ROOM
+from .gpus.locks import GpuClaim
 from .inputs import Inputs
 from .job import Job, Outcome, SetupError
 from .launching import Host, Launcher
+from .masking import Masker
+from .synced_files import SyncedFiles
+from .variables import Exchange
 from .worker_handle import Worker
 from .workspace import Workspace
+
+
+class Shared(NamedTuple):
+    """What a runner's sessions have in common."""
+
+    launcher: Launcher
+    inputs: Inputs
+    blobs: Blobs
+    diagnostics: asyncio.Future[dict[str, Any]]
 
 
 class Session:
     """Runs jobs one at a time. A job that names no session gets one that lasts just as long."""
 
-    def __init__(
-        self, workspace: Path, launcher: Launcher, inputs: Inputs, *, is_warm: bool
-    ) -> None:
+    def __init__(self, workspace: Path, shared: Shared, *, is_warm: bool) -> None:
         self._workspace_path = workspace
         self._workspace: Workspace | None = None
-        self._launcher = launcher
-        self._inputs = inputs
+        self._shared = shared
+        self._files = SyncedFiles(workspace, shared.blobs)
         self._is_warm = is_warm
         self._worker: Worker | None = None
+        self._gpus: GpuClaim | None = None
+        self._sharing: str | None = None
+        # Those of earlier cells too, since variables may still hold them.
+        self._secrets: set[str] = set()
         self._turn: asyncio.Lock = asyncio.Lock()
 
     async def run(self, job: Job, spec: dict[str, Any]) -> None:
-        async with self._turn:
+        async with self._turn, contextlib.AsyncExitStack() as cleanup:
+            self._secrets.update((spec.get("secrets") or {}).values())
+            job.masker = Masker(self._secrets) if self._secrets else None
+            names: dict[str, list[str]] = {}
             try:
-                outcome = await self._execute(job, spec)
+                outcome = await self._execute(job, spec, cleanup, names)
             except SetupError as error:
-                outcome = Outcome("setup_failed", None, str(error))
+                outcome = Outcome(error.reason, None, str(error))
             except (OSError, ValueError) as error:
-                outcome = Outcome("start_failed", None, f"The job could not start: {error}.")
+                outcome = _explain_false_start(error)
             outcome = job.judge(outcome)
             worker_died = bool(self._worker and self._worker.process.exited.done())
-            if self._worker and (worker_died or not self._is_warm):
+            if worker_died or not self._is_warm:
                 await self._close_worker()
             if self._worker:
                 self._worker.detach()
-            if self._workspace:
-                await self._workspace.collect_artifacts(job)
-            job.end(outcome, worker_died=worker_died)
+            await cleanup.aclose()
+            job.end(outcome, worker_died=worker_died, **names)
 
     async def close(self) -> None:
         async with self._turn:
@@ -53,24 +74,68 @@ class Session:
         worker, self._worker = self._worker, None
         if worker:
             await worker.close()
+        if self._gpus:
+            self._gpus.release()
+        self._gpus = self._sharing = None
 
-    async def _execute(self, job: Job, spec: dict[str, Any]) -> Outcome:
+    async def _execute(
+        self,
+        job: Job,
+        spec: dict[str, Any],
+        cleanup: contextlib.AsyncExitStack,
+        names: dict[str, list[str]],
+    ) -> Outcome:
         job.raise_if_stopped()
         self._workspace = self._workspace or Workspace(self._workspace_path)
         self._workspace.prepare()
+        await cleanup.enter_async_context(self._workspace.sending_artifacts(job))
         if spec.get("inputs"):
-            await self._inputs.fetch(job, spec["inputs"], self._workspace_path)
-        host = await self._launcher.prepare(job, spec, self._workspace_path)
+            await self._shared.inputs.fetch_uploads(job, spec["inputs"], self._workspace_path)
+        if spec.get("files"):
+            await self._files.sync(job, spec)
+        host = await self._shared.launcher.prepare(job, spec, self._workspace_path)
         if self._worker and self._worker.process.exited.done():
             await self._close_worker()
-        job.raise_if_stopped()
-        env = {**spec["env"], "JUNGLEGRID_JOB_ID": job.id}
+        gpus = await self._claim_gpus(job, spec)
+        env = {**spec["env"], **(spec.get("secrets") or {}), **gpus, "JUNGLEGRID_JOB_ID": job.id}
         if spec.get("code") is None:
+            job.raise_if_stopped()
             return await self._run_command(job, spec, host, env)
-        # A warm worker sets variables for one cell at a time, so none may be baked in.
-        self._worker = self._worker or Worker(host, {} if self._is_warm else env)
-        cell = {"code": spec["code"], "env": env, "cell_number": spec.get("cell_number")}
-        return await self._worker.run(job, cell)
+        exchange = Exchange(job, spec, self._workspace_path)
+        cleanup.callback(exchange.tidy)
+        worker_id = self._worker.id if self._worker else None
+        variables = await exchange.lay_out(self._shared.blobs, worker_id)
+        job.raise_if_stopped()
+        # A warm worker sets variables for one cell at a time, so only its GPUs are baked in.
+        worker = self._worker = self._worker or Worker(host, gpus if self._is_warm else env)
+        modules = self._files.modules
+        cell = {
+            **{name: spec.get(name) or [] for name in ("assigns", "outputs", "import_paths")},
+            "code": spec["code"],
+            "cell_number": spec.get("cell_number"),
+            "env": env,
+            "folder": exchange.relative_folder,
+            "variables": variables,
+            "modules": None if modules == worker.known_modules else modules,
+        }
+        worker.known_modules = modules
+        outcome = await worker.run(job, cell)
+        names.update({k: v for k in ("received", "assigned") if (v := worker.report.get(k))})
+        exchange.collect(worker.report.get("values", []))
+        return outcome
+
+    async def _claim_gpus(self, job: Job, spec: dict[str, Any]) -> dict[str, str]:
+        """Return the variables that keep the job to its GPUs."""
+        gpu_count = len((await self._shared.diagnostics)["gpus"])
+        if not gpu_count:
+            return {}
+        if self._gpus is None:
+            inherited = os.environ if spec.get("gpu_variables") is None else spec["gpu_variables"]
+            self._gpus = GpuClaim(gpu_count, spec.get("gpu_count"), {**inherited, **spec["env"]})
+        if (sharing := self._gpus.describe_sharing()) and sharing != self._sharing:
+            job.record("notice", level="warning", message=sharing)
+        self._sharing = sharing
+        return self._gpus.variables
 
     async def _run_command(
         self, job: Job, spec: dict[str, Any], host: Host, env: dict[str, str]
@@ -79,6 +144,8 @@ class Session:
         if script := spec.get("script"):
             (self._workspace_path / script["filename"]).write_text(script["text"], encoding="utf-8")
             argv = [host.python, f"./{script['filename']}", *argv]
+            if paths := spec.get("import_paths"):
+                env = {"PYTHONPATH": ":".join(paths), **env}
         try:
             process = host.start_command(argv, env, job.record_output)
         except FileNotFoundError as error:
@@ -92,3 +159,10 @@ class Session:
         if exit_code == 0:
             return Outcome("completed", 0)
         return Outcome(reason, exit_code, f"The command {how}.")
+
+
+def _explain_false_start(error: OSError | ValueError) -> Outcome:
+    if getattr(error, "errno", None) in NO_ROOM:
+        message = "The machine has no room for the job's files and variables. Free some disk space."
+        return Outcome("disk_full", None, message)
+    return Outcome("start_failed", None, f"The job could not start: {error}.")

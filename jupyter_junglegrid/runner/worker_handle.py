@@ -26,6 +26,9 @@ class Worker:
         self._decoder = Decoder(MAX_RECORD_BYTES)
         self._job: Job | None = None
         self._is_warm = False
+        # What the last cell received, assigned and sends back.
+        self.report: dict[str, Any] = {}
+        self.known_modules: dict[str, str] = {}
         self._finished: asyncio.Future[Outcome] | None = None
         # What threads and children print between cells opens the next cell's output.
         self._stray_output: deque[tuple[str, str]] = deque()
@@ -38,6 +41,7 @@ class Worker:
 
     async def run(self, job: Job, spec: dict[str, Any]) -> Outcome:
         self._finished = self._loop.create_future()
+        self.report = {}
         self._job = job
         job.hand_to(self.process, is_warm=self._is_warm)
         while self._stray_output:
@@ -84,11 +88,14 @@ class Worker:
         elif frame.kind == "record":
             # The worker waits for our answer, so all that is in the pipes came before this.
             self.process.drain()
+            if frame.fields["record"] == "error":
+                self._job.flush_output()
             self._job.record(frame.fields["record"], **json.loads(frame.body))
             self._socket.send(encode("recorded"))
         elif frame.kind == "finished":
             self.process.drain()
-            self._finish(Outcome(**frame.fields))
+            self.report = frame.fields
+            self._finish(Outcome(**frame.fields["outcome"]))
 
     def _on_output(self, stream: str, text: str) -> None:
         if self._job:

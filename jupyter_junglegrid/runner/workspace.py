@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import errno
+import contextlib
 import hashlib
 import os
 import stat
+from collections.abc import AsyncIterator
 from pathlib import Path
 
+from .disk import NO_ROOM, require_room
 from .frames import MAX_ARTIFACTS
 from .job import Job
 
 _COPY_BYTES = 1 << 20
+# A file is sent in mid-job once it has stood still from one look to the next.
+_LOOK_INTERVAL_S = 1.0
+
+Version = tuple[int, int, int]
 
 
 class Workspace:
@@ -22,33 +28,87 @@ class Workspace:
         self.prepare()
         # Earlier sessions sent what is here already.
         self._sent = self._scan()
+        # The running job's artifacts, and the number under which each was last announced.
+        self._announced: dict[str, int] = {}
 
     def prepare(self) -> None:
         if not os.path.lexists(self._artifacts):
             self._artifacts.mkdir(parents=True, exist_ok=True)
 
-    async def collect_artifacts(self, job: Job) -> None:
-        """Put each new or changed file in the job's outbox, and announce it in the journal."""
-        if not self._has_entries():
-            return
-        found = await asyncio.to_thread(self._scan)
-        changed = sorted(name for name, version in found.items() if self._sent.get(name) != version)
-        if len(changed) > MAX_ARTIFACTS:
-            message = (
-                f"The job left {len(changed):,} artifacts, and only the first {MAX_ARTIFACTS:,} "
-                f"are sent. Pack them into an archive; they are in {self._artifacts}."
-            )
-            job.record("notice", level="warning", message=message)
-        for number, name in enumerate(changed[:MAX_ARTIFACTS]):
-            copy = job.outbox / str(number)
+    @contextlib.asynccontextmanager
+    async def sending_artifacts(self, job: Job) -> AsyncIterator[None]:
+        """Announce artifacts as they settle, and on leaving, all that are new or changed."""
+        has_ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        watchers: list[asyncio.Future[None]] = []
+        # Started late, so that a short cell pays nothing for it.
+        timer = asyncio.get_running_loop().call_later(
+            _LOOK_INTERVAL_S / 2,
+            lambda: watchers.append(asyncio.ensure_future(self._watch(job, has_ended))),
+        )
+        try:
+            yield
+        finally:
+            timer.cancel()
+            has_ended.set_result(None)
+            for watcher in watchers:
+                await watcher
+            if self._announced or self._has_entries():
+                await self._send_all(job, await asyncio.to_thread(self._scan))
+            self._announced = {}
+
+    async def _watch(self, job: Job, has_ended: asyncio.Future[None]) -> None:
+        before: dict[str, Version] = {}
+        while not has_ended.done():
+            found = await asyncio.to_thread(self._scan)
+            for name in self._changed(found):
+                # One copy at a time waits for the orchestrator, however long that is away.
+                is_waiting = (job.outbox / str(self._announced.get(name))).exists()
+                if before.get(name) == found[name] and self._has_place(name) and not is_waiting:
+                    with contextlib.suppress(OSError):  # The job's end tries again.
+                        await self._send(job, name, found[name], is_final=False)
+            if not self._changed(found):
+                self._withdraw_deleted(job, found)
+            before = found
+            await asyncio.wait([has_ended], timeout=_LOOK_INTERVAL_S)
+
+    async def _send_all(self, job: Job, found: dict[str, Version]) -> None:
+        self._withdraw_deleted(job, found)
+        changed = self._changed(found)
+        for name in changed:
             try:
-                size, sha256 = await asyncio.to_thread(_snapshot, self._artifacts / name, copy)
+                if self._has_place(name):
+                    await self._send(job, name, found[name], is_final=True)
             except OSError as error:
                 message = f"artifacts/{name} could not be read: {error.strerror}."
                 job.record("notice", level="warning", message=message)
-            else:
-                job.record("artifact", number=number, path=name, size=size, sha256=sha256)
-                self._sent[name] = found[name]
+        if left_out := sum(not self._has_place(name) for name in changed):
+            message = (
+                f"The job left {len(self._announced) + left_out:,} artifacts, and only the first "
+                f"{MAX_ARTIFACTS:,} are sent. Pack them into an archive; they are in "
+                f"{self._artifacts}."
+            )
+            job.record("notice", level="warning", message=message)
+
+    async def _send(self, job: Job, name: str, version: Version, *, is_final: bool) -> None:
+        source, number = self._artifacts / name, next(job.numbers)
+        copy = job.outbox / str(number)
+        size, sha256 = await asyncio.to_thread(_snapshot, source, copy, may_link=is_final)
+        if not is_final and _version(source.lstat()) != version:
+            copy.unlink()
+            return
+        job.record("artifact", number=number, path=name, size=size, sha256=sha256)
+        self._sent[name], self._announced[name] = version, number
+
+    def _withdraw_deleted(self, job: Job, found: dict[str, Version]) -> None:
+        for name in self._announced.keys() - found.keys():
+            del self._announced[name], self._sent[name]
+            job.record("withdrawn", path=name)
+
+    def _changed(self, found: dict[str, Version]) -> list[str]:
+        return sorted(name for name, version in found.items() if self._sent.get(name) != version)
+
+    def _has_place(self, name: str) -> bool:
+        return name in self._announced or len(self._announced) < MAX_ARTIFACTS
 
     def _has_entries(self) -> bool:
         try:
@@ -57,9 +117,11 @@ class Workspace:
         except OSError:
             return False
 
-    def _scan(self) -> dict[str, tuple[int, int, int]]:
+    def _scan(self) -> dict[str, Version]:
         """Map each regular file to its version. Links are not followed out of the folder."""
-        found = {}
+        found: dict[str, Version] = {}
+        if self._artifacts.is_symlink():
+            return found
         for folder, _, names in os.walk(self._artifacts):
             for name in names:
                 path = Path(folder, name)
@@ -68,20 +130,24 @@ class Workspace:
                 except OSError:
                     continue
                 if stat.S_ISREG(status.st_mode):
-                    version = (status.st_ino, status.st_size, status.st_mtime_ns)
-                    found[path.relative_to(self._artifacts).as_posix()] = version
+                    found[path.relative_to(self._artifacts).as_posix()] = _version(status)
         return found
 
 
-def _snapshot(source: Path, copy: Path) -> tuple[int, str]:
+def _version(status: os.stat_result) -> Version:
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _snapshot(source: Path, copy: Path, *, may_link: bool) -> tuple[int, str]:
     """Freeze a file, so that its checksum holds whatever the session writes next."""
     copy.parent.mkdir(exist_ok=True)
     try:
+        require_room(copy.parent, source.stat().st_size)
         return _checksum(source, copy)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        copy.unlink(missing_ok=True)
+        if error.errno not in NO_ROOM or not may_link:
             raise
-    copy.unlink(missing_ok=True)
     os.link(source, copy)
     return _checksum(copy, Path(os.devnull))
 

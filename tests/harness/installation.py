@@ -30,6 +30,7 @@ class Installation:
             "PATH": os.pathsep.join(map(str, (self.bin, Path(sys.executable).parent, os.defpath))),
             "JUNGLEGRID_HOME": str(self.home),
             "JUNGLEGRID_RUNNER_HOME": str(self.runner_home),
+            "JUNGLEGRID_GPU_LOCKS": str(root / "gpu-locks"),
         }
         for variable in (
             "JUPYTER_CONFIG_DIR",

@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 
 from jupyter_junglegrid import JungleGridError
-from jupyter_junglegrid.model.machine import Session
+from jupyter_junglegrid.model.session import Session
 from jupyter_junglegrid.orchestrator import store
 
 SESSION = Session(id="ses_1", name="'; DROP TABLE sessions; --", machine_name="m", workspace="w")

@@ -9,17 +9,27 @@ import socket
 import sys
 import traceback
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from .channel import Channel, flush_streams
+from .local_modules import LocalModules
 from .private_ipython import supply_ipython
 from .system import environment, refuse_input
+from .variables import VariableError, Variables
 
 _MAX_MESSAGE_CHARS = 2000
+_COMPLETED = {"reason": "completed", "exit_code": 0}
+
+
+Failure = tuple[BaseException, list[str]]
 
 
 class Shell(Protocol):
-    def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
+    @property
+    def namespace(self) -> dict[str, Any]:
+        """The globals of the user's code."""
+
+    def execute(self, code: str, cell_number: int | None) -> Failure | None:
         """Run a cell; if it fails, return the exception and the lines of its traceback."""
 
 
@@ -53,21 +63,55 @@ def serve(home: Path, control: str) -> None:
     shell = _make_shell(home, channel)
     # After our own imports, which a file in the workspace must not replace.
     sys.path.insert(0, "")
+    workspace = Path.cwd()
+    modules = LocalModules(workspace)
+
+    def warn(message: str) -> None:
+        channel.record("notice", level="warning", message=message)
+
     while cell:
+        variables = Variables(shell.namespace, workspace / cell["folder"], warn)
+        values: list[dict[str, Any]] = []
         try:
             with environment(cell["env"]), channel.running_cell():
-                failure = shell.execute(cell["code"], cell["cell_number"])
+                failure = _prepare(cell, modules, variables, channel)
+                failure = failure or shell.execute(cell["code"], cell["cell_number"])
+                if os.getpid() != pid:  # The cell forked, and this is the child.
+                    os._exit(0)
+                if failure is None or _exit_code(failure[0]) == 0:
+                    failure, values = None, variables.send_back(cell["outputs"])
         except KeyboardInterrupt as error:
             failure = error, ["KeyboardInterrupt"]
-        if os.getpid() != pid:  # The cell forked, and this is the child.
+        if os.getpid() != pid:
             os._exit(0)
         flush_streams()
         stray_artifacts.warn_if_any(channel)
-        if failure is None or _exit_code(failure[0]) == 0:
-            channel.finish_job(reason="completed", exit_code=0)
-        else:
-            _report_failure(channel, *failure)
+        outcome = _report_failure(channel, *failure) if failure else _COMPLETED
+        # A cell that failed may not have got as far as its code says.
+        assigned = variables.assigned([] if failure else cell["assigns"])
+        channel.finish_job(
+            outcome=outcome, values=values, received=variables.received, assigned=assigned
+        )
         cell = channel.next_job()
+
+
+def _prepare(
+    cell: dict[str, Any], modules: LocalModules, variables: Variables, channel: Channel
+) -> Failure | None:
+    def tell(message: str) -> None:
+        channel.record("notice", level="info", message=message)
+
+    try:
+        modules.refresh(cell["modules"], cell["import_paths"], tell)
+        variables.receive(cell["variables"])
+    except VariableError as error:
+        return error, [f"\x1b[31mjunglegrid:\x1b[0m {error}"]
+    except Exception as error:  # An edited module failed.
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_name != "<module>":
+            frames = frames.tb_next
+        return error, "".join(traceback.format_exception(type(error), error, frames)).splitlines()
+    return None
 
 
 def _fetch_descriptors(path: str) -> int:
@@ -101,7 +145,7 @@ def _exit_code(error: BaseException) -> int:
     return 1
 
 
-def _report_failure(channel: Channel, error: BaseException, lines: list[str]) -> None:
+def _report_failure(channel: Channel, error: BaseException, lines: list[str]) -> dict[str, Any]:
     name = type(error).__name__
     try:
         value = str(error)[:_MAX_MESSAGE_CHARS]
@@ -109,4 +153,4 @@ def _report_failure(channel: Channel, error: BaseException, lines: list[str]) ->
         value = traceback.format_exception_only(type(error), error)[-1].strip()
     message = f"{name}: {value}" if value else name
     channel.record("error", ename=name, evalue=value, traceback=lines or [message])
-    channel.finish_job(reason="exception", exit_code=_exit_code(error), message=message)
+    return {"reason": "exception", "exit_code": _exit_code(error), "message": message}

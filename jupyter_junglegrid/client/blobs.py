@@ -1,0 +1,108 @@
+"""Gives the orchestrator the files and values that it lacks, before a job is submitted."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ..model.errors import ConflictError, InvalidRequestError, UnreachableError
+from ..runner.frames import encode
+from ..spool import Pieces, Spool, digest_of
+from .transport import Transport
+
+# Many proxies refuse a body above 1 MB.
+_BODY_BYTES = 900_000
+_DIGESTS_AT_ONCE = 20_000
+_TRIES = 3
+
+# Called with the bytes moved so far and the bytes to move.
+Progress = Callable[[int, int], None]
+
+
+class Blob(NamedTuple):
+    digest: str
+    size: int
+    # What the user knows it as.
+    name: str
+    read: Callable[[], Pieces]
+
+    @classmethod
+    def of_json(cls, name: str, value: object) -> Blob:
+        text = json.dumps(value, separators=(",", ":")).encode()
+        return cls(digest_of([text]), len(text), name, lambda: [text])
+
+
+def send_blobs(transport: Transport, blobs: Iterable[Blob], progress: Progress) -> None:
+    by_digest = {blob.digest: blob for blob in blobs}
+    if not transport.remote:
+        _spool(transport, by_digest, progress)
+        return
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            _upload(transport, by_digest, progress)
+        except (UnreachableError, ConflictError):  # What did arrive is not sent again.
+            if not tries_left:
+                raise
+        else:
+            return
+
+
+def _spool(transport: Transport, blobs: Mapping[str, Blob], progress: Progress) -> None:
+    spool = Spool(transport.home.path)
+    lacking = [blobs[digest] for digest in spool.lacks(blobs)]
+    done, total = 0, sum(blob.size for blob in lacking)
+
+    def counted(blob: Blob) -> Pieces:
+        nonlocal done
+        for piece in _read(blob):
+            yield piece
+            progress(done := done + len(piece), total)
+
+    if lacking:
+        transport.home.create()
+    for blob in lacking:
+        if not spool.write(blob.digest, blob.size, counted(blob)):
+            raise ConflictError(f"{blob.name} changed while it was being read. Run the job again.")
+
+
+def _upload(transport: Transport, blobs: Mapping[str, Blob], progress: Progress) -> None:
+    digests = iter(blobs)
+    offsets: dict[str, int] = {}
+    while batch := list(itertools.islice(digests, _DIGESTS_AT_ONCE)):
+        offsets |= transport.request("POST", "blobs", {"digests": batch})["missing"]
+    done, total = sum(offsets.values()), sum(blobs[digest].size for digest in offsets)
+    body = bytearray()
+    for digest, offset in offsets.items():
+        blob = blobs[digest]
+        for start, piece in _slices(blob, min(offset, max(0, blob.size - 1))):
+            frame = encode("blob", piece, digest=digest, offset=start, size=blob.size)
+            if len(body) + len(frame) > _BODY_BYTES + 1000:
+                transport.request("PUT", "blobs", bytes(body))
+                progress(done, total)
+                body.clear()
+            body += frame
+            done += len(piece)
+    if body:
+        transport.request("PUT", "blobs", bytes(body))
+        progress(total, total)
+
+
+def _slices(blob: Blob, offset: int) -> Iterator[tuple[int, bytes]]:
+    """Yield the blob from an offset, in slices that each fill a request; at least one."""
+    position, gathered = 0, bytearray()
+    for piece in _read(blob):
+        gathered += memoryview(piece)[max(0, offset - position) :]
+        position += len(piece)
+        while len(gathered) > _BODY_BYTES:
+            yield position - len(gathered), bytes(gathered[:_BODY_BYTES])
+            del gathered[:_BODY_BYTES]
+    yield position - len(gathered), bytes(gathered)
+
+
+def _read(blob: Blob) -> Pieces:
+    try:
+        yield from blob.read()
+    except OSError as error:
+        raise InvalidRequestError(f"Cannot read {blob.name}: {error.strerror}.") from None

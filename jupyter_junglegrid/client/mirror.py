@@ -1,0 +1,63 @@
+"""Keeps a local folder in step with a job's artifacts, while the job runs and at its end."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..model.errors import JungleGridError
+from .artifacts import Artifact, Download
+from .job import Job
+from .transport import Transport
+
+
+class Delivery(NamedTuple):
+    saved: list[tuple[Artifact, Download]]
+    errors: list[JungleGridError]
+
+
+class Mirror:
+    def __init__(self, transport: Transport, folder: Path) -> None:
+        self.folder = folder
+        self._transport = transport
+        self._saved: dict[str, tuple[Artifact, Download]] = {}
+        self._revision = 0
+        self._turn = threading.Lock()
+        self._is_due = False
+
+    def note(self, job: dict[str, Any]) -> None:
+        """Fetch what is new on a thread, so that the job's output does not wait for it."""
+        revision = job.get("artifact_revision", 0)
+        if revision != self._revision and "completed_at" not in job and not self._is_due:
+            self._revision, self._is_due = revision, True
+            threading.Thread(target=self._try_to_sync, args=(job,), daemon=True).start()
+
+    def sync(self, job: dict[str, Any]) -> Delivery:
+        with self._turn:
+            self._is_due = False
+            has_any = job["artifact_count"] or self._saved
+            artifacts = Job(self._transport, job).artifacts() if has_any else []
+            errors = []
+            for artifact in artifacts:
+                try:
+                    self._save(artifact)
+                except JungleGridError as error:
+                    errors.append(error)
+            # The job has deleted these, as when it keeps only its last few checkpoints.
+            for name in self._saved.keys() - {artifact.filename for artifact in artifacts}:
+                artifact, download = self._saved.pop(name)
+                artifact.remove_copy(download.path)
+            return Delivery(list(self._saved.values()), errors)
+
+    def _try_to_sync(self, job: dict[str, Any]) -> None:
+        with contextlib.suppress(JungleGridError):  # The job's end tries again, and tells.
+            self.sync(job)
+
+    def _save(self, artifact: Artifact) -> None:
+        older, last = self._saved.get(artifact.filename, (None, None))
+        if not (older and last and older.sha256 == artifact.sha256 and last.path.exists()):
+            path, kept_copy = artifact.download(self.folder)
+            download = Download(path, kept_copy or (last.kept_copy if last else None))
+            self._saved[artifact.filename] = (artifact, download)

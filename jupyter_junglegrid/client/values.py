@@ -1,0 +1,109 @@
+"""Brings the variables that a job sent back into this process."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple, cast
+
+from ..model.errors import JungleGridError
+from .blobs import Progress
+from .transport import BREAKS, Transport, route
+
+_BORROWED = "amd_hackathon_runner"
+_TRIES = 3
+_PIECE_BYTES = 4 << 20
+
+
+class ValuesError(JungleGridError):
+    """Some of a job's variables did not arrive. Those that did are in ``values``."""
+
+    code = "VALUES_MISSING"
+
+    def __init__(self, message: str, values: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.values = values
+
+
+class Arrival(NamedTuple):
+    values: dict[str, Any]
+    problems: dict[str, str]
+
+    def raise_if_partial(self) -> None:
+        if self.problems:
+            lines = (f"{name} did not arrive: {why}" for name, why in self.problems.items())
+            raise ValuesError("\n".join(lines), self.values)
+
+
+class _CutOffError(BaseException):
+    """Not an Exception, so that it passes through whatever is unpacking."""
+
+
+class _Download(io.RawIOBase):
+    def __init__(self, response: Any, size: int, progress: Progress) -> None:
+        self._response = response
+        self._size = size
+        self._done = 0
+        self._progress = progress
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            count: int = self._response.readinto(memoryview(buffer)[:_PIECE_BYTES])
+        except BREAKS:
+            count = 0
+        if not count and self._done < self._size:
+            raise _CutOffError
+        self._done += count
+        self._progress(self._done, self._size)
+        return count
+
+
+def fetch_values(
+    transport: Transport,
+    job: dict[str, Any],
+    namespace: dict[str, Any],
+    *,
+    trust: bool,
+    progress: Progress = lambda done, total: None,
+) -> Arrival:
+    from ..runner.values import CannotTravelError, unpack  # noqa: PLC0415 - keeps %load_ext quick
+
+    def fetch(name: str, fetched: dict[str, Any]) -> object:
+        for _ in range(_TRIES):
+            with (
+                contextlib.suppress(_CutOffError),
+                _open(transport, job["id"], name, fetched, progress) as file,
+            ):
+                return unpack(file, namespace, is_trusted=trust or job["provider"] != _BORROWED)
+        raise CannotTravelError("The connection broke again and again. Try once more.")
+
+    arrival = Arrival({}, {})
+    for name in job.get("outputs", ()):
+        fetched = job.get("values", {}).get(name, {"problem": "the job did not send it."})
+        if "number" not in fetched:
+            arrival.problems[name] = fetched.get("problem", "")
+            continue
+        try:
+            arrival.values[name] = fetch(name, fetched)
+        except (CannotTravelError, JungleGridError) as error:
+            arrival.problems[name] = str(error)
+    return arrival
+
+
+@contextlib.contextmanager
+def _open(
+    transport: Transport, job_id: str, name: str, fetched: dict[str, Any], progress: Progress
+) -> Iterator[BinaryIO]:
+    # Straight from the home, where that is on this computer, which saves a copy of every byte.
+    path = transport.home.path / "jobs" / job_id / "artifacts" / str(fetched["number"])
+    if not transport.remote and path.exists():
+        with path.open("rb") as file:
+            yield file
+        return
+    with transport.open("GET", route("jobs", job_id, "values", name)) as response:
+        download = _Download(response, fetched["size_bytes"], progress)
+        yield cast("BinaryIO", io.BufferedReader(download))

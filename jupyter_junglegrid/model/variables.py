@@ -1,0 +1,74 @@
+"""A notebook's variables on their way to a session, and which side has the newer value."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Digest = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", max_length=32)]
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Size = Annotated[int, Meta(ge=0, lt=1 << 62)]
+Tick = Annotated[int, Meta(ge=0, lt=1 << 62)]
+Preview = bool | int | float | Annotated[str, Meta(max_length=1000)] | None
+
+Verdict = Literal["send", "held", "assigned", "lost"]
+
+
+class Variable(Struct, kw_only=True, omit_defaults=True):
+    """Its times are ticks of the kernel's clock, which counts cells."""
+
+    name: Name
+    # Of its own packed value, which tells whether it has changed.
+    digest: Digest | None = None
+    # Variables that share objects travel in one blob, as a dictionary, to go on sharing them.
+    bundle: Digest | None = None
+    size: Size = 0
+    # In place of a digest: the secret that it equals, or why it cannot travel.
+    secret: Name | None = None
+    problem: Annotated[str, Meta(max_length=2000)] | None = None
+    is_forced: bool = False
+    # A module is only imported, so none is older than another.
+    is_module: bool = False
+    # When the notebook's own code last set it, and when the job that it was fetched from began.
+    set_at: Tick = 0
+    fetched_at: Tick = 0
+
+    @property
+    def blob(self) -> str | None:
+        return self.bundle or self.digest
+
+
+class Holding(Struct, omit_defaults=True):
+    """How a session came by a name: from that kernel's job of that tick."""
+
+    kernel: str | None
+    at: int
+    # Of the value that was sent; None if the session assigned it.
+    digest: str | None = None
+    is_lost: bool = False
+
+
+class Fetched(Struct, omit_defaults=True):
+    """A variable that a job was asked to send back."""
+
+    # Its number among the job's artifacts.
+    number: int | None = None
+    size_bytes: int = 0
+    preview: Preview = None
+    problem: str | None = None
+
+
+def judge(variable: Variable, holding: Holding | None, kernel: str | None) -> Verdict:
+    """Tell whether the notebook's value is wanted, is there already, or is the older one."""
+    if holding is None or variable.is_forced:
+        return "send"
+    # Another kernel's ticks say nothing, so only -i replaces what its jobs assigned.
+    is_same_kernel = holding.kernel == kernel
+    if is_same_kernel and variable.set_at > holding.at:
+        return "send"
+    was_fetched = is_same_kernel and variable.fetched_at >= holding.at
+    if holding.digest is None and not (was_fetched or variable.is_module):
+        return "lost" if holding.is_lost else "assigned"
+    is_unchanged = holding.digest in (None, variable.digest or variable.secret)
+    return "held" if (is_unchanged or was_fetched) and not holding.is_lost else "send"

@@ -1,0 +1,53 @@
+"""Keeps a job's cell alive while the kernel does other things.
+
+All goes through the one display, since a thread's ordinary output would land in whichever cell
+runs at the time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from ..client.events import Event, EventStream, Reader
+from ..client.mirror import Mirror
+from ..client.watching import watch
+from ..commands.console import describe_saved
+from ..model.errors import JungleGridError
+from ..model.plain_text import output_as_text
+from .status import Status
+
+
+class BackgroundViewer:
+    def __init__(self, shell: InteractiveShell, stream: EventStream, mirror: Mirror) -> None:
+        self._stream = stream
+        self._mirror = mirror
+        self._status = Status(shell, stream.transport)
+        self._warnings: list[str] = []
+
+    def start(self, job: dict[str, object]) -> None:
+        self._status.note_job(job)
+        self._status.go_to_background()
+        threading.Thread(target=self._watch, name="junglegrid-background", daemon=True).start()
+
+    def show(self, event: Event) -> None:
+        self._status.note(event)
+        if output := output_as_text(*event):
+            self._status.note_text(output[1])
+        elif event.name == "notice" and event.data["level"] != "info":
+            self._warnings.append(f"junglegrid: {event.data['message']}")
+
+    def tick(self) -> float:
+        return self._status.tick()
+
+    def _watch(self) -> None:
+        job, lines = None, []
+        with contextlib.suppress(JungleGridError):  # The last line then says how to attach.
+            job = watch(Reader(self._stream), self, self._mirror).info
+            saved, errors = self._mirror.sync(job)
+            lines = [*describe_saved(saved, self._mirror.folder), *map(str, errors)]
+            if job["status"] == "failed" and job["status_reason"] != "exception":
+                lines.append(f"junglegrid: {job['status_message']}")
+        self._status.finish(job, [*self._warnings, *lines])

@@ -1,0 +1,62 @@
+"""Describes a job as its runner takes it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from ..model.job import Job
+from ..model.machine import Machine
+from ..model.request import JobRequest
+from ..providers.byo import ByoProvider
+from .holdings import describe_variables
+from .setups import describe_setup
+from .state import State
+
+
+def describe_job(job: Job, machine: Machine, state: State) -> dict[str, Any]:
+    request = state.store.request(job.id)
+    session = state.sessions.get(job.session_id)
+    origin, report = request.origin, machine.diagnostics
+    rocm_version = report.rocm_version if report else None
+    is_here = job.provider == "local"
+    spec = {
+        "code": request.code,
+        "command": request.argv,
+        "script": request.script and msgspec.to_builtins(request.script),
+        "env": request.environment or {},
+        "timeout_s": job.timeout_s,
+        "setup": describe_setup(job.setup, request, rocm_version, is_rented=bool(machine.rental)),
+        "inputs": msgspec.to_builtins(job.inputs),
+        "session": session and session.id,
+        "workspace": session and session.workspace,
+        "cell_number": origin and origin.cell_number,
+        "python": origin.python if origin and is_here else None,
+        "gpu_variables": origin.gpu_variables if origin and is_here else None,
+        "gpu_count": _gpu_count(job, request),
+        "secrets": state.secrets.of(job),
+        "assigns": request.assigns,
+        "outputs": request.outputs,
+        "import_paths": request.import_paths,
+    }
+    if job.files or request.variables:
+        spool, named = state.blobs.spool(job.key_id).folder, request.files or {}
+        spec["blobs"] = {"owner": spool.name, "spool": str(spool) if is_here else None}
+        spec["variables"] = describe_variables(request, session)
+        spec["files"] = [
+            {
+                "pattern": pattern,
+                "manifest": digest,
+                "size": state.blobs.size_of(digest, job.key_id),
+                "is_named": pattern in named,
+            }
+            for pattern, digest in job.files.items()
+        ]
+    return spec
+
+
+def _gpu_count(job: Job, request: JobRequest) -> int | None:
+    """Return how many GPUs the job is handed; None for all that the machine has."""
+    shares_machine = job.sweep_id or job.provider == ByoProvider.name
+    return request.gpu_count or (1 if shares_machine else None)

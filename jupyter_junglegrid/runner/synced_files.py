@@ -1,0 +1,150 @@
+"""Keeps a workspace's copies of the user's files up to date."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from .blobs import Blobs
+from .disk import require_room
+from .job import Job, SetupError
+
+# In a workspace, the folder for what is ours.
+OWN_FOLDER = ".junglegrid"
+
+Entry = list[Any]  # The path, digest and size of a file, and whether it is executable.
+
+
+class SyncedFiles:
+    """A file that a job has changed is left alone until the user's own changes."""
+
+    def __init__(self, workspace: Path, blobs: Blobs) -> None:
+        self._workspace = workspace
+        self._blobs = blobs
+        self._record = workspace / OWN_FOLDER / "files.json"
+        # For each path, the digest that was last put there and the time that the copy got.
+        self._placed: dict[str, list[Any]] = {}
+        # For each pattern, its last manifest and the paths in that.
+        self._patterns: dict[str, list[Any]] = {}
+        self._recorded_at: int | None = None
+
+    @property
+    def modules(self) -> dict[str, str]:
+        return {path: placed[0] for path, placed in self._placed.items() if path.endswith(".py")}
+
+    async def sync(self, job: Job, spec: dict[str, Any]) -> None:
+        self._load()
+        due = [group for group in spec["files"] if self._is_due(group)]
+        if not due:
+            return
+        sizes = {group["manifest"]: group["size"] for group in due}
+        folder = await self._blobs.get(job, spec, sizes, "Comparing files")
+        listed = [json.loads((folder / group["manifest"]).read_bytes()) for group in due]
+        # Where patterns overlap, the later one has the newer version.
+        entries = {entry[0]: entry for entries in listed for entry in entries}
+        stale = [entry for entry in entries.values() if self._is_stale(entry)]
+        await self._blobs.get(job, spec, {e[1]: e[2] for e in stale}, "Fetching files")
+        try:
+            await asyncio.to_thread(self._place_all, job, stale, folder)
+            job.raise_if_stopped()
+            for group, entries_of_group in zip(due, listed):
+                self._adopt(group, [entry[0] for entry in entries_of_group])
+        finally:
+            self._save()
+        if stale:
+            count = "1 file" if len(stale) == 1 else f"{len(stale):,} files"
+            job.record("notice", level="info", message=f"Synced {count}.")
+
+    def _is_due(self, group: dict[str, Any]) -> bool:
+        manifest, paths = self._patterns.get(group["pattern"], (None, ()))
+        if manifest != group["manifest"]:
+            return True
+        # A cell that names a file gets it, even if an earlier cell deleted it.
+        root = f"{self._workspace}/"
+        return group["is_named"] and not all(os.access(root + path, os.F_OK) for path in paths)
+
+    def _is_stale(self, entry: Entry) -> bool:
+        path, digest, _, is_executable = entry
+        placed = self._placed.get(path)
+        is_current = placed and (placed[0], placed[2]) == (digest, is_executable)
+        return not (is_current and os.access(f"{self._workspace}/{path}", os.F_OK))
+
+    def _place_all(self, job: Job, entries: list[Entry], blobs: Path) -> None:
+        require_room(self._workspace, sum(entry[2] for entry in entries))
+        draft = self._record.with_name(f"{job.id}.draft")
+        draft.parent.mkdir(exist_ok=True)
+        ready_folders: set[Path] = set()
+        try:
+            for path, digest, _, is_executable in entries:
+                if job.stop_reason:
+                    return
+                target = self._workspace / path
+                if target.parent not in ready_folders:
+                    self._make_folder(target.parent)
+                    ready_folders.add(target.parent)
+                shutil.copyfile(blobs / digest, draft)
+                draft.chmod(0o755 if is_executable else 0o644)
+                self._placed.pop(path, None)
+                if target.is_dir() and not target.is_symlink():
+                    shutil.rmtree(target)
+                draft.replace(target)
+                self._placed[path] = [digest, target.stat().st_mtime_ns, is_executable]
+                _drop_bytecode(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _make_folder(self, folder: Path) -> None:
+        if not self._is_inside(folder):
+            raise SetupError(
+                f"{folder.relative_to(self._workspace)} is a link that leads out of the workspace, "
+                "so no file is put there. Remove the link."
+            )
+        for parent in (folder, *folder.parents):
+            path = os.path.relpath(parent, self._workspace)
+            if self._placed.pop(path, None):  # What was a file is now a folder.
+                parent.unlink(missing_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def _adopt(self, group: dict[str, Any], paths: list[str]) -> None:
+        """Take a pattern's new list, and delete what has left it and is still as we put it."""
+        before = self._patterns.get(group["pattern"], (None, ()))[1]
+        self._patterns[group["pattern"]] = [group["manifest"], paths]
+        # Local modules, which have no pattern, differ from one cell to the next.
+        left = set(before).difference(paths) if group["pattern"] else ()
+        for path in left:
+            target, placed = self._workspace / path, self._placed.pop(path, None)
+            with contextlib.suppress(OSError):
+                is_untouched = placed and placed[1] == target.lstat().st_mtime_ns
+                if is_untouched and self._is_inside(target.parent):
+                    target.unlink()
+
+    def _is_inside(self, folder: Path) -> bool:
+        return folder.resolve().is_relative_to(self._workspace.resolve())
+
+    def _load(self) -> None:
+        """Read the record if it has changed, as when another session shares the workspace."""
+        try:
+            if (recorded_at := self._record.stat().st_mtime_ns) != self._recorded_at:
+                self._placed, self._patterns = json.loads(self._record.read_bytes())
+                self._recorded_at = recorded_at
+        except (OSError, ValueError):
+            self._placed, self._patterns = {}, {}
+
+    def _save(self) -> None:
+        with contextlib.suppress(OSError):  # Without it, the files are only copied again.
+            self._record.write_text(json.dumps([self._placed, self._patterns]))
+            self._recorded_at = self._record.stat().st_mtime_ns
+
+
+def _drop_bytecode(source: Path) -> None:
+    """Python takes an edit for none if the file's size and its second of writing are the same."""
+    if source.suffix == ".py":
+        with contextlib.suppress(OSError):
+            for name in os.listdir(source.parent / "__pycache__"):
+                if name.startswith(f"{source.stem}."):
+                    (source.parent / "__pycache__" / name).unlink()

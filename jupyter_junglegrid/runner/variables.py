@@ -1,0 +1,81 @@
+"""Lays out the variables that a cell is to receive, and takes away those that it sends back.
+
+They pass through the workspace, which a worker in a container can reach too.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from .blobs import Blobs
+from .job import Job, SetupError
+from .synced_files import OWN_FOLDER
+
+
+class LostVariablesError(SetupError):
+    reason = "variables_lost"
+
+
+class Exchange:
+    def __init__(self, job: Job, spec: dict[str, Any], workspace: Path) -> None:
+        self._job = job
+        self._spec = spec
+        self.relative_folder = f"{OWN_FOLDER}/{job.id}"
+        self._workspace = workspace
+        self._is_used = False
+
+    @property
+    def _folder(self) -> Path:
+        return self._workspace / self.relative_folder
+
+    async def lay_out(self, blobs: Blobs, worker_id: str | None) -> list[dict[str, Any]]:
+        """Return what the worker is to load; ``worker_id`` is that of the live one, if any."""
+        variables = self._spec.get("variables") or {"entries": [], "worker": None}
+        entries = _choose(variables["entries"], is_same_worker=worker_id == variables["worker"])
+        due = [entry for entry in entries if entry["blob"] and entry["is_due"]]
+        if due or self._spec.get("outputs"):
+            self._is_used = True
+            self._folder.mkdir(parents=True, exist_ok=True)
+        if sizes := {entry["blob"]: entry["size"] for entry in due}:
+            names = ", ".join(entry["name"] for entry in due)[:200]
+            source = await blobs.get(self._job, self._spec, sizes, f"Fetching {names}")
+            for digest in sizes:
+                try:
+                    os.link(source / digest, self._folder / digest)
+                except OSError:
+                    shutil.copyfile(source / digest, self._folder / digest)
+        return entries
+
+    def collect(self, values: list[dict[str, Any]]) -> None:
+        for value in values:
+            if file := value.pop("file", None):
+                value["number"] = next(self._job.numbers)
+                self._job.outbox.mkdir(exist_ok=True)
+                (self._folder / file).replace(self._job.outbox / str(value["number"]))
+            self._job.record("value", **value)
+
+    def tidy(self) -> None:
+        if self._is_used:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _choose(entries: list[dict[str, Any]], *, is_same_worker: bool) -> list[dict[str, Any]]:
+    gone = ("lost",) if is_same_worker else ("lost", "assigned")
+    if lost := [entry["name"] for entry in entries if entry["verdict"] in gone]:
+        raise LostVariablesError(
+            f"The session assigned {', '.join(lost)}, and its process has since ended. Run the "
+            "cells that set that again, or use the notebook's older value with "
+            f"-i {','.join(lost)}."
+        )
+    wanted = ("send",) if is_same_worker else ("send", "held")
+    due_bundles = {e["blob"] for e in entries if e["is_bundled"] and e["verdict"] in wanted}
+    chosen = []
+    for entry in entries:
+        is_carried_along = entry["is_bundled"] and entry["blob"] in due_bundles
+        is_due = entry["verdict"] in wanted or (is_carried_along and entry["verdict"] == "held")
+        if is_due or is_carried_along:
+            chosen.append({**entry, "is_due": is_due, "is_changed": entry["verdict"] in wanted})
+    return chosen

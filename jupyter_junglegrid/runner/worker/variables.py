@@ -1,0 +1,121 @@
+"""Binds the variables that a cell receives, packs those it sends back, and sees what it assigns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..disk import require_room
+
+_MAX_NAMES = 10_000
+_MAX_NAME_CHARS = 200
+_MAX_PROBLEM_CHARS = 1000
+
+
+class VariableError(Exception):
+    """A variable that was asked for by name did not arrive."""
+
+
+class Variables:
+    """The account of one cell."""
+
+    def __init__(
+        self, namespace: dict[str, Any], folder: Path, warn: Callable[[str], None]
+    ) -> None:
+        self._namespace = namespace
+        self._folder = folder
+        self._warn = warn
+        self._before: dict[str, int] | None = None
+        self.received: list[str] = []
+
+    def receive(self, entries: list[dict[str, Any]]) -> None:
+        loaded: dict[str, Any] = {}
+        failures: list[str] = []
+        for entry in (entry for entry in entries if entry["is_due"]):
+            name = entry["name"]
+            try:
+                self._namespace[name] = self._load(entry, loaded)
+            except Exception as error:  # Unpacking imports modules, and runs their code.
+                # An older copy must not pass for the notebook's value.
+                self._namespace.pop(name, None)
+                message = f"{name} could not be sent: {_explain(error)}"
+                (failures.append if entry["is_forced"] else self._warn)(message)
+            else:
+                self.received.append(name)
+        self._warn_of_bundles(entries)
+        if failures:
+            raise VariableError("\n".join(failures))
+        self._before = {name: id(value) for name, value in self._namespace.items()}
+
+    def assigned(self, named_in_code: list[str]) -> list[str]:
+        """Name what the cell bound or deleted, and what its code says that it has set."""
+        if (before := self._before) is None:
+            return []
+        now = self._namespace.copy()  # The cell's threads may still be at work.
+        changed = [name for name, value in now.items() if before.get(name) != id(value)]
+        names = {*changed, *(before.keys() - now.keys()), *(now.keys() & set(named_in_code))}
+        return [name for name in names if _is_users(name)][:_MAX_NAMES]
+
+    def send_back(self, names: list[str]) -> list[dict[str, Any]]:
+        return [{"name": name, **self._pack(name, f"out-{n}")} for n, name in enumerate(names)]
+
+    def _load(self, entry: dict[str, Any], loaded: dict[str, Any]) -> object:
+        from ..values import unpack  # noqa: PLC0415 - most cells move no variable
+
+        if entry["problem"]:
+            raise VariableError(entry["problem"])
+        if entry["secret"]:
+            return os.environ[entry["secret"]]
+        blob = entry["blob"]
+        if blob not in loaded or not entry["is_bundled"]:
+            with (self._folder / blob).open("rb") as file:
+                loaded[blob] = unpack(file, self._namespace, is_trusted=True)
+        return loaded[blob][entry["name"]] if entry["is_bundled"] else loaded[blob]
+
+    def _warn_of_bundles(self, entries: list[dict[str, Any]]) -> None:
+        for entry in entries:
+            if entry["is_changed"]:
+                continue
+            name = entry["name"]
+            mates = ", ".join(
+                e["name"] for e in entries if e["blob"] == entry["blob"] and e["is_changed"]
+            )
+            self._warn(
+                f"{name} was sent again, since {mates} shares objects with it."
+                if entry["is_due"]
+                else f"In the notebook {mates} shares objects with {name}, but not with the "
+                f"{name} that this session assigned. Make {mates} in a %%junglegrid cell."
+            )
+
+    def _pack(self, name: str, file_name: str) -> dict[str, Any]:
+        from ..values import pack, preview  # noqa: PLC0415
+
+        if name not in self._namespace:
+            return {"problem": "the session has no such variable. Check its spelling."}
+        value, path = self._namespace[name], self._folder / file_name
+        try:
+            packed = pack(value, self._namespace, is_going_home=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
+            require_room(self._folder, packed.size)
+            with path.open("wb") as file:
+                file.writelines(packed.pieces())
+            return {"file": file_name, "size": packed.size, "preview": preview(value)}
+        except Exception as error:
+            path.unlink(missing_ok=True)
+            return {"problem": _explain(error)}
+
+
+def _is_users(name: object) -> bool:
+    """IPython's own names are such as _, _i3 and _exit_code."""
+    if not isinstance(name, str) or not 0 < len(name) <= _MAX_NAME_CHARS:
+        return False
+    return name[0] != "_" or name.strip("_i0123456789") not in ("", "exit_code")
+
+
+def _explain(error: Exception) -> str:
+    from ..values import CannotTravelError  # noqa: PLC0415
+
+    is_ours = isinstance(error, (CannotTravelError, VariableError))
+    return (str(error) if is_ours else f"{type(error).__name__}: {error}")[:_MAX_PROBLEM_CHARS]
