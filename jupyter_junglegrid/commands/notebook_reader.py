@@ -43,6 +43,8 @@ def make_valid(notebook: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _clear_cell(cell: dict[str, Any], ids: set[str]) -> dict[str, Any]:
+    if cell["cell_type"] not in ("code", "markdown", "raw"):
+        raise ValueError(f"a cell has the unknown type {cell['cell_type']!r}")
     cell_id = str(cell.get("id", ""))
     if cell_id in ids or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", cell_id):
         cell_id = uuid.uuid4().hex[:8]

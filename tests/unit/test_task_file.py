@@ -56,6 +56,11 @@ def test_a_file_saved_on_windows_reads_like_a_clean_one(read, encoding):
     assert read(text.replace("\n", "\r\n"), encoding) == read(text)
 
 
+def test_a_task_pasted_from_a_web_page_reads_like_a_clean_one(read):
+    text = "resources:\n  cpus: 2\nrun: ls\n"
+    assert read(text.replace(" ", "\xa0")) == read(text)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
