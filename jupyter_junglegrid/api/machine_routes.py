@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ..model.access import CLIENT_VARIABLE, read_access
 from ..model.request import JobRequest
+from ..model.setting_values import is_loopback
 from ..model.settings import parse_base_url
 from ..model.units import MAX_DURATION_S
 from ..providers.byo import write_invitation
@@ -23,6 +26,7 @@ class MachinesHandler(Handler):
         self.answer(
             {
                 "machines": [machine.to_json() for machine in machines],
+                "clusters": [each.to_json() for each in self.orchestrator.clusters.unreleased],
                 "orphans": self.orchestrator.orphans.unconfirmed,
             }
         )
@@ -79,6 +83,33 @@ class InvitesHandler(Handler):
         self.answer({**machine.to_json(), "url": url, **write_invitation(url, invite)}, 201)
 
 
+_Path = Annotated[str, Meta(max_length=4096, pattern=r"^[^-\x00-\x1f][^\x00-\x1f]*$|^$")]
+
+
+class _RunnerRequest(Struct):
+    name: str
+    url: str
+    token: str | None = None
+    python: _Path | None = None
+    folder: _Path | None = None
+    # The client's own, since the orchestrator may have been started long ago from elsewhere.
+    environment: dict[str, Annotated[str, Meta(pattern=r"^[^\x00]*$")]] | None = None
+
+
+class RunnersHandler(Handler):
+    async def post(self) -> None:
+        request = self.read_body(_RunnerRequest)
+        name = self.orchestrator.name_runner(request.name)
+        access = read_access(request.url, request.token or "")
+        access.python, access.folder = request.python or "", request.folder or ""
+        variables = (request.environment or os.environ).items()
+        access.environment = {k: v for k, v in variables if CLIENT_VARIABLE.fullmatch(k)}
+        machine, notices = await self.orchestrator.borrowing.add(name, access)
+        if access.url.startswith("http:") and not is_loopback(access.url):
+            notices.append("This address is plain HTTP, so the network can read its token.")
+        self.answer({**machine.to_json(), "notices": notices}, 201)
+
+
 ROUTES: dict[str, type[Handler]] = {
     "machines": MachinesHandler,
     "machines/{}": MachineHandler,
@@ -89,4 +120,5 @@ ROUTES: dict[str, type[Handler]] = {
     "reap": ReapHandler,
     "settings": SettingsHandler,
     "invites": InvitesHandler,
+    "runners": RunnersHandler,
 }

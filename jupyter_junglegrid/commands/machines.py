@@ -1,4 +1,4 @@
-"""Commands about machines, runners and sessions."""
+"""Commands about machines and sessions."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 
 from ..client.transport import route
 from ..model.errors import ConflictError, NotFoundError
-from ..model.setting_values import is_loopback
 from ..model.units import format_bytes, format_count
+from .cluster import print_clusters
 from .console import Console, local_time, print_json, print_table, say
-from .parsing import Subcommands, UsageError, duration
+from .parsing import Subcommands, UsageError
 
 
 def add_commands(commands: Subcommands) -> None:
@@ -29,29 +29,14 @@ def add_commands(commands: Subcommands) -> None:
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(action=diagnostics)
 
-    runner = commands.add_parser("runner", help="join, list and remove borrowed machines")
-    runner_commands = runner.add_subparsers(metavar="invite|list|remove", required=True)
+    from . import runners  # noqa: PLC0415 - it imports this module
 
-    parser = runner_commands.add_parser("invite", help="print what joins a machine")
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--url", help="the address at which it reaches the orchestrator")
-    parser.add_argument("--expires", metavar="D", type=duration, default=1800, help="default: 30m")
-    parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=invite)
-
-    parser = runner_commands.add_parser("list", help="list joined and invited machines")
-    parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_machines, only_runners=True)
-
-    parser = runner_commands.add_parser("remove", help="stop a runner and delete its files")
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--force", action="store_true", help="even if it has jobs")
-    parser.set_defaults(action=remove)
+    runners.add_commands(commands)
 
 
 def list_machines(arguments: argparse.Namespace, console: Console) -> None:
     answer = console.client.transport.request("GET", "machines")
-    machines = answer["machines"]
+    machines, clusters = answer["machines"], [] if arguments.only_runners else answer["clusters"]
     for orphan in answer["orphans"]:
         say(f"{orphan} is ours and may still be billing. We keep trying to delete it.")
     if arguments.only_runners:
@@ -60,11 +45,14 @@ def list_machines(arguments: argparse.Namespace, console: Console) -> None:
         ]
     if arguments.json:
         print_json(machines)
-    elif machines:
+        return
+    if machines:
         header = ("NAME", "STATE", "TARGET", "DEVICE", "USD/H", "SPENT", "RELEASED BY", "")
         print_table(header, list(map(_row, machines)))
-    else:
-        print(f"There are none yet. Join a machine with `{console.program} runner invite NAME`.")
+    if clusters:
+        print_clusters(clusters, console)
+    if not (machines or clusters):
+        print(f"There are none yet. Add a machine with `{console.program} runner add NAME URL`.")
 
 
 def reset(arguments: argparse.Namespace, console: Console) -> None:
@@ -105,41 +93,11 @@ def diagnostics(arguments: argparse.Namespace, console: Console) -> None:
         print(f"\n{report['rocm_smi']}")
 
 
-def invite(arguments: argparse.Namespace, console: Console) -> None:
-    request = {"name": arguments.name, "url": arguments.url, "lifetime_seconds": arguments.expires}
-    answer = console.client.transport.request("POST", "invites", request)
-    if arguments.json:
-        print_json(answer)
-    else:
-        expiry = local_time(answer["expires_at"])
-        print(
-            f"Run one of these on the machine. It works once, until {expiry}.\n\n"
-            f"In a notebook cell:\n\n{answer['python']}\n\n"
-            f"Or in a shell:\n\n{answer['shell']}\n\n"
-            f"Then start a cell here with: %%junglegrid --target {answer['name']}",
-            flush=True,
-        )
-    if is_loopback(answer["url"]):
-        say(
-            f"The invite calls {answer['url']}, which another machine reaches only through a "
-            "tunnel. Give an address that it can reach with --url or ORCH_BASE_URL."
-        )
-
-
-def remove(arguments: argparse.Namespace, console: Console) -> None:
-    machine = console.client.transport.request("GET", route("machines", arguments.name))
-    if machine["provider"] != "amd_hackathon_runner":
-        raise ConflictError(f"{arguments.name} is no joined runner. Use `{console.program} down`.")
-    path = f"{route('machines', arguments.name)}?force={arguments.force}"
-    console.client.transport.request("DELETE", path)
-    print(f"Removed {arguments.name}. Its runner stops and deletes its files when it next calls.")
-
-
 def _row(machine: dict[str, Any]) -> tuple[str, ...]:
     state = "MAY STILL BE BILLING" if machine.get("may_still_be_billing") else machine["state"]
     row = (machine["name"], state, machine["provider"], machine.get("device", ""))
     if "price_per_hour_usd" not in machine:
-        return (*row, "", "", "", "")
+        return (*row, "", "", "", machine["problem"]["message"] if "problem" in machine else "")
     deadlines = [machine[key] for key in ("idle_until", "ends_at") if key in machine]
     price, spent = f"{machine['price_per_hour_usd']:.2f}", f"${machine['cost_usd']:.2f}"
     return (

@@ -14,9 +14,16 @@ def main() -> None:
         sys.exit(USAGE)
     command, place, *rest = sys.argv[1:]
     if command == "worker":
+        from .environments.layout import enter
+
+        enter()
         from .worker.main import serve
 
         serve(Path(place), *rest)
+    elif command == "environment":
+        from .environments import commands
+
+        commands.main(place, rest)
     elif command == "bridge":
         from .bridge import bridge
 
