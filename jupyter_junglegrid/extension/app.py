@@ -1,11 +1,14 @@
-"""Registers the route, and starts the orchestrator along with Jupyter."""
+"""Registers the routes, and starts the orchestrator along with Jupyter."""
 
 from __future__ import annotations
+
+import os
 
 from jupyter_server.extension.application import ExtensionApp
 from jupyter_server.serverapp import ServerApp
 
 from ..model.errors import JungleGridError
+from .feed import FeedSocket
 from .gateway import Gateway
 from .handler import GatewayHandler
 
@@ -19,9 +22,18 @@ _PATHS = (
 class JungleGridExtension(ExtensionApp):
     name = "jupyter_junglegrid"
 
+    def initialize_settings(self) -> None:
+        # A job names its notebook by the whole path, which the panel has to make relative.
+        page = self.settings.setdefault("page_config_data", {})
+        page["junglegridRoot"] = os.path.realpath(self.serverapp.root_dir)  # type: ignore[union-attr]
+
     def initialize_handlers(self) -> None:
         self._gateway = Gateway()
-        self.handlers = [(path, GatewayHandler, {"gateway": self._gateway}) for path in _PATHS]
+        arguments = {"gateway": self._gateway}
+        self.handlers = [
+            (r"/junglegrid/feed", FeedSocket, arguments),
+            *((path, GatewayHandler, arguments) for path in _PATHS),
+        ]
 
     async def _start_jupyter_server_extension(self, serverapp: ServerApp) -> None:
         # Jobs and machines left from last time are seen to before anyone opens a notebook.

@@ -13,8 +13,14 @@ from traitlets import Dict, Float, List, Unicode, default
 _STATIC = Path(__file__).parent / "static"
 
 
+def _read_script() -> str:
+    """Return the script with the views in place of their import, as anywidget loads one file."""
+    script, views = ((_STATIC / name).read_text("utf-8") for name in ("widget.js", "views.js"))
+    return views + re.sub(r'import \{[^}]*\} from "./views.js";', "", script)
+
+
 class JobWidget(anywidget.AnyWidget):
-    _esm = (_STATIC / "widget.js").read_text(encoding="utf-8")
+    _esm = _read_script()
     _css = (_STATIC / "widget.css").read_text(encoding="utf-8")
 
     job = Dict().tag(sync=True)

@@ -16,8 +16,9 @@ _IS_IDLE = (
 
 
 class Lab:
-    def __init__(self, page):
+    def __init__(self, page, server):
         self.page = page
+        self.server = server
         self.errors = []
         page.on("pageerror", self._note_error)
         page.set_default_timeout(60_000)
@@ -33,22 +34,32 @@ class Lab:
         self.page.wait_for_function(_IS_IDLE)
 
 
+def write_notebook(path, cells):
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+    nbformat.write(notebook, path)
+
+
 @contextlib.contextmanager
-def open_lab(installation, cells, base_url="/", *options):
+def open_browser():
+    """Yield a page in Chromium, which calls nobody by itself."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         pytest.skip("Chromium is not installed")
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, installation.folder / "work.ipynb")
-    server = Server(installation, base_url, *options)
     flags = ["--no-first-run", *(f"--disable-{name}" for name in _OFFLINE.split())]
-    try:
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=program, args=flags)
-            lab = Lab(browser.new_page(viewport={"width": 1200, "height": 800}))
-            lab.page.goto(f"{server.url}lab/tree/work.ipynb?token={server.token}")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=flags)
+        yield browser.new_page(viewport={"width": 1200, "height": 800})
+
+
+@contextlib.contextmanager
+def open_lab(installation, cells, base_url="/", *options):
+    write_notebook(installation.folder / "work.ipynb", cells)
+    with open_browser() as page:
+        lab = Lab(page, Server(installation, base_url, *options))
+        try:
+            page.goto(f"{lab.server.url}lab/tree/work.ipynb?token={lab.server.token}")
             lab.wait_until_idle()
             yield lab
-    finally:
-        server.kill()
+        finally:
+            lab.server.kill()

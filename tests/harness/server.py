@@ -10,6 +10,8 @@ import httpx
 
 from tests.waiting import wait_until
 
+# An editable install copies the panel once, so the tests would otherwise try a stale one.
+_PANEL = f"--LabApp.extra_labextensions_path={Path(__file__).parents[2] / 'labextension/prebuilt'}"
 _QUIET = (
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -19,13 +21,13 @@ _QUIET = (
 
 
 class Server:
-    def __init__(self, installation, base_url="/", *options, port=0):
-        self.token = secrets.token_hex(16)
+    def __init__(self, installation, base_url="/", *options, port=0, token=None):
+        self.token = token or secrets.token_hex(16)
         settings = Path(installation.env["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab")
         (settings / "apputils-extension").mkdir(parents=True, exist_ok=True)
         notices = settings / "apputils-extension/notification.jupyterlab-settings"
         notices.write_text('{"fetchNews": "false"}')
-        argv = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", *_QUIET]
+        argv = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", _PANEL, *_QUIET]
         argv += ["--ip=127.0.0.1", f"--port={port}", f"--ServerApp.base_url={base_url}", *options]
         self.log = installation.root / "jupyter.log"
         with self.log.open("a") as log:

@@ -1,0 +1,110 @@
+/** Dialogs. A form stays open until the orchestrator has accepted it, so nothing typed is lost. */
+
+import { Dialog, showDialog } from "@jupyterlab/apputils";
+import * as React from "react";
+
+import { messageOf } from "../server";
+import { type Host, View } from "../ui/context";
+import { element } from "../ui/views";
+
+interface FormOptions {
+  title: string;
+  fields: React.ReactNode;
+  accept: string;
+  /** What it throws is shown in the dialog. */
+  submit: (values: Record<string, string>) => Promise<unknown>;
+}
+
+class FormDialog extends Dialog<void> {
+  private readonly problem = element("div", "problem");
+  private isSubmitting = false;
+
+  constructor(
+    host: Host,
+    private readonly form: FormOptions,
+  ) {
+    const fields = <form onSubmit={(event) => event.preventDefault()}>{form.fields}</form>;
+    super({
+      title: form.title,
+      body: new View(host, fields, "form"),
+      buttons: [Dialog.cancelButton(), Dialog.okButton({ label: form.accept })],
+      focusNodeSelector: "input, select",
+    });
+    this.problem.setAttribute("role", "alert");
+    this.node.querySelector(".jp-Dialog-footer")?.before(this.problem);
+    this.addClass("junglegrid-dialog");
+  }
+
+  resolve(index = 1): void {
+    if (index === 0) super.resolve(0);
+    else if (!this.isSubmitting) void this.submit();
+  }
+
+  private async submit(): Promise<void> {
+    const form = this.node.querySelector("form");
+    if (!form?.reportValidity()) return;
+    this.isSubmitting = true;
+    this.node.setAttribute("aria-busy", "true");
+    this.problem.textContent = "";
+    try {
+      await this.form.submit(Object.fromEntries(new FormData(form)) as Record<string, string>);
+      super.resolve(1);
+    } catch (error) {
+      this.problem.textContent = messageOf(error);
+    }
+    this.node.removeAttribute("aria-busy");
+    this.isSubmitting = false;
+  }
+}
+
+export async function showForm(host: Host, options: FormOptions): Promise<void> {
+  await new FormDialog(host, options).launch();
+}
+
+/** Ask before something that cannot be undone. Enter alone does not do it. */
+export async function confirm(title: string, body: string, action: string): Promise<boolean> {
+  const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label: action })];
+  return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
+}
+
+interface FieldProps extends React.InputHTMLAttributes<HTMLInputElement> {
+  label: string;
+  help?: string;
+}
+
+export function Field({ label, help, ...input }: FieldProps) {
+  const id = React.useId();
+  return (
+    <div className="junglegrid-field" data-type={input.type}>
+      <label htmlFor={id}>{label}</label>
+      <input
+        id={id}
+        aria-describedby={`${id}-help`}
+        autoComplete="off"
+        spellCheck={false}
+        {...input}
+      />
+      <span id={`${id}-help`} className="junglegrid-note">
+        {help}
+      </span>
+    </div>
+  );
+}
+
+interface ChoiceProps extends React.InputHTMLAttributes<HTMLInputElement> {
+  label: string;
+  note?: string;
+  price?: string;
+}
+
+export function Choice({ label, note, price, ...input }: ChoiceProps) {
+  return (
+    <label className="junglegrid-choice">
+      <input type="radio" required {...input} />
+      <span>
+        {label} <span className="junglegrid-note">{note}</span>
+      </span>
+      <b>{price}</b>
+    </label>
+  );
+}

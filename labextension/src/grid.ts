@@ -1,0 +1,166 @@
+/** What the feed has told so far. Every view draws from this, and none keeps a copy. */
+
+import { Signal } from "@lumino/signaling";
+
+import { Feed, type FeedListener } from "./feed";
+import { route, type Server } from "./server";
+import { type Cluster, hasEnded, type Job, type Machine, type Sweep, type Update } from "./shapes";
+import type { Reading } from "./ui/views";
+
+const MAX_JOBS = 1000;
+const MACHINE_READINGS = 60;
+
+export class Grid implements FeedListener {
+  readonly changed = new Signal<this, void>(this);
+  readonly jobEnded = new Signal<this, Job>(this);
+  readonly sweepEnded = new Signal<this, Sweep>(this);
+
+  machines: Machine[] = [];
+  clusters: Cluster[] = [];
+  orphans: string[] = [];
+  sweeps: Sweep[] = [];
+  /** The last minute or so of each machine that is running a job. */
+  readings = new Map<string, Reading[]>();
+  /** Why what is shown may be out of date. */
+  problem: string | null = null;
+  /** These count up, to tell views when what they fetched is stale. */
+  readonly versions = { all: 0, connection: 0, jobs: 0, sweeps: 0, settings: 0 };
+
+  private readonly feed: Feed;
+  private readonly jobs = new Map<string, Job>();
+  private clockOffset = 0;
+  private sweepsState: "fresh" | "stale" | "loading" | "stale again" = "stale";
+
+  constructor(readonly server: Server) {
+    this.feed = new Feed(server, this);
+  }
+
+  connect(): void {
+    this.feed.connect(true);
+  }
+
+  /** The time in milliseconds by the orchestrator's clock, which the browser's may differ from. */
+  now(): number {
+    return Date.now() + this.clockOffset;
+  }
+
+  /** Everything that is on a provider's bill now. */
+  get bills(): (Machine | Cluster)[] {
+    const rented = this.machines.filter((m) => m.is_billed && m.state !== "planned");
+    return [...rented, ...this.clusters];
+  }
+
+  get dollarsPerHour(): number {
+    return this.bills.reduce((sum, item) => sum + (item.price_per_hour_usd ?? 0), 0);
+  }
+
+  /** The names of what should be gone, but is not confirmed to be. */
+  get unconfirmed(): string[] {
+    const ours = this.bills.filter((item) => item.may_still_be_billing);
+    return [...ours.map(({ name }) => name), ...this.orphans];
+  }
+
+  get machineCount(): number {
+    return this.machines.filter((machine) => machine.state !== "invited").length;
+  }
+
+  get jobCount(): number {
+    return this.machines.reduce((sum, machine) => sum + machine.job_count, 0);
+  }
+
+  liveJob(id: string): Job | undefined {
+    return this.jobs.get(id);
+  }
+
+  /** Return a job that was fetched, or what the feed has told of it since. */
+  latest(job: Job): Job {
+    const live = this.jobs.get(job.id);
+    return live && live.updated_at >= job.updated_at ? live : job;
+  }
+
+  noteNewSettings(): void {
+    this.versions.settings++;
+    this.announce();
+  }
+
+  needsOrchestrator(): boolean {
+    return this.bills.length > 0;
+  }
+
+  onProblem(message: string): void {
+    this.problem = message;
+    this.announce();
+  }
+
+  onUpdate(update: Update, isFirst: boolean): void {
+    this.clockOffset = update.time * 1000 - Date.now();
+    this.problem = null;
+    this.machines = update.machines;
+    this.clusters = update.clusters;
+    this.orphans = update.orphans;
+    if (isFirst) this.catchUp(update.jobs);
+    update.jobs.forEach((job) => this.noteJob(job));
+    this.noteReadings(update.jobs);
+    if (update.have_sweeps_changed || this.sweepsState === "stale") void this.loadSweeps();
+    this.announce();
+  }
+
+  /** Find out what became of the jobs that we last knew as unfinished. */
+  private catchUp(told: Job[]): void {
+    this.versions.connection++;
+    this.versions.jobs++;
+    for (const known of this.jobs.values()) {
+      if (hasEnded(known) || told.some(({ id }) => id === known.id)) continue;
+      this.server
+        .get<Job>(route(["jobs", known.id]))
+        .then((job) => this.noteJob(this.latest(job)))
+        .catch(() => this.jobs.delete(known.id))
+        .finally(() => this.announce());
+    }
+  }
+
+  private noteJob(job: Job): void {
+    const before = this.jobs.get(job.id);
+    this.jobs.delete(job.id); // So that the first in the map is the one longest unheard of.
+    this.jobs.set(job.id, job);
+    if (this.jobs.size > MAX_JOBS) this.jobs.delete(this.jobs.keys().next().value as string);
+    if (before?.status === job.status) return;
+    if (job.sweep_id) void this.loadSweeps();
+    else this.versions.jobs++;
+    if (hasEnded(job)) this.jobEnded.emit(job);
+  }
+
+  private noteReadings(jobs: Job[]): void {
+    const readings = new Map<string, Reading[]>();
+    for (const { assigned_node_id: machine, reading } of jobs) {
+      if (!reading) continue;
+      const earlier = readings.get(machine) ?? this.readings.get(machine) ?? [];
+      const isNew = reading.time > (earlier.at(-1)?.time ?? 0);
+      readings.set(machine, isNew ? [...earlier, reading].slice(-MACHINE_READINGS) : earlier);
+    }
+    this.readings = readings;
+  }
+
+  private async loadSweeps(): Promise<void> {
+    const isLoading = this.sweepsState === "loading" || this.sweepsState === "stale again";
+    this.sweepsState = isLoading ? "stale again" : "loading";
+    if (isLoading) return;
+    const answer = await this.server.get<{ sweeps: Sweep[] }>("sweeps").catch(() => null);
+    const isStale = this.sweepsState === "stale again";
+    this.sweepsState = answer ? "fresh" : "stale";
+    if (!answer) return;
+    const running = new Set(this.sweeps.filter((sweep) => !hasEnded(sweep)).map(({ id }) => id));
+    this.sweeps = answer.sweeps;
+    this.versions.sweeps++;
+    for (const sweep of this.sweeps) {
+      if (running.has(sweep.id) && hasEnded(sweep)) this.sweepEnded.emit(sweep);
+    }
+    this.announce();
+    if (isStale) await this.loadSweeps();
+  }
+
+  private announce(): void {
+    this.versions.all++;
+    this.changed.emit();
+  }
+}

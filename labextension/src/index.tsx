@@ -1,0 +1,90 @@
+/** The plugin, which puts the parts into JupyterLab or Jupyter Notebook. */
+
+import {
+  ILabShell,
+  ILayoutRestorer,
+  type JupyterFrontEnd,
+  type JupyterFrontEndPlugin,
+} from "@jupyterlab/application";
+import { ICommandPalette } from "@jupyterlab/apputils";
+import { INotebookTracker } from "@jupyterlab/notebook";
+import { IStatusBar } from "@jupyterlab/statusbar";
+import * as React from "react";
+
+import { CATEGORY, Command } from "./commands";
+import { startMachine } from "./dialogs/machines";
+import { addRunner, inviteRunner } from "./dialogs/runners";
+import { configure } from "./dialogs/settings";
+import { Grid } from "./grid";
+import { addOpener } from "./job/opener";
+import { SweepView } from "./job/sweep";
+import { JobView } from "./job/view";
+import { addNotebookCommands } from "./notebook/commands";
+import { Notifier } from "./notifications";
+import { Server } from "./server";
+import { GridPanel } from "./side/panel";
+import { Status } from "./status";
+import { type Host, View } from "./ui/context";
+import { reportFailure } from "./ui/parts";
+
+function activate(
+  app: JupyterFrontEnd,
+  labShell: ILabShell | null,
+  restorer: ILayoutRestorer | null,
+  palette: ICommandPalette | null,
+  notebooks: INotebookTracker | null,
+  statusBar: IStatusBar | null,
+): void {
+  const { commands, shell } = app;
+  const grid = new Grid(new Server(app.serviceManager.serverSettings));
+  const host: Host = { grid, commands };
+
+  const panel = new GridPanel(host);
+  shell.add(panel, "left", { rank: 250 });
+  restorer?.add(panel, panel.id);
+  grid.changed.connect(() => {
+    panel.title.className = grid.unconfirmed.length ? "junglegrid-alarmed-tab" : "";
+  });
+  statusBar?.registerStatusItem("junglegrid", {
+    item: new View(host, <Status />, "status"),
+    align: "left",
+    rank: 100,
+  });
+
+  const add = (command: string, label: string, execute: (provider: string | null) => unknown) => {
+    commands.addCommand(command, {
+      label,
+      execute: ({ provider }) =>
+        Promise.resolve(execute((provider as string | undefined) ?? null)).catch(reportFailure),
+    });
+    palette?.addItem({ command, category: CATEGORY });
+  };
+  add(Command.showPanel, "Show Machines and Jobs", () => shell.activateById(panel.id));
+  add(Command.startMachine, "Start a Machine…", () => startMachine(host));
+  add(Command.addRunner, "Add a Runner by Its Address…", () => addRunner(host));
+  add(Command.inviteRunner, "Invite a Runner…", () => inviteRunner(host));
+  add(Command.configure, "Limits and Defaults…", (provider) => configure(host, provider));
+  addNotebookCommands(host, notebooks, palette);
+
+  // Jupyter Notebook's main area holds its one document and nothing else.
+  const area = labShell ? "main" : "right";
+  for (const kind of [
+    { command: Command.openJob, label: "Open Job", Content: JobView },
+    { command: Command.openSweep, label: "Open Sweep", Content: SweepView },
+  ]) {
+    addOpener(app, host, restorer, area, kind);
+  }
+
+  new Notifier(host);
+  grid.connect();
+}
+
+const plugin: JupyterFrontEndPlugin<void> = {
+  id: "jupyter-junglegrid:plugin",
+  description: "Shows jupyter_junglegrid's machines, jobs and costs.",
+  autoStart: true,
+  optional: [ILabShell, ILayoutRestorer, ICommandPalette, INotebookTracker, IStatusBar],
+  activate,
+};
+
+export default plugin;

@@ -1,0 +1,160 @@
+import * as React from "react";
+
+import { Command } from "../commands";
+import { deleteCluster, extendMachine, forgetMachine, stopMachine } from "../dialogs/machines";
+import type { Cluster, Machine } from "../shapes";
+import { labelOf, RUNNERS } from "../targets";
+import { useGrid, useHost, useNow } from "../ui/context";
+import { count, countdown, facts } from "../ui/format";
+import { Action, Advice, Dot, Drawn, Empty, Prose, type Tone } from "../ui/parts";
+import { chart, dollars, type Gpu, GPU_USE, type Reading, VRAM } from "../ui/views";
+
+/** Fold a machine's GPUs into one, with their mean use and all of their memory. */
+function asOne({ time, gpus }: Reading): Reading {
+  const total = (name: Exclude<keyof Gpu, "name">, parts = 1) => {
+    const values = gpus.flatMap((gpu) => gpu[name] ?? []);
+    const isWhole = values.length > 0 && values.length === gpus.length;
+    return isWhole ? values.reduce((sum, value) => sum + value) / parts : null;
+  };
+  const gpu = {
+    utilization_percent: total("utilization_percent", gpus.length),
+    vram_percent: total("vram_percent", gpus.length),
+    vram_used_bytes: total("vram_used_bytes"),
+    vram_total_bytes: total("vram_total_bytes"),
+  };
+  return { time, gpus: [gpu] };
+}
+
+function stateOf(machine: Machine): [Tone, string] {
+  if (machine.may_still_be_billing) return ["bad", "releasing"];
+  if (machine.state === "offline") return ["warning", "offline"];
+  if (machine.state !== "ready") return ["waiting", machine.state];
+  return machine.job_count ? ["busy", count(machine.job_count, "job")] : ["good", "idle"];
+}
+
+function deadlineOf(machine: Machine, now: number): string | null {
+  const { idle_until: idle, ends_at: end, expires_at: expiry } = machine;
+  if (machine.state === "releasing") return null;
+  if (expiry) return `Expires in ${countdown(expiry, now)}`;
+  if (idle && !(end && end < idle)) return `Stops in ${countdown(idle, now)}`;
+  return end ? `${countdown(end, now)} left` : null;
+}
+
+function Spending({ item }: { item: Machine | Cluster }) {
+  return (
+    <>
+      <div className="junglegrid-line">
+        <span className="junglegrid-grow">
+          <b>{dollars(item.cost_usd ?? 0)}</b> so far
+        </span>
+        <span>{dollars(item.price_per_hour_usd ?? 0)}/h</span>
+      </div>
+      {item.may_still_be_billing && <b className="junglegrid-bad">May still be billing</b>}
+    </>
+  );
+}
+
+function Heading({ name, tone, state }: { name: string; tone: Tone; state: string }) {
+  return (
+    <div className="junglegrid-line">
+      <Dot tone={tone} />
+      <b className="junglegrid-grow" title={name}>
+        {name}
+      </b>
+      <span className="junglegrid-note">{state}</span>
+    </div>
+  );
+}
+
+function MachineCard({ machine }: { machine: Machine }) {
+  const host = useHost();
+  const now = useNow(Boolean(machine.ends_at ?? machine.expires_at));
+  const readings = host.grid.readings.get(machine.id)?.map(asOne);
+  const [tone, state] = stateOf(machine);
+  const offered = machine.gpu_model && `${machine.gpu_count} × ${machine.gpu_model}`;
+  const isReleasing = machine.state === "releasing";
+  return (
+    <li className="junglegrid-card" aria-label={machine.name} data-tone={tone}>
+      <Heading name={machine.name} tone={tone} state={state} />
+      <div className="junglegrid-note">
+        {facts(offered ?? machine.device ?? labelOf(machine.provider), machine.region)}
+      </div>
+      {readings && (
+        <Drawn className="charts" draw={() => [GPU_USE, VRAM].map((m) => chart(m, readings, 0))} />
+      )}
+      {machine.is_billed && <Spending item={machine} />}
+      {machine.problem && <Advice {...machine.problem} />}
+      {machine.status_message && (
+        <div className="junglegrid-note">
+          <Prose text={machine.status_message} />
+        </div>
+      )}
+      <div className="junglegrid-line">
+        <span className="junglegrid-grow junglegrid-note" role="timer">
+          {deadlineOf(machine, now)}
+        </span>
+        {machine.ends_at && !isReleasing && (
+          <Action onClick={() => extendMachine(host, machine)}>Extend</Action>
+        )}
+        {!isReleasing && (
+          <Action onClick={() => stopMachine(host, machine)}>
+            {machine.provider === RUNNERS ? "Remove" : "Stop"}
+          </Action>
+        )}
+        {machine.may_still_be_billing && (
+          <Action onClick={() => forgetMachine(host, machine)}>I deleted it</Action>
+        )}
+      </div>
+    </li>
+  );
+}
+
+function ClusterCard({ cluster }: { cluster: Cluster }) {
+  const host = useHost();
+  const isUp = cluster.state === "ready";
+  const tone = cluster.may_still_be_billing ? "bad" : isUp ? "good" : "waiting";
+  return (
+    <li className="junglegrid-card" aria-label={cluster.name} data-tone={tone}>
+      <Heading name={cluster.name} tone={tone} state={cluster.state} />
+      <div className="junglegrid-note">
+        {facts(`Cluster of ${cluster.node_count} × ${cluster.size}`, cluster.region)}
+      </div>
+      <Spending item={cluster} />
+      <div className="junglegrid-line">
+        <span className="junglegrid-grow" />
+        <Action onClick={() => deleteCluster(host, cluster)}>Take down</Action>
+      </div>
+    </li>
+  );
+}
+
+export function Machines() {
+  const { commands } = useHost();
+  const { machines, clusters, versions } = useGrid();
+  if (!versions.connection) return null;
+  if (!machines.length && !clusters.length) {
+    return (
+      <Empty>
+        <p>No machine is in use. A cell starts one when it needs it, or you can:</p>
+        <div className="junglegrid-actions">
+          <Action onClick={() => commands.execute(Command.startMachine)}>Start a machine</Action>
+          <Action onClick={() => commands.execute(Command.addRunner)}>Add a runner</Action>
+        </div>
+      </Empty>
+    );
+  }
+  // What costs money comes first, and before that what should no longer.
+  const rank = (machine: Machine) => Number(machine.may_still_be_billing ?? -1);
+  return (
+    <ul className="junglegrid-cards" aria-label="Machines">
+      {clusters.map((cluster) => (
+        <ClusterCard key={cluster.name} cluster={cluster} />
+      ))}
+      {[...machines]
+        .sort((a, b) => rank(b) - rank(a))
+        .map((machine) => (
+          <MachineCard key={machine.id} machine={machine} />
+        ))}
+    </ul>
+  );
+}

@@ -1,0 +1,42 @@
+import * as React from "react";
+
+import { useGrid } from "../ui/context";
+import { count } from "../ui/format";
+import { ConnectionProblem } from "../ui/parts";
+import { dollars } from "../ui/views";
+
+/** What is running, how busy its GPUs are, and what it costs. */
+export function Summary() {
+  const grid = useGrid();
+  const uses = [...grid.readings.values()]
+    .flatMap((readings) => readings[readings.length - 1].gpus)
+    .flatMap((gpu) => gpu.utilization_percent ?? []);
+  const use = uses.reduce((sum, percent) => sum + percent, 0) / uses.length;
+  const figures = [
+    [grid.jobCount.toLocaleString("en"), grid.jobCount === 1 ? "active job" : "active jobs"],
+    [
+      uses.length ? `${Math.round(use)}%` : "–",
+      uses.length > 1 ? count(uses.length, "GPU") : "GPU use",
+    ],
+    [dollars(grid.dollarsPerHour), "an hour"],
+  ];
+  return (
+    <>
+      <dl className="junglegrid-figures" data-stale={Boolean(grid.problem)}>
+        {figures.map(([figure, label], at) => (
+          <div key={at}>
+            <dt>{label}</dt>
+            <dd>{grid.versions.connection ? figure : "–"}</dd>
+          </div>
+        ))}
+      </dl>
+      {grid.unconfirmed.length > 0 && (
+        <div className="junglegrid-alarm" role="alert">
+          <b>{grid.unconfirmed.join(", ")} may still be billing.</b> The provider has not confirmed
+          the deletion. We keep trying; if this stays, delete it in the provider&apos;s console.
+        </div>
+      )}
+      <ConnectionProblem />
+    </>
+  );
+}
