@@ -39,9 +39,9 @@ def _fragments(method: str, texts: list[str]) -> list[Fragment] | None:
     name, line, body = (*texts, "")[:3]
     if name in _OPTIONS:
         line = re.sub(rf"^(?:\s*(?:{_OPTIONS[name]})(?=\s|$))*\s*", "", line)
-        if name == "timeit":
-            return [Fragment(f"{line}\n{body}", is_apart=True)]
-        return [Fragment(line), Fragment(body)]
+        return [Fragment(f"{line}\n{body}", is_apart=name == "timeit")]
+    if name in ("pinfo", "pinfo2"):  # As in ``model.fit?``.
+        return [Fragment(line)]
     if name == "capture":
         targets = [word for word in line.split() if word.isidentifier()]
         return [Fragment(body), *(Fragment(f"{target} = None") for target in targets)]

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from .branches import BranchWalker
 from .magic_code import Fragment, fragments_of
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -40,10 +41,11 @@ class _Scope:
         self.global_names: set[str] = set()
 
 
-class _Walker(ast.NodeVisitor):
+class _Walker(BranchWalker):
     """Visits code in the order in which it runs."""
 
     def __init__(self, transform: Callable[[str], str]) -> None:
+        super().__init__()
         self.reads: dict[str, None] = {}
         self.binds: dict[str, None] = {}
         self.alters: dict[str, None] = {}
@@ -52,7 +54,6 @@ class _Walker(ast.NodeVisitor):
         # by which time the cell may have bound more.
         self.deferred: dict[str, list[str]] = {}
         self._transform = transform
-        self._bound: set[str] = set()
         self._scopes: list[_Scope] = []
         self._owner: str | None = None
 
@@ -64,7 +65,19 @@ class _Walker(ast.NodeVisitor):
                 tree = ast.parse(self._transform(text))
             except Exception:  # Transformers can come from any extension.
                 return
-        self._walk(tree.body)
+        for statement in tree.body:
+            self._walk_statement(statement)
+
+    def _walk_statement(self, statement: ast.stmt) -> None:
+        state = list(self._scopes), self._owner, self._bound
+        try:
+            self.visit(statement)
+        except RecursionError:  # Too deep to follow in order, so any name in it may be read.
+            self._scopes, self._owner, self._bound = state
+            names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+            names.sort(key=lambda node: (node.lineno, node.col_offset))
+            self._walk(node for node in names if not isinstance(node.ctx, ast.Store))
+            self.binds.update({node.id: None for node in names if isinstance(node.ctx, ast.Store)})
 
     def settle(self, names: list[str]) -> None:
         """Count what these functions and classes read, and what those that they call do."""
@@ -128,16 +141,12 @@ class _Walker(ast.NodeVisitor):
     def visit_Constant(self, node: ast.Constant) -> None:
         """Skip the base class's slow search for visitors of older kinds of node."""
 
-    def visit_BinOp(self, node: ast.BinOp) -> None:
-        # A long sum is a deep tree, too deep for recursion.
-        operands, left = [node.right], node.left
-        while isinstance(left, ast.BinOp):
-            operands.append(left.right)
-            left = left.left
-        self._walk([left, *reversed(operands)])
-
     def visit_Assign(self, node: ast.Assign) -> None:
-        self._walk([node.value, *node.targets])
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Lambda() as function):
+                self._walk_function(function, name)
+            case _:
+                self._walk([node.value, *node.targets])
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Name):
@@ -158,6 +167,8 @@ class _Walker(ast.NodeVisitor):
         self._scopes = [scope for scope in scopes if scope.kind != "comprehension"]
         self._bind(node.target.id, is_certain=len(scopes) == len(self._scopes))
         self._scopes = scopes
+        if scopes and scopes[-1].kind == "comprehension":
+            scopes[-1].local_names.add(node.target.id)
 
     def visit_Dict(self, node: ast.Dict) -> None:
         self._walk(part for pair in zip(node.keys, node.values, strict=True) for part in pair)
@@ -192,83 +203,6 @@ class _Walker(ast.NodeVisitor):
         ):
             self.walk_text(fragment.code)
 
-    # Branches
-
-    def _walk(self, nodes: Iterable[ast.AST | None]) -> None:
-        for node in nodes:
-            if node:
-                self.visit(node)
-
-    def _try_path(self, nodes: Sequence[ast.AST | None]) -> set[str] | None:
-        """Walk code that may not run. Return what is bound after it, unless it never gets there."""
-        before, self._bound = self._bound, set(self._bound)
-        self._walk(nodes)
-        after, self._bound = self._bound, before
-        is_dead_end = nodes and isinstance(nodes[-1], ast.Raise | ast.Break | ast.Continue)
-        return None if is_dead_end else after
-
-    def _one_of(self, *paths: Sequence[ast.AST | None]) -> None:
-        outcomes = [bound for bound in map(self._try_path, paths) if bound is not None]
-        if outcomes:
-            self._bound = set.intersection(*outcomes)
-
-    def visit_If(self, node: ast.If) -> None:
-        self.visit(node.test)
-        self._one_of(node.body, node.orelse)
-
-    def visit_IfExp(self, node: ast.IfExp) -> None:
-        self.visit(node.test)
-        self._one_of([node.body], [node.orelse])
-
-    def visit_BoolOp(self, node: ast.BoolOp) -> None:
-        self.visit(node.values[0])
-        self._try_path(node.values[1:])
-
-    def visit_For(self, node: ast.For | ast.AsyncFor) -> None:
-        self.visit(node.iter)
-        self._try_path([node.target, *node.body])
-        self._try_path(node.orelse)
-
-    visit_AsyncFor = visit_For  # noqa: N815
-
-    def visit_While(self, node: ast.While) -> None:
-        self.visit(node.test)
-        self._try_path(node.body)
-        self._try_path(node.orelse)
-
-    def visit_Try(self, node: ast.Try | ast.TryStar) -> None:
-        before = set(self._bound)
-        handlers = [[handler, *handler.body[-1:]] for handler in node.handlers]
-        self._one_of([*node.body, *node.orelse], *handlers)
-        # The last block also runs when the others stopped anywhere.
-        after, self._bound = self._bound, before
-        self._walk(node.finalbody)
-        self._bound |= after
-
-    visit_TryStar = visit_Try  # noqa: N815
-
-    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> None:
-        self._walk([node.type])
-        if node.name:
-            self._bind(node.name)
-        self._walk(node.body[:-1])  # The try statement walks the last, to see where it leads.
-
-    def visit_Match(self, node: ast.Match) -> None:
-        self.visit(node.subject)
-        last = node.cases[-1]
-        is_total = isinstance(last.pattern, ast.MatchAs) and not (
-            last.pattern.pattern or last.guard
-        )
-        paths = [[case.pattern, case.guard, *case.body] for case in node.cases]
-        self._one_of(*paths, *([] if is_total else [[]]))
-
-    def visit_MatchAs(self, node: ast.MatchAs | ast.MatchStar | ast.MatchMapping) -> None:
-        self.generic_visit(node)
-        if name := node.rest if isinstance(node, ast.MatchMapping) else node.name:
-            self._bind(name)
-
-    visit_MatchStar = visit_MatchMapping = visit_MatchAs  # noqa: N815
-
     # Scopes
 
     @contextlib.contextmanager
@@ -281,6 +215,11 @@ class _Walker(ast.NodeVisitor):
         self._owner = previous
 
     def visit_FunctionDef(self, node: _Function) -> None:
+        self._walk_function(node, getattr(node, "name", None))
+
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef  # noqa: N815
+
+    def _walk_function(self, node: _Function, name: str | None) -> None:
         signature = node.args
         parameters = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs]
         parameters += filter(None, (signature.vararg, signature.kwarg))
@@ -288,14 +227,11 @@ class _Walker(ast.NodeVisitor):
         self._walk([*decorators, *signature.defaults, *signature.kw_defaults])
         self._walk([*(each.annotation for each in parameters), getattr(node, "returns", None)])
         body = node.body if isinstance(node.body, list) else [node.body]
-        name = getattr(node, "name", None)
         local_names = [*(each.arg for each in parameters), *_assigned_in(body), "__class__"]
         with self._scope(_Scope("function", local_names), name):
             self._walk(body)
         if name:
             self._define(name, is_used=bool(decorators))
-
-    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef  # noqa: N815
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         self._walk([*node.decorator_list, *node.bases, *node.keywords])
@@ -306,14 +242,14 @@ class _Walker(ast.NodeVisitor):
     def _define(self, name: str, *, is_used: bool) -> None:
         self._bind(name)
         if not self._scopes:
-            # A branch may end before it is settled, and it can hardly run without being bound.
-            self.deferred[name] = [each for each in self.deferred.get(name, ()) if each != name]
-            self.deferred[name] = [each for each in self.deferred[name] if self._is_open(each)]
+            # What is bound here is bound whenever it runs, though this branch may not be taken.
+            reads = self.deferred.pop(name, [])
+            called = [further for each in reads for further in self.deferred.get(each, ())]
+            self.deferred[name] = [
+                each for each in dict.fromkeys(reads + called) if each not in self._bound
+            ]
             if is_used:  # A decorator may call it at once.
                 self.settle([name])
-
-    def _is_open(self, name: str) -> bool:
-        return name not in self._bound or name in self.deferred
 
     def visit_ListComp(self, node: _Comprehension) -> None:
         first, *others = node.generators

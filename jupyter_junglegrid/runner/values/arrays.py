@@ -126,6 +126,20 @@ def only_item(array: Any) -> Any:
     return array[()]
 
 
+def random_generator(state: dict[str, Any], seed: dict[str, Any] | None) -> Any:
+    """Not a form, as NumPy takes a position within the state on trust."""
+    random = library("numpy.random")
+    bits = getattr(random, state["bit_generator"])(seed and random.SeedSequence(**seed))
+    bits.state = state
+    return random.Generator(bits)
+
+
+def legacy_random_state(state: tuple[Any, ...]) -> Any:
+    generator = library("numpy.random").RandomState()
+    generator.set_state(state)
+    return generator
+
+
 def is_array(value: object) -> bool:
     return type(value) is library("numpy").ndarray
 
@@ -149,6 +163,16 @@ def reduce_numpy(value: Any) -> Reduction:
         # Reading the fill value of the original would store it there.
         fill_value = numpy.asarray(value.view().fill_value)
         return masked_array, (numpy.asarray(value), numpy.ma.getmaskarray(value), fill_value)
+    return _reduce_random(value)
+
+
+def _reduce_random(value: Any) -> Reduction:
+    if is_from(value, "numpy.random", "Generator"):
+        bits = value.bit_generator
+        seed = getattr(getattr(bits, "seed_seq", None), "state", None)
+        return random_generator, (bits.state, seed)
+    if is_from(value, "numpy.random", "RandomState") and type(value.get_state()) is tuple:
+        return legacy_random_state, (value.get_state(),)
     return None
 
 

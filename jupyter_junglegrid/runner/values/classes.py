@@ -10,7 +10,6 @@ from __future__ import annotations
 import abc
 import collections
 import enum
-import functools
 import operator
 import re
 import secrets
@@ -30,7 +29,7 @@ _HEAP_TYPE = 1 << 9
 _MADE_BY_PYTHON = re.compile(
     r"__(dict|weakref|module|doc|slots|slotnames|firstlineno|static_attributes|annotat\w+"
     r"|orig_bases|parameters|type_params|abstractmethods|protocol_attrs|\w+_proto_members\w*)__"
-    r"|_abc_impl|_is_protocol"
+    r"|__class\w*cell__|_abc_impl|_is_protocol"
 )
 _CONSTANTS = (bool, int, float, str, bytes, type(None))
 
@@ -53,7 +52,7 @@ def begin(
     namespace: dict[str, Any], token: str, outline: object, make: Any, arguments: tuple[Any, ...]
 ) -> type:
     """Return the class if it is here already, and else an empty one."""
-    if known := _by_token.get((id(namespace), token)):
+    if (known := _by_token.get((id(namespace), token))) is not None:
         return known
     namesake = namespace.get(arguments[0])
     if outline and isinstance(namesake, type) and _outline(namesake) == outline:
@@ -74,6 +73,8 @@ def finish(cls: type, state: tuple[Any, ...]) -> None:
         vars(getattr(cls, name)).update(member_attributes)
     if dataclass and is_new:
         data_classes.regenerate(cls, *dataclass)
+    if attributes.get("_is_runtime_protocol"):
+        typing.runtime_checkable(cls)
     _unfinished.discard(cls)
     _tokens[cls], _by_token[id(namespace), token] = token, cls
 
@@ -114,27 +115,10 @@ def enumeration(name: str, bases: tuple[Any, ...], members: dict[str, Any], modu
     return cls
 
 
-def union(members: tuple[Any, ...]) -> Any:
-    try:
-        return functools.reduce(operator.or_, members)
-    except TypeError:  # Python 3.9.
-        return typing.Union[members]
-
-
-def forward_reference(text: str) -> Any:
-    return typing.ForwardRef(text)
-
-
 def reduce_member(value: Any) -> Reduction:
-    """Reduce the parts of classes whose own pickles differ between versions of Python."""
-    if type(value) is getattr(types, "UnionType", None):
-        return union, (value.__args__,)
-    if type(value) is typing.ForwardRef:
-        return forward_reference, (value.__forward_arg__,)
+    """An enum's member goes by name, since its value may not equal a copy of itself."""
     if isinstance(value, enum.Enum) and type(value).__members__.get(value._name_) is value:
         return operator.getitem, (type(value), value._name_)
-    if type(value) is getattr(typing, "NewType", None) and value.__module__ == "__main__":
-        return typing.NewType, (value.__name__, value.__supertype__)
     return None
 
 
@@ -222,9 +206,12 @@ def _choose_maker(cls: Any, attributes: dict[str, Any]) -> tuple[Any, tuple[Any,
         return named_tuple, (cls._fields, tuple(cls._field_defaults.values()), cls.__module__)
     if _is_typed_dict(cls):
         return typed_dict, (annotations_of(cls), cls.__total__)
-    body = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    body: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     if "__slots__" in vars(cls):
         body["__slots__"] = cls.__slots__
+    if getattr(cls, "_is_protocol", False):  # What it asks for is fixed as it is made.
+        body.update(dict.fromkeys(name for name in attributes if name != "_is_runtime_protocol"))
+        body["__annotations__"] = dict.fromkeys(annotations_of(cls), object)
     if type(cls) in (type, abc.ABCMeta):  # A base's __init_subclass__ may look for these.
         body.update({name: each for name, each in attributes.items() if type(each) in _CONSTANTS})
     return plain_class, (vars(cls).get("__orig_bases__", cls.__bases__), type(cls), body)

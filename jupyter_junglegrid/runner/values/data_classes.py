@@ -7,6 +7,8 @@ import inspect
 import types
 from typing import Any, ClassVar
 
+from .functions import annotations_of
+
 _OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare")
 _BOOKKEEPING = ("__dataclass_fields__", "__dataclass_params__", "__replace__")
@@ -31,7 +33,7 @@ def describe(cls: Any, attributes: dict[str, Any]) -> tuple[Any, ...] | None:
 
 
 def regenerate(cls: Any, options: dict[str, Any], fields: dict[str, Any]) -> None:
-    before = dict(vars(cls))
+    before, annotations = dict(vars(cls)), annotations_of(cls)
     # The real annotations may be strings, which would be looked up in a namespace that lacks them.
     cls.__annotations__ = {name: _KINDS[kind] for name, (kind, _) in fields.items()}
     for name, (_, field_options) in fields.items():
@@ -39,9 +41,9 @@ def regenerate(cls: Any, options: dict[str, Any], fields: dict[str, Any]) -> Non
     if options["unsafe_hash"] and "__hash__" in before:
         del cls.__hash__
     dataclasses.dataclass(cls, **options)
-    cls.__annotations__ = before.get("__annotations__", {})
+    cls.__annotations__ = annotations
     for name in fields:
-        cls.__dataclass_fields__[name].type = cls.__annotations__[name]
+        cls.__dataclass_fields__[name].type = annotations[name]
     # The decorator left defaults where there may have been slots, or newer values.
     for name in (*fields, "__init__"):
         if name in before:

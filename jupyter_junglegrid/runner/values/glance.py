@@ -106,6 +106,7 @@ def _preview(value: Any) -> bool | int | float | str | None:
             return f"{type(value).__name__} {tuple(value.shape)} {value.dtype}"
         is_time = getattr(value.dtype, "kind", "") in ("m", "M")
         value = str(value) if is_time else value.item()
+        value = float(value) if is_from(value, "numpy", "longdouble") else value
     if is_from(value, "pandas", "DataFrame") or is_from(value, "pandas", "Series"):
         return f"{type(value).__name__} {value.shape}"
     if value is None or isinstance(value, bool):

@@ -14,6 +14,7 @@ from . import arrays, classes, functions, layout, modules, standard, tables
 from .errors import CannotTravelError, describe
 from .forms import Reduction, cloudpickle, is_from
 from .tensors import TensorReducer
+from .type_hints import reduce_hint
 
 # These belong to one process. Some would pickle, but into something that only looks right.
 _ROOTED = (
@@ -125,7 +126,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._travelling_types.add(type(value))
         if is_from(value, "torch", "Tensor"):  # A subclass from outside torch.
             return self._libraries["torch"](value)
-        return self._functions.reduce(value) or classes.reduce_member(value)
+        return self._functions.reduce(value) or classes.reduce_member(value) or reduce_hint(value)
 
 
 def _package_of(cls: type) -> str:

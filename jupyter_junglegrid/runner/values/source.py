@@ -9,6 +9,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -99,9 +100,8 @@ def _magic_bodies() -> Iterator[str]:
     """Magics such as ``%%time`` compile their body without keeping its lines."""
     for cell in cells():
         if cell.startswith(_CELL_MAGIC):
-            match = re.match(r"('[^']*', .*)\)\s*$", cell[len(_CELL_MAGIC) :])
-            if match:
-                yield ast.literal_eval(match[1])[-1]
+            with contextlib.suppress(SyntaxError, ValueError):
+                yield str(ast.literal_eval(cell[len(_CELL_MAGIC) - 1 :])[-1])
 
 
 def _outline(code: types.CodeType, *, is_exact: bool) -> tuple[object, ...]:
