@@ -83,8 +83,6 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     # What the machine is a container of, if it is one.
     image: str | None = None
     seat: Seat | None = None
-    # Then it goes when the cluster that `cluster up` made does.
-    is_on_rented_cluster: bool = False
 
     # It waits in the provider's own queue, which uses up neither boot time nor lifetime.
     is_queued: bool = False

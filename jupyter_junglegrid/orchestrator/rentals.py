@@ -70,11 +70,6 @@ class Rentals:
         self._state.sessions.close_all_on(machine, rental.wind_down.message)
         self._state.machines.save(machine)
 
-    def release_with_cluster(self, cause: str) -> None:
-        for machine in self._state.machines.usable:
-            if machine.rental and machine.rental.is_on_rented_cluster:
-                self._state.machines.release(machine, cause)
-
     async def extend(self, machine: Machine, seconds: float) -> None:
         rental = machine.rental
         if rental is None:

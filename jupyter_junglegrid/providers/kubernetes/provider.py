@@ -122,7 +122,6 @@ class KubernetesProvider(RentingProvider):
         if "place" not in rental.handle:
             rental.handle |= self._describe_wish(lease.settings)
         place, order = Place(*rental.handle["place"]), await self._order(lease)
-        rental.is_on_rented_cluster = place.files == str(self._rented_kubeconfig)
         self._note_visit(place)
         await order.place()
 
@@ -139,9 +138,7 @@ class KubernetesProvider(RentingProvider):
             await (await self._order(lease)).delete()
         except (OSError, JungleGridError):
             # Past its deadline, the cluster has ended it, if there is still a cluster.
-            is_over = time.time() > lease.rental.handle["deadline_at"]
-            is_gone = lease.rental.is_on_rented_cluster and not self._rented_kubeconfig.exists()
-            if not (is_over or is_gone):
+            if time.time() < lease.rental.handle["deadline_at"]:
                 raise
 
     async def remove_orphans(
