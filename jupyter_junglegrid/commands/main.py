@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from .._version import __version__
 from ..model.errors import JungleGridError
-from . import cluster, jobs, keys, machines, providers, rentals, screen, service, sweeps
+from . import cluster, jobs, keys, machines, providers, rentals, runners, screen, service, sweeps
 from .console import Console, say
 from .parsing import HelpShown, Parser, UsageError
 
@@ -20,7 +20,18 @@ def build_parser(program: str) -> Parser:
     parser = Parser(prog=program, description="Run cells and commands on AMD GPUs.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(metavar="COMMAND")
-    for group in (jobs, sweeps, screen, machines, rentals, cluster, providers, keys, service):
+    for group in (
+        jobs,
+        sweeps,
+        screen,
+        machines,
+        runners,
+        rentals,
+        cluster,
+        providers,
+        keys,
+        service,
+    ):
         group.add_commands(commands)
     return parser
 

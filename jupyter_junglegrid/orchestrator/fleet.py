@@ -237,7 +237,8 @@ class Fleet:
         """Show what the machine waits for, and return how long it asks us to wait."""
         message = f"{str(error).rstrip('.')}."
         if machine.rental is None:
-            log.warning("%s: %s", machine.name, message)
+            if machine.problem is None:  # One that is shown is not logged at every try.
+                log.warning("%s: %s", machine.name, message)
         elif machine.rental.status_message != message:
             log.info("%s: %s", machine.name, message)
             machine.rental.status_message = message

@@ -26,6 +26,7 @@ from ..model.settings import Duration, Settings
 from ..providers.base import RentingProvider, load_providers
 from ..providers.byo import ByoProvider
 from .admission import Admission, without_secrets
+from .borrowing import Borrowing
 from .clusters import Clusters
 from .deadlines import Deadlines
 from .fleet import Fleet
@@ -52,6 +53,9 @@ class Orchestrator(LoggingConfigurable):
     offline_grace_s = Duration(
         10, help="How long a machine may be offline before a cell is told, or a cancel gives up."
     ).tag(config=True)
+    gone_timeout_s = Duration(
+        60, help="How long a borrowed Jupyter's address may say 'not found' before its jobs fail."
+    ).tag(config=True)
     collect_grace_s = Duration(
         120, help="How long a rented machine's release waits for its jobs' results."
     ).tag(config=True)
@@ -75,6 +79,7 @@ class Orchestrator(LoggingConfigurable):
         self.state = state = State(home, self.wake)
         leases, deadlines = Leases(home, state, self.preferences), Deadlines()
         self.fleet = Fleet(state, self.providers, leases)
+        self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)
         self.router = Router(state, self.providers)
         self.rentals = Rentals(state, self.fleet, leases, deadlines, self.collect_grace_s)
         self._planner = Planner(state, self.router)
@@ -174,9 +179,7 @@ class Orchestrator(LoggingConfigurable):
         elif machine.provider == "local":
             self.fleet.spawn(self.stop_local_runner())
         else:
-            raise ConflictError(
-                f"{machine.name} is borrowed. Use `junglegrid runner remove {name}`."
-            )
+            self.fleet.spawn(self._stop_runner(machine, cause))
         return machine
 
     def reset_session(self, session_id: str) -> None:
@@ -195,6 +198,10 @@ class Orchestrator(LoggingConfigurable):
                 self.state.sessions.delete(session.id)
 
     def invite(self, name: str, lifetime_s: float) -> tuple[Machine, str]:
+        return self.state.machines.invite(self.name_runner(name), ByoProvider.name, lifetime_s)
+
+    def name_runner(self, name: str) -> str:
+        """Check the name that a borrowed machine is to have."""
         if not re.fullmatch(r"\w[\w.-]{0,62}", name):
             raise InvalidRequestError(
                 f"{name!r} cannot name a runner. Use up to 63 letters, digits, '.', '_' and '-'."
@@ -203,8 +210,7 @@ class Orchestrator(LoggingConfigurable):
         if name.lower() in self.router.provider_names or any(m.rental for m in namesakes):
             raise InvalidRequestError(f"{name!r} names a target already. Choose another name.")
         # A machine that joins again keeps the spelling by which its sessions know it.
-        name = namesakes[0].name if namesakes else name
-        return self.state.machines.invite(name, ByoProvider.name, lifetime_s)
+        return namesakes[0].name if namesakes else name
 
     def remove_machine(self, name: str, *, force: bool) -> None:
         """Release a machine at once, without waiting for its jobs' results."""
@@ -220,17 +226,20 @@ class Orchestrator(LoggingConfigurable):
 
     async def stop_local_runner(self) -> None:
         """Stop the local runner, as the orchestrator does before it exits for good."""
-        jobs, cause = self.state.jobs, "The local runner was stopped."
         for machine in [
             m for m in self.state.machines.unreleased.values() if m.provider == "local"
         ]:
-            for job in jobs.on_machine(machine):
-                jobs.cancel(job, cause, force=True)
-            # The jobs' last output and artifacts come in first.
-            await self._wait_until(lambda: not jobs.on_machine(machine))  # noqa: B023 - used at once
-            if machine.is_usable:
-                self.state.machines.release(machine, cause)
-            await self._wait_until(lambda: machine.state is MachineState.RELEASED)  # noqa: B023
+            await self._stop_runner(machine, "The local runner was stopped.")
+
+    async def _stop_runner(self, machine: Machine, cause: str) -> None:
+        jobs = self.state.jobs
+        for job in jobs.on_machine(machine):
+            jobs.cancel(job, cause, force=True)
+        # The jobs' last output and artifacts come in first.
+        await self._wait_until(lambda: not jobs.on_machine(machine))
+        if machine.is_usable or machine.state is MachineState.INVITED:
+            self.state.machines.release(machine, cause)
+        await self._wait_until(lambda: machine.state is MachineState.RELEASED)
 
     def refuse_if_renting(self) -> None:
         clusters = [f"The cluster {cluster.plan.name}" for cluster in self.clusters.unreleased]

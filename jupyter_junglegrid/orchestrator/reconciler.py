@@ -127,6 +127,7 @@ class Reconciler:
     def _wait_for_machine(self, job: Job, machine: Machine) -> None:
         jobs, rental = self._state.jobs, machine.rental
         away_s = time.monotonic() - self._state.machines.changed_at[machine.id]
+        problem = f" {machine.problem.message} {machine.problem.fix}" if machine.problem else ""
         if rental and rental.wind_down:
             return  # Its release has a deadline of its own, which gives results longer to come.
         if job.phase in WAITING_PHASES:
@@ -134,7 +135,7 @@ class Reconciler:
             message = (
                 f"Waiting for {machine.name} to {verb}. {rental.status_message if rental else ''}"
             )
-            jobs.advance(job, JobStep.WAIT_FOR_MACHINE, message.strip())
+            jobs.advance(job, JobStep.WAIT_FOR_MACHINE, message.strip() + problem)
             waited_s = min(away_s, time.time() - job.created_at)
             if not (rental and verb == "start") and self._is_due(job.boot_timeout_s - waited_s):
                 waited = format_duration(job.boot_timeout_s)
@@ -149,7 +150,9 @@ class Reconciler:
             message = f"{machine.name} has been offline for {waited}. Check that it is up."
             jobs.end(job, Outcome("machine_lost", message))
         elif self._is_due(self._patience.stopping_machine_s - away_s):
-            message = f"{machine.name} is offline. If it is still up, the job goes on there."
+            message = (
+                f"{machine.name} is offline. If it is still up, the job goes on there.{problem}"
+            )
             if job.events[-1].message != message:
                 jobs.notify(job, message)
 
