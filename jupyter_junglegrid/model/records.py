@@ -72,6 +72,12 @@ class Progress(Record):
     total_bytes: _Count = 0
 
 
+class Packages(Record):
+    """All that the session has installed, as arguments for pip."""
+
+    pins: Annotated[list[Annotated[str, Meta(max_length=2000)]], Meta(max_length=2000)]
+
+
 class Artifact(Record):
     number: _Count
     path: Annotated[str, Meta(max_length=4096)]
@@ -103,4 +109,6 @@ class Ended(Record):
 
 
 AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error
-AnyRecord = AnyOutput | Started | Notice | Progress | Artifact | Withdrawn | Value | Ended
+AnyRecord = (
+    AnyOutput | Started | Notice | Progress | Packages | Artifact | Withdrawn | Value | Ended
+)

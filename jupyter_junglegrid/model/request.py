@@ -22,6 +22,8 @@ MIN_SECRET_CHARS = 4
 
 Label = Annotated[str, Meta(max_length=200)]
 PathText = Annotated[str, Meta(max_length=4096)]
+# A locked requirement has a hash for each of its wheels.
+_Requirement = Annotated[str, Meta(max_length=32_768)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 
 
@@ -66,7 +68,7 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     # What the job runs in.
     execution_mode: Literal["vm_script", "container"] | None = None
     framework: Label | None = None
-    requirements: Annotated[list[PathText], Meta(max_length=1000)] | None = None
+    requirements: Annotated[list[_Requirement], Meta(max_length=1000)] | None = None
     labels: dict[str, str] | None = None
     assume_rocm: bool | None = None
     input_files: Annotated[list[Label], Meta(max_length=100)] | None = None

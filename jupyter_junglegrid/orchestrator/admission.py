@@ -139,6 +139,7 @@ class Admission:
         job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
         job.files = session.files if session else inquiry.request.files or {}
         job.demand, job.route_reason = plan.route.demand, plan.route.reason
+        job.findings = [finding.to_json() for finding in plan.findings]
         job.estimated_usd = plan.route.cost_range_usd
         job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
 

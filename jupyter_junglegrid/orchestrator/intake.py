@@ -89,6 +89,8 @@ class Intake:
                         self._state.jobs.report_progress(
                             self.job, record.message, moved if record.total_bytes else None
                         )
+                    case records.Packages():
+                        self._state.sessions.note_pins(self.job.session_id, record.pins)
                     case records.Artifact():
                         self._expect_artifact(record)
                     case records.Withdrawn():

@@ -120,10 +120,15 @@ class Sessions:
         session.loss_reason = cause
         self._store.save_session(session)
 
+    def note_pins(self, session_id: str | None, pins: list[str]) -> None:
+        if (session := self.get(session_id)) and session.pins != pins:
+            session.pins = pins
+            self._store.save_session(session)
+
     def close(self, session: Session, cause: str) -> None:
         """Let the worker go, but remember the session in case its client comes back."""
         session.is_open = False
-        if session.worker_id:
+        if session.worker_id or session.pins:
             self.note_loss(session, session.loss_reason or cause)
         else:
             self.delete(session.id)
