@@ -12,6 +12,7 @@ from . import cluster
 from .console import Console, local_time, print_json, print_table, say
 from .job_options import add_machine_options
 from .parsing import Subcommands, UsageError, duration
+from .runners import describe_removal
 
 _POLL_S = 0.25
 
@@ -94,7 +95,9 @@ def down(arguments: argparse.Namespace, console: Console) -> None:
         while machine["state"] != "released" and time.monotonic() < deadline:
             time.sleep(_POLL_S)
             machine = _fetch(transport, machine)
-        if machine["state"] == "released":
+        if machine["provider"] == "amd_hackathon_runner" and machine["state"] == "released":
+            print(describe_removal(machine))
+        elif machine["state"] == "released":
             cost = f" It cost ${machine.get('cost_usd', 0):.2f}." * _is_billed(machine)
             print(f"{machine['name']} is gone.{cost}")
         else:

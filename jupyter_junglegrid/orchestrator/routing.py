@@ -30,7 +30,7 @@ from .shopping import plan_rental
 from .state import State
 
 _ONLY_FIT = "It is the only machine of that target that fits."
-_INVITE_HINT = "Join a machine with `junglegrid runner invite NAME`."
+_INVITE_HINT = "Get one with `junglegrid runner add NAME URL` or `junglegrid runner invite NAME`."
 
 
 class Inquiry(NamedTuple):
