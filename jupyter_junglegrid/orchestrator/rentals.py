@@ -13,6 +13,7 @@ from ..model.units import format_duration
 from .billing import stop_meter
 from .deadlines import Deadlines
 from .fleet import Fleet
+from .gang_seats import is_behind_another_gang, is_needed_by_gang, members_of
 from .leases import Leases
 from .state import State
 
@@ -55,7 +56,7 @@ class Rentals:
         elif machine.state is MachineState.PLANNED and rental.offer.is_billed:
             self._order_within_limit(machine, rental)
         elif machine.state is MachineState.PLANNED:
-            self._order(machine, rental)
+            self._order_in_turn(machine, rental)
         elif machine.state in (MachineState.RENTING, MachineState.STARTING):
             if not rental.is_queued:
                 self._enforce_boot_deadline(machine, rental, jobs)
@@ -71,6 +72,10 @@ class Rentals:
         self._state.machines.save(machine)
 
     async def extend(self, machine: Machine, seconds: float) -> None:
+        for member in members_of(machine, self._state) or [machine]:
+            await self._extend(member, seconds)
+
+    async def _extend(self, machine: Machine, seconds: float) -> None:
         rental = machine.rental
         if rental is None:
             raise ConflictError(f"{machine.name} is not rented, so it has no deadline to move.")
@@ -89,7 +94,7 @@ class Rentals:
         self._leases[machine].save()
 
     def _why_unwanted(self, machine: Machine, rental: Rental) -> str | None:
-        if rental.is_held:
+        if rental.is_held or is_needed_by_gang(machine, self._state):
             return None
         if rental.is_dedicated:
             return "Its job has ended."
@@ -100,6 +105,13 @@ class Rentals:
     def _order(self, machine: Machine, rental: Rental) -> None:
         machine.expires_at, rental.status_message = time.time() + rental.boot_timeout_s, ""
         self._state.machines.advance(machine, MachineStep.RENT)
+
+    def _order_in_turn(self, machine: Machine, rental: Rental) -> None:
+        if not is_behind_another_gang(machine, self._state):
+            self._order(machine, rental)
+        elif not rental.status_message:
+            rental.status_message = "An earlier job on several nodes gets its nodes first."
+            self._state.machines.save(machine)
 
     def _order_within_limit(self, machine: Machine, rental: Rental) -> None:
         machines = self._state.machines
