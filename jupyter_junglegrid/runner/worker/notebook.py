@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections.abc import Callable
-from typing import Any, Optional
+from typing import Any
 
 from .channel import Channel
 
-Failure = Optional[tuple[BaseException, list[str]]]
+_Failure = tuple[BaseException, list[str]]
 
 
-def run_cells(
-    cells: list[dict[str, Any]], execute: Callable[[str, int], Failure], channel: Channel
-) -> Failure:
-    """Return the failure that ended the notebook, if one did."""
-    count = 0
-    for index, cell in enumerate(cells):
-        if not cell["code"].strip():
+def run_code(
+    job: dict[str, Any], execute: Callable[[str, int | None], _Failure | None], channel: Channel
+) -> _Failure | None:
+    """Run a job's one cell or its many, and return the failure that ended it, if one did."""
+    if not job["cells"]:
+        return execute(job["code"], job["cell_number"])
+    lines, count, pid = iter(job["code"].split("\n")), 0, os.getpid()
+    for index, cell in enumerate(job["cells"]):
+        code = "\n".join(itertools.islice(lines, cell["lines"]))
+        if not code.strip():
             continue
         count += 1
         channel.record("cell", index=index, execution_count=count)
-        failure = execute(cell["code"], count)
+        failure = execute(code, count)
+        if os.getpid() != pid:  # The cell forked, and its child must not run the rest.
+            return failure
         if failure is None:
             continue
         error, traceback = failure

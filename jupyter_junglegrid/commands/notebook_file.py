@@ -1,0 +1,124 @@
+"""Runs a whole notebook as one job, and writes an executed copy of it."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import copy
+import hashlib
+import json
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..client.events import EventStream
+from ..model.errors import InvalidRequestError, JungleGridError
+from .console import Console, say
+from .executed_copy import ExecutedCopy
+from .job_options import JobOptions
+from .notebook_cells import NotebookCells
+from .notebook_reader import MAX_NOTEBOOK_BYTES, make_valid, parse_notebook
+from .parsing import UsageError
+from .source import read_text
+from .submission import add_files, build_request
+
+
+class NotebookFile:
+    def __init__(self, path: Path, copy_path: Path | None) -> None:
+        self._path = path
+        self._notebook = make_valid(parse_notebook(read_text(path, MAX_NOTEBOOK_BYTES), path), path)
+        self._cells = NotebookCells(self._notebook, path)
+        self._digest = hashlib.sha256(json.dumps(self._cells.sources).encode()).hexdigest()
+        self._copy_path = copy_path or path.with_name(f"{path.stem}.executed.ipynb")
+        self._check_copy_path(is_named=copy_path is not None)
+
+    def run(self, arguments: argparse.Namespace, console: Console) -> int:
+        cells, folder = self._cells, self._path.absolute().parent
+        options = JobOptions({**console.defaults.given, **cells.options.given})
+        options = options.overridden_by(arguments)
+        if options.get("grid"):
+            raise UsageError("--grid is for a cell, a script or a task, and not a whole notebook.")
+        if cells.ignored:
+            say(
+                "The whole notebook runs in one process, where this command says. "
+                f"These options in its cells have no effect: {', '.join(sorted(cells.ignored))}."
+            )
+        request = build_request(JobOptions({**options.given, "file": ()}), console, code=cells.code)
+        add_files(request, options, console, folder, cells.imports, [str(folder)])
+        request |= {
+            "name": self._path.name[:200],
+            "cells": cells.layout,
+            "metadata": {"notebook_sha256": self._digest},
+        }
+        if options.get("dry_run"):
+            return console.print_estimate(request)
+        return self._watch(EventStream(console.client.transport, request=request), console)
+
+    def attach(self, job: dict[str, Any], console: Console) -> int:
+        if (job.get("metadata") or {}).get("notebook_sha256") != self._digest:
+            raise InvalidRequestError(
+                f"{job['id']} did not run the code that is in {self._path} now. "
+                "Give the notebook as it was, or leave --notebook out."
+            )
+        return self._watch(EventStream(console.client.transport, job_id=job["id"]), console)
+
+    def _watch(self, stream: EventStream, console: Console) -> int:
+        console = copy.copy(console)
+        console.folder = self._path.absolute().parent  # Where its artifacts go.
+        try:
+            with _terminating_as_interrupting():
+                return console.watch(stream)
+        finally:
+            if stream.job_id:
+                self._save_copy(stream.job_id, console)
+
+    def _save_copy(self, job_id: str, console: Console) -> None:
+        # From the job's log, which holds all the output however the watching ended.
+        log = EventStream(console.client.transport, job_id=job_id, follow=False)
+        try:
+            executed = ExecutedCopy(self._notebook, (event for batch in log for event in batch))
+            if executed.last_index is None:
+                say(f"No cell ran, so {self._copy_path} is not written.")
+                return
+            executed.save(self._copy_path)
+        except JungleGridError as error:
+            again = f"{console.program} attach {job_id} --notebook {self._path}"
+            raise JungleGridError(f"{error} The outputs are kept: `{again}`.") from None
+        stop = "" if executed.is_complete else f", which stops at cell {executed.last_index + 1}"
+        console.report(f"Saved {self._copy_path}{stop}")
+
+    def _check_copy_path(self, *, is_named: bool) -> None:
+        path = self._copy_path
+        if os.path.exists(path) and path.samefile(self._path):
+            problem = "is the notebook itself, which is never overwritten"
+        elif os.path.isdir(path):
+            problem = "is a folder"
+        elif not os.access(path.parent, os.W_OK):
+            problem = "is in a folder that is missing or cannot be written to"
+        elif os.path.exists(path) and not is_named and not _is_executed_copy(path):
+            problem = "exists, and no job wrote it"
+        else:
+            return
+        raise InvalidRequestError(f"{path} {problem}. Name the executed copy with --save-as.")
+
+
+def _is_executed_copy(path: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return "junglegrid" in json.loads(path.read_bytes())["metadata"]
+    return False
+
+
+@contextlib.contextmanager
+def _terminating_as_interrupting() -> Iterator[None]:
+    """Have SIGTERM, as from timeout(1) or a CI service, also end the job and leave a copy."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
