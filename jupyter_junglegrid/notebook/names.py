@@ -1,5 +1,7 @@
 """Which global names a cell reads, binds and alters, and what it imports, without running it."""
 
+# ruff: noqa: N802, N815 - ast.NodeVisitor chooses the names of the methods.
+
 from __future__ import annotations
 
 import ast
@@ -136,7 +138,7 @@ class _Walker(BranchWalker):
             if isinstance(root, ast.Name) and self._is_global(root.id):
                 self.alters[root.id] = None
 
-    visit_Subscript = visit_Attribute  # noqa: N815
+    visit_Subscript = visit_Attribute
 
     def visit_Constant(self, node: ast.Constant) -> None:
         """Skip the base class's slow search for visitors of older kinds of node."""
@@ -217,7 +219,7 @@ class _Walker(BranchWalker):
     def visit_FunctionDef(self, node: _Function) -> None:
         self._walk_function(node, getattr(node, "name", None))
 
-    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef  # noqa: N815
+    visit_AsyncFunctionDef = visit_Lambda = visit_FunctionDef
 
     def _walk_function(self, node: _Function, name: str | None) -> None:
         signature = node.args
@@ -260,7 +262,7 @@ class _Walker(BranchWalker):
                 self._walk([each.iter, each.target, *each.ifs])
             self._walk([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])
 
-    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp  # noqa: N815
+    visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp
 
 
 def _assigned_in(body: Sequence[ast.AST]) -> Iterator[str]:
