@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -60,10 +61,10 @@ def choose_setup(
                 "and keeps to that. Use another --session, or `junglegrid reset` first."
             )
         image = session.image
-    if request.requirements and (image or (request.has_session and not is_rented)):
+    if request.requirements and not (request.code is not None or request.script or request.argv):
         raise InvalidRequestError(
-            "`requirements` cannot be installed in a container, or in a session on a machine that "
-            "is not rented. Build them into the image, or install them from the job."
+            "`requirements` need `code`, a `command` or a `script`: "
+            "an image's own entry point would not find them."
         )
     if not (image or request.code is not None or request.script or request.argv):
         raise InvalidRequestError(
@@ -76,7 +77,7 @@ def choose_setup(
         image=image,
         frameworks=sorted(frameworks),
         pip_index_url=settings.pip_index_url or None,
-        torch_index_url=settings.torch_index_url if frameworks else None,
+        torch_index_url=settings.torch_index_url,
     )
     return Choice(setup, notices)
 
@@ -90,7 +91,8 @@ def describe_setup(
     pins: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Return the setup as the runner takes it, now that the machine's ROCm version is known."""
-    installs = [_recipe(framework, setup, rocm_version) for framework in setup.frameworks]
+    recipes = _recipes(setup.pip_index_url, setup.torch_index_url, rocm_version)
+    installs = [recipes[framework] for framework in setup.frameworks]
     if request.requirements:
         installs.append(
             {
@@ -104,11 +106,20 @@ def describe_setup(
         "installs": installs,
         "index_url": setup.pip_index_url,
         "is_rented": is_rented,
+        "has_rocm": is_rented or bool(rocm_version),
+        # torch brings ROCm with it. JAX needs the machine's, which only our own images surely have.
+        "on_demand": {
+            "torch": recipes["pytorch-rocm"],
+            **({"jax": recipes["jax-rocm"]} if is_rented and not setup.image else {}),
+        },
         "pins": pins,
     }
 
 
-def _recipe(framework: str, setup: Setup, rocm_version: str | None) -> dict[str, Any]:
+@functools.lru_cache(maxsize=16)
+def _recipes(
+    pip_index_url: str | None, torch_index_url: str | None, rocm_version: str | None
+) -> dict[str, dict[str, Any]]:
     version = (
         tuple(map(int, re.findall(r"[0-9]{1,3}", rocm_version or "")[:2])) or _TORCH_BUILDS[-1]
     )
@@ -119,22 +130,22 @@ def _recipe(framework: str, setup: Setup, rocm_version: str | None) -> dict[str,
         "pytorch-rocm": {
             "name": f"PyTorch for ROCm {major}.{minor}",
             "requirements": ["torch", "torchvision", "torchaudio"],
-            "index_url": (setup.torch_index_url or "").replace("{rocm}", f"{major}.{minor}"),
+            "index_url": (torch_index_url or "").replace("{rocm}", f"{major}.{minor}"),
             "check": "import torch; assert torch.version.hip",
         },
         "jax-rocm": {
             "name": f"JAX for ROCm {version[0]}",
             "requirements": [f"jax[rocm{version[0]}-local]"],
-            "index_url": setup.pip_index_url,
+            "index_url": pip_index_url,
             "check": f"import jax, jax_rocm{version[0]}_plugin",
         },
         "onnx-rocm": {
             "name": "ONNX Runtime for ROCm",
             "requirements": ["onnxruntime-migraphx"],
-            "index_url": setup.pip_index_url,
+            "index_url": pip_index_url,
         },
     }
-    return recipes[framework]
+    return {name: {**recipe, "is_framework": True} for name, recipe in recipes.items()}
 
 
 def _choose_image(
@@ -164,7 +175,5 @@ def _imported_frameworks(request: JobRequest) -> set[str]:
         for found in _IMPORT.finditer(uncommented)
         for clause in (found[1] or found[2]).split(",")
     ]
-    # As a requirement, torch would otherwise be the index's CUDA build.
-    mentions = (*clauses, *map(str.lower, request.requirements or ()))
-    modules = {re.split(r"[^\w-]", mention.strip())[0] for mention in mentions}
+    modules = {re.split(r"\W", clause.strip())[0] for clause in clauses}
     return {_FRAMEWORK_OF_MODULE[module] for module in modules & set(_FRAMEWORK_OF_MODULE)}

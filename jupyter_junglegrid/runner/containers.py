@@ -7,11 +7,14 @@ import grp
 import os
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from . import tools
 from .job import Job, SetupError
+from .processes import Process
 from .steps import install_system_package, run_step, succeeds
 
 WORKSPACE = "/workspace"
@@ -39,14 +42,20 @@ async def prepare_image(job: Job, image: str, *, may_install: bool) -> None:
     job.record("notice", level="info", message=f"Pulled {image}.")
 
 
-def in_container(
-    image: str, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[str, Path]
-) -> tuple[list[str], list[str]]:
-    """Return the command that runs ``argv`` in the image, and one that removes the container."""
+def start_container(
+    image: str,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    mounts: Mapping[str, Path],
+    on_output: Callable[[str, str], None],
+) -> Process:
+    """Run ``argv`` in the image. No variable's value is put in arguments or in a named file."""
     name = f"junglegrid-{secrets.token_hex(8)}"
     memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     # The init process passes a cancel's SIGINT on to the whole group.
     env = {"PYTHONUNBUFFERED": "1", "TINI_KILL_PROCESS_GROUP": "1", **env}
+    # Docker's own environment is for what its env file cannot hold: PATH there would mislead it.
+    awkward = {name: value for name, value in env.items() if not _fits_env_file(name, value)}
     options = [
         *("--rm", "--init", f"--name={name}", "--label=junglegrid", "--log-driver=none"),
         *("--network=host", "--security-opt=seccomp=unconfined", f"--workdir={WORKSPACE}"),
@@ -55,14 +64,34 @@ def in_container(
         *(f"--device={device}" for device in _DEVICES if device.exists()),
         *(f"--group-add={gid}" for gid in _gpu_group_ids()),
         *(f"--volume={outside}:{inside}" for inside, outside in mounts.items()),
-        *(f"--env={variable}={value}" for variable, value in env.items()),
+        *(f"--env={variable}" for variable in awkward),
     ]
     if os.getuid():
         # Otherwise the workspace fills with files that only root can delete.
         options += [f"--user={os.getuid()}:{os.getgid()}", f"--env=HOME={WORKSPACE}"]
     if argv:
         options.append(f"--entrypoint={argv[0]}")
-    return ["docker", "run", *options, image, *argv[1:]], ["docker", "rm", "--force", name]
+    with _nameless_file() as file:
+        file.write("".join(f"{k}={v}\n" for k, v in env.items() if k not in awkward).encode())
+        file.seek(0)
+        return Process(
+            ["docker", "run", f"--env-file=/dev/fd/{file.fileno()}", *options, image, *argv[1:]],
+            cwd=mounts[WORKSPACE],
+            env={**os.environ, **awkward},
+            on_output=on_output,
+            pass_fds=[file.fileno()],
+            cleanup=["docker", "rm", "--force", name],
+        )
+
+
+def _fits_env_file(name: str, value: str) -> bool:
+    return bool(re.fullmatch(r"\w[^\s=]*=[^\r\n\0\ud800-\udfff]{0,15000}", f"{name}={value}"))
+
+
+def _nameless_file() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("environment"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 def _gpu_group_ids() -> list[int]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -15,26 +17,58 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .containers import WORKSPACE, in_container, prepare_image
+from .containers import WORKSPACE, prepare_image, start_container
+from .environments.layout import SETTINGS_VARIABLE, Environment, digest
 from .gpus.variables import is_gpu_variable
-from .job import Job
-from .packages import prepare_python
+from .job import Job, SetupError
+from .packages import frameworks_on_demand, install_packages, restore_packages
 from .processes import Process
+from .steps import install_system_package
 
 _ZIPAPP = Path(__file__).parent.parent
 _WORKSPACE_PATH = re.compile(rf"(?<![\w./-]){WORKSPACE}(?=/(?:inputs|scripts|artifacts)\b)")
+_PIP = re.compile(r"\bpip3?\b")
 OnOutput = Callable[[str, str], None]
 
 
 class Host:
-    def __init__(self, python: str, workspace: Path, home: Path, spec: dict[str, Any]) -> None:
-        self.python = python
+    def __init__(
+        self, python: str, workspace: Path, home: Path, spec: dict[str, Any], scratch: Path
+    ) -> None:
+        """``scratch`` is for the packages of a job that has no session, and goes with the job."""
+        self._scratch = scratch
+        self.python = self._base_python = python
         self._workspace = workspace
         self._home = home
         self._is_scratch = spec.get("session") is None
         self._gpu_variables: dict[str, str] | None = spec.get("gpu_variables")
-        index_url = (spec.get("setup") or {}).get("index_url")
+        self._setup: dict[str, Any] = spec.get("setup") or {}
+        index_url = self._setup.get("index_url")
         self._pip_env = {"PIP_INDEX_URL": index_url} if index_url else {}
+        self._commands_use_environment = False
+
+    @functools.cached_property
+    def environment(self) -> Environment:
+        """Packages go with the workspace, so they too outlast a reset or a kernel's restart."""
+        if self._is_scratch:
+            return Environment(self._scratch / "environment")
+        name = f"session-{digest(self._base_python, self._workspace.name)}"
+        return Environment(self._home / "environments" / name)
+
+    def use_environment(self) -> None:
+        """Run commands in the environment too, as workers always are. It slows their start."""
+        self._commands_use_environment = True
+        self.python = f"{self._as_seen(self.environment.folder)}/bin/python"
+
+    def start_installer(
+        self,
+        order: Path,
+        recipe: Mapping[str, Any] | None,
+        env: Mapping[str, str],
+        on_output: OnOutput,
+    ) -> Process:
+        argv = self._runner_argv("environment", "install", self._as_seen(order))
+        return self._start(argv, {**env, **self._package_settings(recipe=recipe)}, on_output)
 
     def start_command(
         self, argv: Sequence[str], env: Mapping[str, str], on_output: OnOutput
@@ -43,9 +77,12 @@ class Host:
         def relocate(text: str) -> str:
             return _WORKSPACE_PATH.sub(lambda _: str(self._workspace), text)
 
-        if self._is_scratch:
+        if self._is_scratch and self._as_seen(self._workspace) != WORKSPACE:
             argv, env = list(map(relocate, argv)), {k: relocate(v) for k, v in env.items()}
-        return Process(argv, cwd=self._workspace, env=self._environment(env), on_output=on_output)
+        if self._commands_use_environment and argv:
+            argv = self._runner_argv("environment", "exec", *argv)
+            env = {**env, **self._package_settings()}
+        return self._start(argv, env, on_output)
 
     def start_worker(
         self, control: socket.socket, env: Mapping[str, str], on_output: OnOutput
@@ -53,21 +90,41 @@ class Host:
         """Start a worker that talks over ``control``, which is then this method's to close."""
         with control:
             return Process(
-                [self.python, str(_ZIPAPP), "worker", str(self._home), str(control.fileno())],
+                self._runner_argv("worker", str(self._home), str(control.fileno())),
                 cwd=self._workspace,
-                env=self._environment(env),
+                env=self._variables({**env, **self._package_settings()}),
                 on_output=on_output,
                 pass_fds=[control.fileno()],
             )
 
-    def _environment(self, extra: Mapping[str, str]) -> dict[str, str]:
+    def _start(self, argv: Sequence[str], env: Mapping[str, str], on_output: OnOutput) -> Process:
+        return Process(argv, cwd=self._workspace, env=self._variables(env), on_output=on_output)
+
+    def _runner_argv(self, *arguments: str) -> list[str]:
+        return [self._base_python, self._as_seen(_ZIPAPP), *arguments]
+
+    def _as_seen(self, path: Path) -> str:
+        """Return one of our paths as the job's processes know it."""
+        return os.path.realpath(path)
+
+    def _package_settings(self, **extra: object) -> dict[str, str]:
+        settings = {
+            "folder": self._as_seen(self.environment.folder),
+            "shared": self._as_seen(self._home / "environments"),
+            "workspace": self._as_seen(self._workspace),
+            "on_demand": frameworks_on_demand(self._setup),
+        }
+        return {SETTINGS_VARIABLE: json.dumps({**settings, **extra})}
+
+    def _variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         folders = [
-            os.path.dirname(self.python),
+            os.path.dirname(self._base_python),
             os.environ.get("PATH", os.defpath),
             "/opt/rocm/bin",
         ]
         path = os.pathsep.join(filter(None, folders))
         inherited = dict(os.environ)
+        inherited.pop(SETTINGS_VARIABLE, None)  # A job may itself have started this runner.
         if self._gpu_variables is not None:
             # Ours are those of whichever client happened to start us.
             inherited = {k: v for k, v in inherited.items() if not is_gpu_variable(k)}
@@ -77,39 +134,31 @@ class Host:
 
 
 class Container(Host):
-    def __init__(self, image: str, workspace: Path, home: Path, spec: dict[str, Any]) -> None:
-        # Each image's Python gets its own private IPython.
+    def __init__(
+        self, image: str, workspace: Path, home: Path, spec: dict[str, Any], scratch: Path
+    ) -> None:
+        # Each image's Python gets its own private IPython and environments.
         home = home / "containers" / hashlib.sha256(image.encode()).hexdigest()[:16]
-        super().__init__("python3", workspace, home, spec)
+        super().__init__("python3", workspace, home, spec, scratch)
         self._image = image
-
-    def start_command(
-        self, argv: Sequence[str], env: Mapping[str, str], on_output: OnOutput
-    ) -> Process:
-        return self._start(argv, env, on_output, {})
+        self._mounts = {
+            WORKSPACE: workspace,
+            "/junglegrid/runner.pyz": _ZIPAPP,
+            "/junglegrid/home": home,
+            **({"/junglegrid/scratch": scratch} if self._is_scratch else {}),
+        }
 
     def start_worker(
         self, control: socket.socket, env: Mapping[str, str], on_output: OnOutput
     ) -> Process:
         """Hand the worker our pipes over a socket; through Docker, output would trail behind."""
-        self._home.mkdir(parents=True, exist_ok=True)
         door = Path(tempfile.mkdtemp(prefix="junglegrid-", dir="/tmp"))
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(str(door / "socket"))
         listener.listen()
-        mounts = {
-            "/junglegrid/runner.pyz": _ZIPAPP,
-            "/junglegrid/home": self._home,
-            "/junglegrid/door": door,
-        }
-        argv = [
-            self.python,
-            "/junglegrid/runner.pyz",
-            "worker",
-            "/junglegrid/home",
-            "/junglegrid/door/socket",
-        ]
-        process = self._start(argv, env, on_output, mounts)
+        argv = self._runner_argv("worker", "/junglegrid/home", "/junglegrid/door/socket")
+        env = {**env, **self._package_settings()}
+        process = self._start(argv, env, on_output, {"/junglegrid/door": door})
         loop = asyncio.get_running_loop()
 
         def hand_over() -> None:
@@ -133,41 +182,78 @@ class Container(Host):
         argv: Sequence[str],
         env: Mapping[str, str],
         on_output: OnOutput,
-        mounts: dict[str, Path],
+        more_mounts: Mapping[str, Path] | None = None,
     ) -> Process:
-        run, remove = in_container(
-            self._image, argv, {**self._pip_env, **env}, {WORKSPACE: self._workspace, **mounts}
+        mounts = {WORKSPACE: self._workspace}
+        if SETTINGS_VARIABLE in env:
+            # Docker would make them for root.
+            for folder in (self._home, self.environment.folder.parent):
+                folder.mkdir(parents=True, exist_ok=True)
+            mounts = {**self._mounts, **(more_mounts or {})}
+        return start_container(self._image, argv, {**self._pip_env, **env}, mounts, on_output)
+
+    def _as_seen(self, path: Path) -> str:
+        inside, outside = next(
+            pair for pair in self._mounts.items() if path.is_relative_to(pair[1])
         )
-        return Process(
-            run, cwd=self._workspace, env=os.environ, on_output=on_output, cleanup=remove
-        )
+        return str(inside / path.relative_to(outside))
 
 
 class Launcher:
-    """Does a job's set-up, one job at a time, since apt and pip do not share."""
+    """Does a job's set-up. Jobs take turns with apt and Docker, and not with their own packages."""
 
     def __init__(self, home: Path) -> None:
         self._home = home
         self._turn: asyncio.Lock = asyncio.Lock()
         self._ready_images: set[str] = set()
+        self._has_sought_pip = False
+        self._restored_sessions: set[str] = set()
 
     async def prepare(self, job: Job, spec: dict[str, Any], workspace: Path) -> Host:
         setup = spec.get("setup") or {}
         image, is_rented = setup.get("image"), setup.get("is_rented")
-        python = spec.get("python") or sys.executable
+        is_cell, session = spec.get("code") is not None, spec.get("session")
+        uses_packages = bool(setup.get("installs") or setup.get("pins"))
+        scratch = job.outbox / "packages"
+        host: Host
         if image:
             if image not in self._ready_images:
                 async with job.holding(self._turn):
                     await prepare_image(job, image, may_install=bool(is_rented))
                 self._ready_images.add(image)
-            return Container(image, workspace, self._home, spec)
-        if is_rented and workspace == job.scratch:
-            _link_workspace(workspace)
-        # A rented image has no pip, and a session may ask for packages in any later cell.
-        if setup.get("installs") or (is_rented and spec.get("code") is not None):
-            async with job.holding(self._turn):
-                python = await prepare_python(job, python, self._home, setup)
-        return Host(python, workspace, self._home, spec)
+            host = Container(image, workspace, self._home, spec, scratch)
+        else:
+            host = Host(spec.get("python") or sys.executable, workspace, self._home, spec, scratch)
+            uses_packages = uses_packages or (not is_cell and _mentions_pip(spec))
+            if is_rented and workspace == job.scratch:
+                _link_workspace(workspace)
+            if is_rented and (is_cell or uses_packages) and not self._has_sought_pip:
+                await self._seek_pip(job)
+        if session and session not in self._restored_sessions:
+            # Only once: the pins of a job that has queued may be older than what is installed.
+            await restore_packages(job, host, spec)
+            self._restored_sessions.add(session)
+        if setup.get("installs"):
+            await install_packages(job, host, spec)
+        if not is_cell and (uses_packages or host.environment.read_pins()):
+            host.use_environment()
+        return host
+
+    async def _seek_pip(self, job: Job) -> None:
+        """A rented image has no pip. Should apt fail too, one is fetched from the package index."""
+        from .environments.real_pip import has_pip  # noqa: PLC0415 - other runners start sooner
+
+        async with job.holding(self._turn):
+            if not (self._has_sought_pip or has_pip()):
+                with contextlib.suppress(SetupError):
+                    await install_system_package(job, "python3-venv")
+                job.raise_if_stopped()
+            self._has_sought_pip = True
+
+
+def _mentions_pip(spec: dict[str, Any]) -> bool:
+    script = spec.get("script") or {}
+    return any(map(_PIP.search, [*spec["command"], script.get("text", "")]))
 
 
 def _link_workspace(workspace: Path) -> None:

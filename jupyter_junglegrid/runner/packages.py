@@ -1,80 +1,108 @@
-"""Private Python environments. A machine's own packages are visible in them, and never changed."""
+"""Sees to it that a job's environment has what the job asks for, and what its session had."""
 
 from __future__ import annotations
 
-import hashlib
 import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+from .environments.layout import Environment, digest
 from .job import Job, SetupError
-from .steps import install_system_package, run_step, succeeds
-
-# `venv --system-site-packages` sees through to the base Python only, not to an enclosing venv.
-_INHERIT = """\
-import pathlib, site, sys
-(folder,) = pathlib.Path(sys.argv[1]).glob("lib/python*/site-packages")
-(folder / "machine.pth").write_text("\\n".join(site.getsitepackages()))
-"""
-# pip would gladly swap a ROCm build of these for the index's CUDA one.
-_PIN_FRAMEWORKS = """\
-import importlib.metadata as metadata, re, sys
-pins = {}
-for found in metadata.distributions():
-    if re.fullmatch(r"torch(vision|audio)?|jax(lib)?", found.metadata["Name"] or ""):
-        pins.setdefault(found.metadata["Name"], found.version)
-open(sys.argv[1], "w").write("".join(f"{name}=={pin}\\n" for name, pin in pins.items()))
-"""
+from .processes import Process
+from .steps import watch_step
 
 
-async def prepare_python(job: Job, base: str, home: Path, setup: dict[str, Any]) -> str:
-    """Return the interpreter for a job, with each of its installs done once."""
-    installs: list[dict[str, Any]] = setup.get("installs", [])
-    # A rented machine has one environment, so that a later cell can add to a running session's.
-    name = "shared" if setup.get("is_rented") else _digest([base, installs])
-    folder = home / "environments" / name
-    python = str(folder / "bin" / "python")
-    if not (folder / "ready").exists():
-        await _create(job, base, folder, may_use_apt=bool(setup.get("is_rented")))
-    for install in installs:
-        receipt = folder / f"installed-{_digest(install)}"
-        if not receipt.exists():
-            await _install(job, python, folder, install)
-            receipt.touch()
-            job.record("notice", level="info", message=f"Ready: {install['name']}.")
-    return python
+class Place(Protocol):
+    """Where the job's Python is: on the machine, or in a container."""
+
+    @property
+    def environment(self) -> Environment: ...
+
+    def start_installer(
+        self,
+        order: Path,
+        recipe: Mapping[str, Any] | None,
+        env: Mapping[str, str],
+        on_output: Callable[[str, str], None],
+    ) -> Process: ...
 
 
-async def _create(job: Job, base: str, folder: Path, *, may_use_apt: bool) -> None:
-    title = "Making a private Python environment"
-    if may_use_apt and not await succeeds(job, title, [base, "-c", "import ensurepip"]):
-        await install_system_package(job, "python3-venv")
-    await run_step(job, title, [base, "-m", "venv", "--clear", str(folder)])
-    await run_step(job, title, [base, "-c", _INHERIT, str(folder)])
-    (folder / "ready").touch()
+def frameworks_on_demand(setup: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the recipes for what must be a ROCm build here, should anything come to need it."""
+    has_amd_alone = os.path.exists("/dev/kfd") and not os.path.exists("/dev/nvidiactl")
+    return setup.get("on_demand", {}) if setup.get("has_rocm") or has_amd_alone else {}
 
 
-async def _install(job: Job, python: str, folder: Path, install: dict[str, Any]) -> None:
-    title, check = f"Installing {install['name']}", install.get("check")
-    # A snapshot may have it already.
-    if check and await succeeds(job, f"Looking for {install['name']}", [python, "-c", check]):
+async def restore_packages(job: Job, place: Place, spec: dict[str, Any]) -> None:
+    """Install what the session had on its last machine. The job runs whether or not this works."""
+    pins = (spec.get("setup") or {}).get("pins") or ()
+    if set(pins) <= set(place.environment.read_pins().values()):
+        _report_pins(job, place)
         return
-    pip = [python, "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
-    if install.get("index_url"):
-        pip.append(f"--index-url={install['index_url']}")
-    if check:
-        pip.append("--ignore-installed")  # What is there has just failed the check.
+    try:
+        await _order(job, place, spec, "Restoring the session's packages", {"pins": pins})
+    except SetupError as error:
+        job.raise_if_stopped()
+        job.record("notice", level="warning", message=f"{error}\nInstall them again.")
     else:
-        await run_step(job, title, [python, "-c", _PIN_FRAMEWORKS, str(folder / "pins.txt")])
-        pip.append(f"--constraint={folder / 'pins.txt'}")
-    (folder / "requirements.txt").write_text("\n".join(install["requirements"]), encoding="utf-8")
-    await run_step(job, title, [*pip, f"--requirement={folder / 'requirements.txt'}"])
-    if check and not await succeeds(job, f"Checking {install['name']}", [python, "-c", check]):
-        raise SetupError(
-            f"What was installed is not a working build of {install['name']}. "
-            "Check the index's address, or use a ROCm image with --image."
+        job.record("notice", level="info", message="Restored the session's packages.")
+        _report_pins(job, place)
+
+
+async def install_packages(job: Job, place: Place, spec: dict[str, Any]) -> None:
+    for install in spec["setup"]["installs"]:
+        receipt = place.environment.receipts / digest(install)
+        if receipt.exists():
+            continue
+        lines, title = install["requirements"], f"Installing {install['name']}"
+        # What is built from the job's own files may have changed since the last time.
+        is_repeatable = not _reads_files(lines)
+        if install.get("is_framework"):
+            await _order(job, place, spec, title, {"is_framework": True}, recipe=install)
+        else:
+            # Jobs with no session, such as a sweep's trials, share one install.
+            is_shared = is_repeatable and spec.get("session") is None
+            layer = is_shared and digest(install, _pip_settings(spec))
+            await _order(job, place, spec, title, {"requirements": lines, "layer": layer})
+        if is_repeatable:
+            receipt.parent.mkdir(exist_ok=True)
+            receipt.touch()
+        job.record("notice", level="info", message=f"Ready: {install['name']}.")
+        if spec.get("session"):
+            _report_pins(job, place)
+
+
+async def _order(
+    job: Job,
+    place: Place,
+    spec: dict[str, Any],
+    title: str,
+    order: dict[str, Any],
+    recipe: dict[str, Any] | None = None,
+) -> None:
+    # pip fills in ${NAME}, which is how a requirement gets at a secret.
+    env = {} if recipe else {**spec["env"], **(spec.get("secrets") or {})}
+    folder = place.environment.folder.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=folder, prefix="order-") as file:
+        json.dump(order, file)
+        file.flush()
+        await watch_step(
+            job, title, lambda output: place.start_installer(Path(file.name), recipe, env, output)
         )
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+def _report_pins(job: Job, place: Place) -> None:
+    if pins := place.environment.read_pins():
+        job.record("packages", pins=list(pins.values()))
+
+
+def _reads_files(lines: Sequence[str]) -> bool:
+    return any(line.startswith((".", "-e", "--editable", "-r", "--requirement")) for line in lines)
+
+
+def _pip_settings(spec: dict[str, Any]) -> dict[str, str]:
+    return {name: value for name, value in spec["env"].items() if name.startswith("PIP_")}

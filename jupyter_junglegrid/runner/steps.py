@@ -15,6 +15,8 @@ from .processes import Process
 
 _STEP_TIMEOUT_S = 3600
 _PROGRESS_INTERVAL_S = 0.5
+_MAX_LINE_CHARS = 500
+_MAX_UNFINISHED_CHARS = 1 << 16
 
 
 async def run_step(
@@ -26,12 +28,31 @@ async def run_step(
     describe: Callable[[str], str] = str,
 ) -> None:
     """Run a program, or raise SetupError with its last words. Cancelling the job kills it."""
-    last_lines: deque[str] = deque(maxlen=8)
+    variables = {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})}
+
+    def start(on_output: Callable[[str, str], None]) -> Process:
+        return Process(argv, cwd=Path("/"), env=variables, on_output=on_output)
+
+    await watch_step(job, title, start, describe=describe)
+
+
+async def watch_step(
+    job: Job,
+    title: str,
+    start: Callable[[Callable[[str, str], None]], Process],
+    *,
+    describe: Callable[[str], str] = str,
+) -> None:
+    last_lines: deque[str] = deque(maxlen=12)
+    # Only whole lines and words are shown, since half of a secret would not be masked.
+    unfinished: dict[str, str] = {}
     next_report = 0.0
 
-    def on_output(_: str, text: str) -> None:
+    def on_output(stream: str, text: str) -> None:
         nonlocal next_report
-        lines = [line.strip()[:300] for line in re.split(r"[\r\n]+", text) if line.strip()]
+        *whole, rest = re.split(r"[\r\n]+", unfinished.get(stream, "") + text)
+        unfinished[stream] = rest[:_MAX_UNFINISHED_CHARS]
+        lines = [_shorten(line.strip()) for line in whole if line.strip()]
         last_lines.extend(lines)
         details = [describe(line) for line in lines]
         if details and time.monotonic() >= next_report:
@@ -40,8 +61,7 @@ async def run_step(
 
     job.raise_if_stopped()
     job.record("progress", message=f"{title}.")
-    environment = {**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})}
-    process = Process(argv, cwd=Path("/"), env=environment, on_output=on_output)
+    process = start(on_output)
     job.hand_to(process)
     await asyncio.wait([process.exited], timeout=_STEP_TIMEOUT_S)
     process.kill()
@@ -49,9 +69,16 @@ async def run_step(
     job.release_process()
     job.raise_if_stopped()
     if process.exited.result():
+        last_lines.extend(_shorten(rest) for rest in unfinished.values() if rest.strip())
         raise SetupError(
             "\n".join([f"{title} failed: it {process.explain_exit()[2]}.", *last_lines])
         )
+
+
+def _shorten(line: str) -> str:
+    if len(line) <= _MAX_LINE_CHARS:
+        return line
+    return f"{line[:_MAX_LINE_CHARS].rpartition(' ')[0]} ..."
 
 
 async def succeeds(job: Job, title: str, argv: Sequence[str]) -> bool:

@@ -7,7 +7,7 @@ import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
-def add_wheel(index, name, version, source="", metadata=""):
+def add_wheel(index, name, version, source="", metadata="", files=None):
     module = name.replace("-", "_")
     (index / name).mkdir(parents=True, exist_ok=True)
     info = f"{module}-{version}.dist-info"
@@ -20,19 +20,34 @@ def add_wheel(index, name, version, source="", metadata=""):
         wheel.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
-        wheel.writestr(f"{info}/RECORD", "")
+        for path, text in (files or {}).items():
+            wheel.writestr(path.format(info=info), text)
+        paths = [*wheel.namelist(), f"{info}/RECORD"]
+        wheel.writestr(f"{info}/RECORD", "".join(f"{path},,\n" for path in paths))
+    return wheel.filename
 
 
 def add_torch(index, version, hip):
-    add_wheel(index, "torch", version, f"class version: hip = {hip!r}")
+    files = {
+        "torch/version.py": f"from typing import Optional\nhip: Optional[str] = {hip!r}\n",
+        "torch/run.py": "import runpy, sys\ndef main(): runpy.run_path(sys.argv[1])",
+        "{info}/entry_points.txt": "[console_scripts]\ntorchrun = torch.run:main\n",
+    }
     for name in ("torchvision", "torchaudio"):
         add_wheel(index, name, version, metadata="Requires-Dist: torch\n")
+    return add_wheel(index, "torch", version, "from . import version", files=files)
 
 
 @contextlib.contextmanager
-def serve_folder(folder):
+def serve_folder(folder, requests=None):
     """Yield the port. A folder listing is all that pip needs of an index."""
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            if requests is not None:
+                requests.append(self.path)
+
+    handler = functools.partial(Handler, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server.server_port

@@ -5,12 +5,14 @@ import json
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from jupyter_junglegrid import JungleGridError
 from tests.harness.installation import Installation
 from tests.rigs import cache
 from tests.rigs.docker import LOCAL_IMAGE, RENDER_GID, DockerEngine
+from tests.stand_ins.package_index import add_wheel, serve_folder
 from tests.waiting import wait_until
 
 
@@ -35,6 +37,7 @@ def submit(engine, tmp_path_factory):
                 code, target="box", image=image, execution_mode=mode, **fields
             )
 
+        submit.installation = installation
         yield submit
 
 
@@ -75,6 +78,38 @@ def test_a_session_stays_warm_in_its_container_through_a_cancel(engine, submit):
     crashed = submit("import ctypes; ctypes.string_at(0)", session="s").wait()
     assert "SIGSEGV" in crashed.info["status_message"]
     wait_until(lambda: not containers(engine))
+
+
+def test_variables_reach_a_container_and_show_in_no_arguments_or_files(engine, submit):
+    env = {"PLAIN": ' "s3cret" é #', "LINES": "s3cret\nmore", "DOCKER_HOST": "s3cret", "EMPTY": ""}
+    show = f"import os, time; print([os.environ[n] for n in {list(env)}]); time.sleep(600)"
+    job = submit(command=["python3", "-c", show], env=env)
+    assert wait_until(lambda: job.logs().endswith("\n")) and job.logs() == f"{list(env.values())}\n"
+    arguments = []
+    for process in submit.installation.processes():
+        with contextlib.suppress(psutil.Error):
+            arguments += process.cmdline()
+    assert "--env=LINES" in arguments and "s3cret" not in " ".join(arguments)
+    job.cancel(force=True)
+    job.wait()
+    wait_until(lambda: not containers(engine))
+    files = [path for path in submit.installation.runner_home.rglob("*") if path.is_file()]
+    assert not [p for p in files if p.suffix != ".jsonl" and b"s3cret" in p.read_bytes()]
+
+
+def test_packages_are_installed_for_a_containers_python(engine, submit, tmp_path, monkeypatch):
+    for name in ("alpha", "beta"):
+        add_wheel(tmp_path, name, "1.0")
+    with serve_folder(tmp_path) as port:
+        engine.expose(port)
+        monkeypatch.setenv("JUNGLEGRID_PIP_INDEX_URL", f"http://127.0.0.1:{port}")
+        code = "!pip install beta\nimport alpha, beta, os; print('both'); os._exit(1)"
+        assert submit(code, session="p", requirements=["alpha"]).wait().logs().endswith("both\n")
+        command = ["sh", "-c", "python -c 'import alpha; print(1)'"]
+        assert submit(command=command, requirements=["alpha"]).wait().logs() == "1\n"
+    # The container has gone, and so has the index.
+    command = ["python3", "-c", "import alpha, beta; print(2)"]
+    assert submit(command=command, session="p").wait().logs() == "2\n"
 
 
 def test_a_pull_that_fails_and_an_image_without_python_are_explained(engine, submit):

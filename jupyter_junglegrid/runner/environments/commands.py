@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .installer import Installer, temporary_file
-from .inventory import read_pins
 from .layout import enter, read_settings
 from .real_pip import PipError
 
@@ -24,6 +24,7 @@ def main(action: str, arguments: Sequence[str]) -> None:
     if (environment := enter()) is None:
         sys.exit("The environment cannot be made. Check that the disk has room and allows links.")
     if action == "exec":
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited.
         try:
             os.execvp(arguments[0], list(arguments))  # noqa: S606
         except OSError as error:
@@ -41,7 +42,7 @@ def _fulfil(installer: Installer, order: dict[str, Any]) -> None:
     if order.get("is_framework"):
         installer.add_framework(read_settings()["recipe"])
     elif "pins" in order:
-        present = read_pins(installer.environment).values()
+        present = installer.environment.read_pins().values()
         installer.restore([pin for pin in order["pins"] if pin not in present])
     elif order.get("layer"):
 

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .inventory import Package, group_pins, list_packages, read_pins, update_pins
+from .inventory import Package, group_pins, list_packages, update_pins
 from .layout import Environment, digest, write_file
 from .real_pip import PipError, supply_pip
 
@@ -50,7 +50,7 @@ class Installer:
     def install(self, arguments: Sequence[str]) -> None:
         request = [" ".join(arguments), *_lines_of_files(arguments)]
         with self.recording(request):
-            had, pins = _rocm_frameworks(self._list()), read_pins(self.environment)
+            had, pins = _rocm_frameworks(self._list()), self.environment.read_pins()
             awaited = dict(self._settings.get("on_demand", {}))
             free = {name for name, regex in _OWN_SOURCE.items() if any(map(regex.search, request))}
             while needed := self._try_install(arguments, free, awaited):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from .layout import Environment, write_file
+from .layout import Environment
 
 _SOURCE_OPTION = re.compile(
     r"(?:^|\s)(-i|-f|--(?:extra-)?index-url|--find-links|--trusted-host|--no-binary)[= ]*(\S+)"
@@ -53,22 +52,9 @@ def list_packages(sites: Iterable[str]) -> dict[str, Package]:
     return packages
 
 
-def read_pins(environment: Environment) -> dict[str, str]:
-    """Map names to the arguments of a ``pip install`` that gets the same again, oldest first."""
-    try:
-        return dict(json.loads(environment.pins_file.read_bytes()))
-    except (OSError, ValueError):
-        return {}
-
-
-def write_pins(environment: Environment, pins: dict[str, str]) -> None:
-    write_file(environment.pins_file, json.dumps(pins))
-    os.utime(environment.site)  # A worker watches only this.
-
-
 def update_pins(environment: Environment, request: Sequence[str], workspace: str) -> None:
     """Note what has changed, as the doing of a request: its arguments and its files' lines."""
-    old = read_pins(environment)
+    old = environment.read_pins()
     options = [
         # The orchestrator stores pins, so they must hold no password.
         _LOGIN.sub("", word)
@@ -90,7 +76,7 @@ def update_pins(environment: Environment, request: Sequence[str], workspace: str
         for name, spec in specs.items()
         if name not in kept
     }
-    write_pins(environment, {**kept, **new})
+    environment.write_pins({**kept, **new})
 
 
 def group_pins(pins: Iterable[str]) -> list[tuple[list[str], list[str]]]:

@@ -44,7 +44,6 @@ class Environment:
         self.python = folder / "bin" / "python"
         self.site = folder / _LIBRARY / "site-packages"
         self.shim = folder / "shim"
-        self.pins_file = folder / "pins.json"
         self.receipts = folder / "receipts"
 
     def create(self, base: dict[str, Any]) -> None:
@@ -78,6 +77,17 @@ class Environment:
                 link.unlink(missing_ok=True)
             with contextlib.suppress(FileExistsError):
                 link.symlink_to(target)
+
+    def read_pins(self) -> dict[str, str]:
+        """Map names to the arguments of a ``pip install`` that gets the same, oldest first."""
+        try:
+            return dict(json.loads((self.folder / "pins.json").read_bytes()))
+        except (OSError, ValueError):
+            return {}
+
+    def write_pins(self, pins: dict[str, str]) -> None:
+        write_file(self.folder / "pins.json", json.dumps(pins))
+        os.utime(self.site)  # A worker watches only this.
 
     def seal(self) -> None:
         """Finish a layer. Its users reach the machine's packages themselves, after all layers."""

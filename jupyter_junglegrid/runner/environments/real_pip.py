@@ -8,9 +8,11 @@ import hashlib
 import html
 import importlib
 import importlib.util
+import io
 import os
 import re
-import urllib.request
+import shutil
+import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -30,39 +32,44 @@ class PipError(Exception):
     """Packages could not be installed; the message says why."""
 
 
-def find_pip() -> list[str] | None:
-    """Return the arguments that make a Python run the machine's pip, if there is one."""
-    if importlib.util.find_spec("pip"):
-        return ["-c", _RUN_INSTALLED]
-    # pip runs straight from the wheel that the venv module would install.
-    folders = [Path("/usr/share/python-wheels")]
-    with contextlib.suppress(ImportError):
-        folders.insert(0, Path(str(importlib.import_module("ensurepip").__file__)).parent)
-    wheels = (wheel for folder in folders for wheel in folder.glob("**/pip-*.whl"))
-    return next(([str(wheel / "pip")] for wheel in wheels), None)
+def has_pip() -> bool:
+    return bool(importlib.util.find_spec("pip") or _find_wheel())
 
 
 def supply_pip(folder: Path) -> list[str]:
-    """Return the same, with a pip that is downloaded to the folder if need be."""
-    if found := find_pip():
-        return found
-    wheel = folder / WHEEL
-    if not wheel.exists():
+    """Return the arguments that make a Python run pip, which is put in the folder if need be."""
+    if importlib.util.find_spec("pip"):
+        return ["-c", _RUN_INSTALLED]
+    wheel = _find_wheel()
+    # pip would run straight from its wheel, but compile itself anew every time.
+    unpacked = folder / (wheel or Path(WHEEL)).stem
+    if not unpacked.exists():
         try:
-            content = _download()
+            content = wheel.read_bytes() if wheel else _download()
         except (OSError, ValueError) as error:
             raise PipError(
                 f"This Python has no pip, and {WHEEL} could not be fetched ({error}). "
                 "Install pip there, or check JUNGLEGRID_PIP_INDEX_URL."
             ) from None
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = wheel.with_suffix(f".{os.urandom(6).hex()}")
-        partial.write_bytes(content)
-        partial.replace(wheel)
-    return [str(wheel / "pip")]
+        partial = folder / f".{os.urandom(6).hex()}"
+        zipfile.ZipFile(io.BytesIO(content)).extractall(partial)
+        with contextlib.suppress(OSError):  # Another process was quicker.
+            partial.rename(unpacked)
+        shutil.rmtree(partial, ignore_errors=True)
+    return [str(unpacked / "pip")]
+
+
+def _find_wheel() -> Path | None:
+    """Return the wheel that the venv module would install."""
+    folders = [Path("/usr/share/python-wheels")]
+    with contextlib.suppress(ImportError):
+        folders.insert(0, Path(str(importlib.import_module("ensurepip").__file__)).parent)
+    return next((wheel for folder in folders for wheel in folder.glob("**/pip-*.whl")), None)
 
 
 def _download() -> bytes:
+    import urllib.request  # noqa: PLC0415 - slow to import, and seldom needed
+
     if os.environ.get("PIP_NO_INDEX"):
         raise ValueError("PIP_NO_INDEX is set")
     index = urlsplit(os.environ.get("PIP_INDEX_URL") or "https://pypi.org/simple")

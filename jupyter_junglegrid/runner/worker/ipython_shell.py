@@ -19,7 +19,7 @@ from traitlets.config import Config
 from .awaiting import run_coroutine
 from .channel import Channel
 from .progress_bars import ProgressBarFinder
-from .system import run_shell_command
+from .session_packages import SessionPackages
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -60,6 +60,7 @@ class _ResultHook(DisplayHook):
 class WorkerShell(InteractiveShell):
     channel: Channel
     namespace: dict[str, Any]
+    packages: SessionPackages
     current_cell = ""
     _traceback: list[str]
 
@@ -67,7 +68,9 @@ class WorkerShell(InteractiveShell):
         self.current_cell, self._traceback = code, []
         # Tracebacks then say "Cell In[7]" of what the notebook shows as [7].
         self.execution_count = cell_number or self.execution_count + 1
+        self.packages.refresh()
         result = self.run_cell(code, store_history=False)
+        self.packages.refresh()
         error = result.error_before_exec or result.error_in_exec
         if error is None:
             self._print_held_traceback()
@@ -80,7 +83,7 @@ class WorkerShell(InteractiveShell):
         self.channel.record(kind, data=data, metadata=metadata or {}, **fields)
 
     def system(self, cmd: str) -> None:
-        self.user_ns["_exit_code"] = run_shell_command(self.var_expand(cmd, depth=1))
+        self.user_ns["_exit_code"] = self.packages.run_shell_command(self.var_expand(cmd, depth=1))
 
     def enable_gui(self, gui: str | None = None) -> None:
         """Do nothing: there is no screen, and ``%matplotlib inline`` needs none."""
@@ -138,6 +141,8 @@ def make_shell(home: Path, channel: Channel) -> WorkerShell:
     )
     shell.channel = channel
     shell.namespace = shell.user_ns
+    shell.packages = SessionPackages(channel)
+    shell.register_magic_function(lambda line: shell.packages.run_pip(line), magic_name="pip")  # noqa: PLW0108 - IPython sets attributes on it
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     warnings.filterwarnings("ignore", "To exit: use")
     shell.loop_runner = run_coroutine

@@ -1,4 +1,4 @@
-"""Runs cells where IPython cannot be had: Python, top-level ``await`` and ``!`` lines."""
+"""Runs cells where IPython cannot be had: Python, top-level ``await``, ``!`` and ``%pip``."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import types
 
 from .awaiting import run_coroutine
 from .channel import Channel
-from .system import run_shell_command
+from .session_packages import SessionPackages
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
@@ -27,12 +27,15 @@ class PlainShell:
         # Pickle finds the user's classes through __main__.
         sys.modules["__main__"] = module = types.ModuleType("__main__")
         self.namespace = vars(module)
-        self.namespace["__system__"] = run_shell_command
+        self._packages = SessionPackages(channel)
+        self.namespace["__system__"] = self._packages.run_shell_command
+        self.namespace["__pip__"] = self._packages.run_pip
 
     def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
         self._count += 1
         filename = f"<cell {self._count}>"
         linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
+        self._packages.refresh()
         try:
             self._run(_parse(code, filename), filename, show_result=not code.rstrip().endswith(";"))
         except BaseException as error:
@@ -42,6 +45,8 @@ class PlainShell:
             return error, "".join(
                 traceback.format_exception(type(error), error, frames)
             ).splitlines()
+        finally:
+            self._packages.refresh()
         return None
 
     def _run(self, cell: ast.Module, filename: str, *, show_result: bool) -> None:
@@ -69,6 +74,9 @@ def _parse(code: str, filename: str) -> ast.Module:
             return ast.parse("\n".join(lines), filename)
         except SyntaxError as error:
             index = min(error.lineno or 1, len(lines)) - 1
+            if pip := re.match(r"(\s*)%pip\b(.*)", lines[index]):
+                lines[index] = f"{pip[1]}__pip__({pip[2]!r})"
+                continue
             if re.match(r"\s*%", lines[index]):
                 error.msg = "magics need IPython, which this machine lacks"
             if not (escape := re.match(r"(\s*)!(.*)", lines[index])):

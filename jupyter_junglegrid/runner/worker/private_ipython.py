@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import importlib
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -41,7 +41,12 @@ def supply_ipython(home: Path, announce: Callable[[str], None]) -> None:
 
 
 def _install(folder: Path, announce: Callable[[str], None]) -> None:
-    pip = _find_pip()
+    from ..environments.real_pip import PipError, supply_pip  # noqa: PLC0415 - seldom needed
+
+    try:
+        pip = supply_pip(folder.parent.parent / "environments")
+    except PipError as error:
+        raise ImportError("there is no pip to install it with") from error
     announce("Installing a private copy of IPython; this happens once on a machine.")
     staging = folder.with_suffix(".partial")
     shutil.rmtree(staging, ignore_errors=True)
@@ -49,6 +54,7 @@ def _install(folder: Path, announce: Callable[[str], None]) -> None:
     try:
         subprocess.run(
             [sys.executable, *pip, "install", *options, f"--target={staging}", "ipython"],
+            env={**os.environ, "PIP_USER": "0"},
             check=True,
             capture_output=True,
             timeout=_INSTALL_TIMEOUT_S,
@@ -56,16 +62,3 @@ def _install(folder: Path, announce: Callable[[str], None]) -> None:
     except subprocess.SubprocessError as error:
         raise ImportError("pip could not install it") from error
     staging.rename(folder)
-
-
-def _find_pip() -> list[str]:
-    if importlib.util.find_spec("pip"):
-        return ["-m", "pip"]
-    # pip runs straight from the wheel that the venv module would install.
-    folders = [Path("/usr/share/python-wheels")]
-    with contextlib.suppress(ImportError):
-        folders.insert(0, Path(str(importlib.import_module("ensurepip").__file__)).parent)
-    for folder in folders:
-        for wheel in folder.glob("**/pip-*.whl"):
-            return [str(wheel / "pip")]
-    raise ImportError("there is no pip to install it with")

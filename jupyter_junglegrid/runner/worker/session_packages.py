@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import re
 import shlex
@@ -61,9 +60,7 @@ class SessionPackages:
                 "For the new one, run `%junglegrid reset`, which clears the session's variables."
             )
             self._channel.record("notice", level="warning", message=message)
-        with contextlib.suppress(OSError, ValueError):
-            pins = json.loads(self._environment.pins_file.read_bytes())
-            self._channel.record("packages", pins=list(pins.values()))
+        self._channel.record("packages", pins=list(self._environment.read_pins().values()))
 
     def _find_stale(self, before: set[str]) -> list[str]:
         replaced = {info.partition("-")[0] for info in before - self._installed}
