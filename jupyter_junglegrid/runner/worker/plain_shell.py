@@ -27,15 +27,15 @@ class PlainShell:
         # Pickle finds the user's classes through __main__.
         sys.modules["__main__"] = module = types.ModuleType("__main__")
         self.namespace = vars(module)
-        self._packages = SessionPackages(channel)
-        self.namespace["__system__"] = self._packages.run_shell_command
-        self.namespace["__pip__"] = self._packages.run_pip
+        self.packages = SessionPackages(channel)
+        self.namespace["__system__"] = self.packages.run_shell_command
+        self.namespace["__pip__"] = self.packages.run_pip
 
     def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
         self._count += 1
         filename = f"<cell {self._count}>"
         linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
-        self._packages.refresh()
+        self.packages.refresh()
         try:
             self._run(_parse(code, filename), filename, show_result=not code.rstrip().endswith(";"))
         except BaseException as error:
@@ -46,7 +46,7 @@ class PlainShell:
                 traceback.format_exception(type(error), error, frames)
             ).splitlines()
         finally:
-            self._packages.refresh()
+            self.packages.refresh()
         return None
 
     def _run(self, cell: ast.Module, filename: str, *, show_result: bool) -> None:

@@ -74,6 +74,9 @@ def _read_until_exit(fd: int, process: subprocess.Popen[bytes]) -> bytes:
 @contextlib.contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
     """Set variables for one cell. One that the cell changes itself keeps its new value."""
+    if "PATH" in variables and (private := os.environ.get("VIRTUAL_ENV")):
+        # Or `!pip` would be the machine's.
+        variables = {**variables, "PATH": f"{private}/bin:{variables['PATH']}"}
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
