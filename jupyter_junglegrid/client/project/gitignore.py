@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
@@ -30,9 +31,8 @@ class _Rule(NamedTuple):
 class _File(NamedTuple):
     base: str
     rules: tuple[_Rule, ...]
-    # Most entries match no rule, which these two tell many times faster than the rules would.
-    any_name: re.Pattern[str]
-    any_path: re.Pattern[str]
+    # Most paths match no rule, which this tells many times faster than the rules would.
+    may_match: Callable[[str], bool]
 
 
 class IgnoreRules(NamedTuple):
@@ -73,16 +73,16 @@ class IgnoreRules(NamedTuple):
         return IgnoreRules(tuple(map(spare, self.files)))
 
     def ignores(self, folder: str, name: str, is_folder: bool) -> bool:
-        for base, rules, any_name, any_path in self.files:
+        for base, rules, may_match in self.files:
             path = folder[len(base) :] + name
-            if any_name.match(name) or any_path.match(path):
+            if may_match(path):
                 for rule in reversed(rules):
                     if (is_folder or not rule.is_for_folders) and rule.matches(path, name):
                         return rule.ignores
         return False
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
 def _compile(base: str, content: bytes) -> _File:
     # This knows every byte-order mark; PowerShell's `>` writes UTF-16.
     text = content.decode(json.detect_encoding(content), "replace")
@@ -92,7 +92,13 @@ def _compile(base: str, content: bytes) -> _File:
         choices = "|".join(r.regex.pattern for r in rules if r.is_for_names == is_for_names)
         return re.compile(re.sub(r"\(\?P<\w+>", "(?:", choices) or "(?!)")
 
-    return _File(base, rules, any_of(is_for_names=True), any_of(is_for_names=False))
+    any_name, any_path = any_of(is_for_names=True), any_of(is_for_names=False)
+
+    @functools.lru_cache(maxsize=1 << 17)
+    def may_match(path: str) -> bool:
+        return bool(any_name.match(path.rpartition("/")[2]) or any_path.match(path))
+
+    return _File(base, rules, may_match)
 
 
 def _parse(line: str) -> _Rule | None:

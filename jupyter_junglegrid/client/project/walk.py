@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import os
 import re
 import stat
@@ -174,13 +175,11 @@ class Walk:
     def _admit(self, folder: _Folder, entry: os.DirEntry[str]) -> str | None:
         """Return where an entry really is, or None if it stays home."""
         path, source = folder.path + entry.name, entry.path
-        if entry.name in _CLUTTER or path == "artifacts":
-            return None
-        if _SECRET.fullmatch(entry.name):
-            self._secrets.add(path)
-            return None
-        if _UNPORTABLE.search(entry.name):
-            self._skip(ascii(path), "since not every system allows such a name")
+        if path == "artifacts" or not _is_ordinary(entry.name):
+            if _SECRET.fullmatch(entry.name):
+                self._secrets.add(path)
+            elif _UNPORTABLE.search(entry.name):
+                self._skip(ascii(path), "since not every system allows such a name")
             return None
         # Windows has junctions too, which do not count as links.
         if entry.is_symlink() or (os.name == "nt" and entry.is_dir()):
@@ -189,7 +188,7 @@ class Walk:
                 self._skip(path, "since a link must not lead out of the project")
                 return None
             target = PurePath(source).relative_to(self._root).parts
-            if any(part in _CLUTTER or _SECRET.fullmatch(part) for part in target):
+            if not all(map(_is_ordinary, target)):
                 self._secrets.add(path)
                 return None
         return source
@@ -234,6 +233,11 @@ def is_within(path: str, folder: str) -> bool:
 def secret_notice(paths: Collection[str]) -> list[str]:
     message = "Not sent, since it may hold secrets: {}. To send one, name it with --file."
     return [message.format(_list(paths))] if paths else []
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _is_ordinary(name: str) -> bool:
+    return not (name in _CLUTTER or _SECRET.fullmatch(name) or _UNPORTABLE.search(name))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
