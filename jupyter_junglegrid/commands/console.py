@@ -133,7 +133,7 @@ def summarize(job: dict[str, Any]) -> str:
         facts.append(f"sent {', '.join(names[:_MAX_LISTED_NAMES])}{more}")
     if "machine_warm_seconds" in job:
         warm, price = format_duration(job["machine_warm_seconds"]), job["price_per_hour_usd"]
-        facts.append(f"the machine stays for {warm} idle at ${price:.2f}/h")
+        facts.append(f"the machine stays for {warm} idle" + f" at ${price:.2f}/h" * bool(price))
     return " · ".join(filter(None, [*facts, job["id"]]))
 
 

@@ -70,6 +70,8 @@ class Setup(Struct, omit_defaults=True):
     """What a job runs in, and what is installed for it first."""
 
     image: str | None = None
+    # The image that the machine itself is a container of, in which the job then runs directly.
+    machine_image: str | None = None
     frameworks: list[str] = []
     pip_index_url: str | None = None
     torch_index_url: str | None = None
@@ -201,6 +203,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
         ]
         times = {entry["phase"]: entry["started_at"] for entry in phases}
         outcome = self.outcome if self.has_ended else None
+        image = self.setup.image or self.setup.machine_image
         has_run = self.runner_started_at is not None
         after_waiting = (e for e in self.events if e.phase not in (*WAITING_PHASES, Phase.STARTING))
         started_at = next((event.time for event in after_waiting), None)
@@ -241,8 +244,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             "gpu_name": self.device,
             "execution_route": self.provider,
             "route_reason": self.route_reason,
-            "execution_mode": "container" if self.setup.image else "vm_script",
-            "image": self.setup.image,
+            "execution_mode": "container" if image else "vm_script",
+            "image": image,
             "optimize_for": self.optimize_for,
             "session": self.session_name,
             "artifact_count": self.artifact_count,

@@ -58,10 +58,8 @@ class Admission:
             return plan
         try:
             await self._rentals.extend(machine, short_s + _TIMEOUT_MARGIN_S)
-            news = (
-                f"{machine.name} now lives long enough for this timeout: "
-                f"at most ${rental.worst_case_usd:.2f} in all."
-            )
+            cost = f": at most ${rental.worst_case_usd:.2f} in all" * rental.offer.is_billed
+            news = f"{machine.name} now lives long enough for this timeout{cost}."
         except JungleGridError as error:
             news = error.message
         plan = await self._planner.plan(inquiry)

@@ -17,6 +17,11 @@ def describe_terms(rental: Rental) -> str:
         if rental.is_dedicated
         else f"after {format_duration(rental.idle_timeout_s)} idle"
     )
+    if not rental.offer.is_billed:
+        return (
+            f"Asking for {rental.offer}, with the image {rental.image}. It is released {after}, "
+            f"and after {format_duration(rental.lifetime_s)} at the latest."
+        )
     limit = " (the budget)" if rental.is_ended_by_budget else ""
     caveat = "" if rental.can_delete_itself else " while this computer stays awake and online"
     return (

@@ -114,7 +114,7 @@ class Fleet:
         rental = lease.rental
         while True:
             try:
-                if rental.rented_at is None:
+                if rental.rented_at is None and rental.offer.is_billed:
                     await self._check_price(lease)
                 await self.renter(machine).create(lease)
                 break
@@ -163,9 +163,10 @@ class Fleet:
                 raise JungleGridError(
                     f"The runner on {machine.name} exits as it starts. See its runner.log."
                 )
-            longest_s = (
-                _LAST_BOOT_RETRY_S if machine.state is MachineState.STARTING else _LAST_RETRY_S
-            )
+            # On a poor network links are short, and each that worked is worth another soon.
+            has_worked = self._state.machines.changed_at.get(machine.id, 0) > began_at
+            is_urgent = has_worked or machine.state is MachineState.STARTING
+            longest_s = _LAST_BOOT_RETRY_S if is_urgent else _LAST_RETRY_S
             was_steady = time.monotonic() - began_at > 3 * _LAST_RETRY_S
             delay_s = _FIRST_RETRY_S if was_steady else min(delay_s * 2, longest_s)
             if machine.is_usable:
@@ -255,4 +256,4 @@ class Fleet:
 def _frees_quota_soon(machine: Machine) -> bool:
     rental = machine.rental
     is_brief = machine.state is MachineState.RELEASING or bool(rental and rental.is_dedicated)
-    return bool(rental and rental.rented_at and is_brief)
+    return bool(rental and rental.is_billing and is_brief)

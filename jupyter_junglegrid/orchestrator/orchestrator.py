@@ -244,8 +244,12 @@ class Orchestrator(LoggingConfigurable):
     def refuse_if_renting(self) -> None:
         clusters = [f"The cluster {cluster.plan.name}" for cluster in self.clusters.unreleased]
         if names := ", ".join(clusters + [machine.name for machine in self.state.machines.rented]):
+            is_billed = any(
+                m.rental and m.rental.offer.is_billed for m in self.state.machines.rented
+            )
+            risk = "may be billing, and only the orchestrator can end that"
             raise ConflictError(
-                f"{names} may be billing, and only the orchestrator can end that. "
+                f"{names} {risk if clusters or is_billed else 'would go on holding GPUs'}. "
                 "Run `junglegrid down --all` first."
             )
 

@@ -167,6 +167,7 @@ class Reconciler:
             if (
                 machine.rental
                 and machine.rental.job_id == job.id
+                and not machine.rental.image
                 and "rocm-smi" not in report.smi_tools
             ):
                 self._state.jobs.notify(job, f"{machine.name} has no rocm-smi. {_SMI_REMEDY}")
@@ -195,4 +196,5 @@ class Reconciler:
 def _explain_no_gpu(job: Job, machine: Machine, report: Diagnostics) -> str:
     if machine.rental is None:
         return explain_mismatch(machine.name, report, job.demand)
-    return f"{machine.name} has no working AMD GPU: {report.telemetry.problem}. {_SMI_REMEDY}"
+    remedy = "Check its node's driver and device plugin." if machine.rental.image else _SMI_REMEDY
+    return f"{machine.name} has no working AMD GPU: {report.telemetry.problem}. {remedy}"

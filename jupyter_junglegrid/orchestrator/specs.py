@@ -21,6 +21,8 @@ def describe_job(job: Job, machine: Machine, state: State) -> dict[str, Any]:
     origin, report = request.origin, machine.diagnostics
     rocm_version = report.rocm_version if report else None
     is_here = job.provider == "local"
+    # A pod's image has its own packages, which are used as a borrowed machine's are.
+    is_bare = bool(machine.rental and not machine.rental.image)
     spec = {
         "code": request.code,
         "command": request.argv,
@@ -31,7 +33,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> dict[str, Any]:
             job.setup,
             request,
             rocm_version,
-            is_rented=bool(machine.rental),
+            is_rented=is_bare,
             pins=session.pins if session else (),
         ),
         "inputs": msgspec.to_builtins(job.inputs),

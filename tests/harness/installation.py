@@ -42,6 +42,8 @@ class Installation:
         self.home.mkdir(mode=0o700)
         # Stored, so that no client's request can lead from an image's name to its registry.
         self.store_settings(JUNGLEGRID_INSPECT_IMAGES="false")
+        # Nor can any lead to a developer's own cluster.
+        self.configure(KubernetesProvider_default_kubeconfig=str(root / "kubeconfig"))
         self._client = Client(home=self.home)
         self._http = httpx.Client(trust_env=False, timeout=60)
 

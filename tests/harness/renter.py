@@ -1,5 +1,6 @@
 """An installation that rents from the stand-in, and what its tests share."""
 
+from tests.harness.clock import install_movable_clock
 from tests.harness.installation import Installation
 from tests.waiting import wait_until
 
@@ -27,14 +28,6 @@ SMOKE = {
     "runtime": "rocm",
 }
 
-# The orchestrator's configuration is Python, so a test can put its wall clock forward.
-_MOVABLE_CLOCK = """\
-import pathlib, time
-def shifted(real=time.time, offset=pathlib.Path({path!r})):
-    return real() + float(offset.read_text())
-time.time = shifted
-"""
-
 
 class Renter(Installation):
     """An installation that is set up to rent from the stand-in."""
@@ -47,10 +40,7 @@ class Renter(Installation):
             DigitalOceanProvider_offers_cache_s=0.001,
             Orchestrator_offline_grace_s=1,
         )
-        self._offset = root / "clock-offset"
-        self.move_clock(0)
-        with (self.home / "junglegrid_config.py").open("a") as file:
-            file.write(_MOVABLE_CLOCK.format(path=str(self._offset)))
+        self.move_clock = install_movable_clock(self)
         # Even a test that forgets a setting cannot reach the real API.
         self.env["DIGITALOCEAN_API_URL"] = cloud.url
         self.store_settings(
@@ -61,11 +51,6 @@ class Renter(Installation):
 
     def set(self, **variables):
         self.http("POST", "settings", json=variables).raise_for_status()
-
-    def move_clock(self, seconds):
-        draft = self._offset.with_suffix(".draft")
-        draft.write_text(str(seconds))
-        draft.replace(self._offset)
 
     def run_out_the_boot_time(self):
         """Once a Droplet is active and has been tried, let its boot deadline pass."""
