@@ -68,6 +68,12 @@ export class Grid implements FeedListener {
     return this.machines.reduce((sum, machine) => sum + machine.job_count, 0);
   }
 
+  /** The jobs that are on a machine now, but for the trials of sweeps. */
+  get runningJobs(): Job[] {
+    const jobs = [...this.jobs.values()];
+    return jobs.filter((job) => !job.sweep_id && ["assigned", "running"].includes(job.status));
+  }
+
   liveJob(id: string): Job | undefined {
     return this.jobs.get(id);
   }

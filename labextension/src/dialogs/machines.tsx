@@ -34,14 +34,12 @@ function Terms({ request }: { request: string }) {
     const cell = { ...(JSON.parse(request) as object), code: "", client_id: "panel" };
     grid.server
       .post<{ explanation: string }>("jobs/estimate", cell)
-      .then(({ explanation }) => setTerms(explanation.replace(/^.*?(?=Renting)/, "")))
+      .then(({ explanation }) =>
+        setTerms(explanation.replace(/^.*?(?=Renting)|^It would run on \S+/, "")),
+      )
       .catch((error) => setTerms(messageOf(error)));
   }, [grid, request]);
-  return (
-    <p className="junglegrid-terms" role="status">
-      <Prose text={terms} />
-    </p>
-  );
+  return <Prose text={terms} />;
 }
 
 function Offers() {
@@ -70,7 +68,15 @@ function Offers() {
           />
         ))}
       </div>
-      {chosen && <Terms key={chosen} request={chosen} />}
+      {offers.length > 0 && (
+        <p className="junglegrid-terms" role="status">
+          {chosen ? (
+            <Terms key={chosen} request={chosen} />
+          ) : (
+            "Choose one to see the most that it can cost."
+          )}
+        </p>
+      )}
       {data.problems.map((problem) => (
         <Problem key={problem}>
           <span>

@@ -26,11 +26,7 @@ export function Charts({ job, diagnostics }: { job: Job; diagnostics: Diagnostic
   const last = readings.at(-1);
   if (!last) return diagnostics?.has_amd_gpu ? rows : null;
   return (
-    <details
-      className="junglegrid-fold junglegrid-job-charts"
-      data-many={last.gpus.length > 2}
-      open
-    >
+    <details className="junglegrid-fold junglegrid-job-charts" open>
       <summary>
         {facts(
           `${count(last.gpus.length, "GPU")} over ${duration(last.time - readings[0].time)}`,

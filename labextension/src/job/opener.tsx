@@ -29,6 +29,7 @@ export function addOpener(
     };
     const content = new View(host, <Content id={id} onName={rename} />, "main");
     const tab = new MainAreaWidget({ content });
+    tab.toolbar.hide();
     tab.id = id;
     Object.assign(tab.title, { label: id, caption: id, icon: gridIcon });
     // A side area has no way to close a tab, so it holds only the latest.

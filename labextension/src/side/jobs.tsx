@@ -81,10 +81,10 @@ function Page({ text, status }: { text: string; status: string }) {
   const place = places.at(-1);
   const path = route(["panel", "jobs"], { text, status, cursor: place?.cursor });
   const { data, error, isCurrent } = useResource<JobPage>(path, grid.versions.jobs);
-  const jobs = data?.jobs.map((job) => grid.latest(job)) ?? [];
-  const now = useNow(!jobs.every(hasEnded));
+  const now = useNow(grid.jobCount > 0);
   if (!data) return <Problem>{error}</Problem>;
 
+  const jobs = data.jobs.map((job) => grid.latest(job));
   const { next_cursor: cursor } = data;
   const oldest = cursor ? jobs[jobs.length - 1].created_at : "";
   const sweeps = grid.sweeps.filter(
@@ -96,7 +96,14 @@ function Page({ text, status }: { text: string; status: string }) {
         .toLowerCase()
         .includes(text.toLowerCase()),
   );
-  const items = [...jobs, ...sweeps].sort((a, b) => b.created_at.localeCompare(a.created_at));
+  // However many jobs came after it, one that is still running stays at the top.
+  const older = place || text || status ? [] : grid.runningJobs;
+  const items = [
+    ...new Map([...older, ...jobs, ...sweeps].map((item) => [item.id, item])).values(),
+  ];
+  items.sort(
+    (a, b) => Number(hasEnded(a)) - Number(hasEnded(b)) || b.created_at.localeCompare(a.created_at),
+  );
   const turnTo = (places: Place[]) => isCurrent && setPaging({ filter, places });
   return (
     <>
@@ -112,7 +119,7 @@ function Page({ text, status }: { text: string; status: string }) {
             <p>No job matches. Change or clear the filter.</p>
           ) : (
             <p>
-              No jobs yet. Put <code>%%junglegrid</code> on a cell, or use the chip in the
+              No jobs yet. Put <code>%%junglegrid</code> on a cell, or use the grid in the
               cell&apos;s toolbar, and run it.
             </p>
           )}

@@ -2,62 +2,87 @@
 
 import {
   addIcon,
-  PanelWithToolbar,
+  caretDownIcon,
+  caretRightIcon,
   refreshIcon,
   settingsIcon,
-  SidePanel,
-  ToolbarButton,
 } from "@jupyterlab/ui-components";
-import type { AccordionPanel } from "@lumino/widgets";
 import * as React from "react";
 
 import { Command } from "../commands";
-import { type Host, View } from "../ui/context";
+import { type Host, useHost, View } from "../ui/context";
 import { gridIcon } from "../ui/icon";
+import { Action } from "../ui/parts";
 import { Jobs } from "./jobs";
 import { Machines } from "./machines";
 import { Providers } from "./providers";
 import { Summary } from "./summary";
 
-export class GridPanel extends SidePanel {
-  constructor(private readonly host: Host) {
-    super();
+interface SectionProps extends React.PropsWithChildren {
+  title: string;
+  actions?: React.ReactNode;
+  startsOpen?: boolean;
+}
+
+/** As tall as what it holds. Lab's accordion has fixed shares, which would cut machines off. */
+function Section({ title, actions, startsOpen = true, children }: SectionProps) {
+  const [isOpen, setIsOpen] = React.useState(startsOpen);
+  const caret = isOpen ? caretDownIcon : caretRightIcon;
+  return (
+    <section className="junglegrid-section" aria-label={title} data-open={isOpen}>
+      <header>
+        <h2>
+          <button aria-expanded={isOpen} onClick={() => setIsOpen(!isOpen)}>
+            <caret.react tag="span" />
+            {title}
+          </button>
+        </h2>
+        {actions}
+      </header>
+      {isOpen && <div>{children}</div>}
+    </section>
+  );
+}
+
+function Content() {
+  const { grid, commands } = useHost();
+  const start = () => commands.execute(Command.startMachine);
+  const configure = () => commands.execute(Command.configure);
+  const providerActions = (
+    <>
+      <Action icon={refreshIcon} label="Check again" onClick={() => grid.noteNewSettings()} />
+      <Action icon={settingsIcon} label="Limits and defaults" onClick={configure} />
+    </>
+  );
+  return (
+    <>
+      <Summary />
+      <Section
+        title="Machines"
+        actions={<Action icon={addIcon} label="New machine" onClick={start} />}
+      >
+        <Machines />
+      </Section>
+      <Section title="Jobs">
+        <Jobs />
+      </Section>
+      {/* Checking providers calls their APIs, so that waits until someone looks. */}
+      <Section title="Providers" actions={providerActions} startsOpen={false}>
+        <Providers />
+      </Section>
+    </>
+  );
+}
+
+export class GridPanel extends View {
+  constructor(host: Host) {
+    super(host, <Content />, "panel");
     this.id = "junglegrid-panel";
     this.title.icon = gridIcon;
     this.title.caption = "Jungle Grid";
-    this.addClass("junglegrid-panel");
-    this.header.addWidget(new View(host, <Summary />, "overview"));
-
-    const run = (command: string) => () => void host.commands.execute(command);
-    this.addSection("Machines", <Machines />, [
-      { icon: addIcon, tooltip: "Start a machine", onClick: run(Command.startMachine) },
-    ]);
-    this.addSection("Jobs", <Jobs />, []);
-    this.addSection("Providers", <Providers />, [
-      { icon: refreshIcon, tooltip: "Check again", onClick: () => host.grid.noteNewSettings() },
-      { icon: settingsIcon, tooltip: "Limits and defaults", onClick: run(Command.configure) },
-    ]);
-    const accordion = this.content as AccordionPanel;
-    accordion.setRelativeSizes([2, 3, 3]);
-    // Checking providers calls their APIs, so it waits until someone looks.
-    accordion.collapse(2);
   }
 
   protected onActivateRequest(): void {
-    this.node.querySelector<HTMLElement>(".lm-AccordionPanel-title")?.focus();
-  }
-
-  private addSection(
-    label: string,
-    content: React.ReactNode,
-    buttons: ConstructorParameters<typeof ToolbarButton>[0][],
-  ): void {
-    const section = new PanelWithToolbar();
-    section.title.label = label;
-    section.addWidget(new View(this.host, content, "section"));
-    for (const button of buttons) {
-      section.toolbar.addItem(button?.tooltip ?? "", new ToolbarButton(button));
-    }
-    this.addWidget(section);
+    this.node.querySelector("button")?.focus();
   }
 }

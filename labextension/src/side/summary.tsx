@@ -1,7 +1,6 @@
 import * as React from "react";
 
 import { useGrid } from "../ui/context";
-import { count } from "../ui/format";
 import { ConnectionProblem } from "../ui/parts";
 import { dollars } from "../ui/views";
 
@@ -16,7 +15,7 @@ export function Summary() {
     [grid.jobCount.toLocaleString("en"), grid.jobCount === 1 ? "active job" : "active jobs"],
     [
       uses.length ? `${Math.round(use)}%` : "–",
-      uses.length > 1 ? count(uses.length, "GPU") : "GPU use",
+      uses.length > 1 ? `of ${uses.length} GPUs` : "GPU use",
     ],
     [dollars(grid.dollarsPerHour), "an hour"],
   ];

@@ -106,6 +106,25 @@
   vector-effect: non-scaling-stroke;
 }
 
+/* Several GPUs make a table, with a row for each and the metrics named once. */
+.junglegrid-gpus:has(.junglegrid-gpu + .junglegrid-gpu) { gap: 3px; padding-top: 18px; overflow-x: auto; }
+.junglegrid-gpu:not(:only-child) { min-width: 560px; white-space: nowrap; }
+.junglegrid-gpu:not(:only-child) .junglegrid-charts { grid-template-columns: 4fr 6fr 4fr 4fr; }
+
+.junglegrid-gpu:not(:only-child) .junglegrid-chart {
+  position: relative;
+  display: flex;
+  flex-direction: row-reverse;
+  align-items: center;
+  gap: 6px;
+}
+
+.junglegrid-gpu:not(:only-child) svg { flex: 1; width: 0; height: 20px; }
+.junglegrid-gpu:not(:only-child) figcaption { min-width: 5.5ch; }
+.junglegrid-gpu:not(:only-child) :nth-child(2) > figcaption { min-width: 13ch; }
+.junglegrid-gpu:not(:only-child) figcaption span { position: absolute; bottom: 100%; left: 0; }
+.junglegrid-gpu:not(:first-child) figcaption span { opacity: 0; }
+
 .junglegrid-folds { display: flex; flex-wrap: wrap; gap: 2px 16px; }
 .junglegrid-fold[open] { flex-basis: 100%; min-width: 0; }
 .junglegrid-fold summary { color: var(--junglegrid-muted); font-size: 12px; cursor: pointer; }
@@ -207,7 +226,9 @@
 .junglegrid-choice .junglegrid-note {
   margin-left: 4px;
 }
+/* Room is kept for the terms, so that the offers do not move under the pointer. */
 .junglegrid-terms {
+  min-height: 4.2em;
   padding: 6px 10px;
   border-left: 3px solid var(--junglegrid-accent);
 }
@@ -241,7 +262,7 @@
   padding: 0 16px 8px;
 }
 
-.junglegrid-job-charts.junglegrid-fold {
+.junglegrid-main > .junglegrid-job-charts.junglegrid-fold {
   flex: none;
   padding: 0 16px 8px;
 }
@@ -250,14 +271,8 @@
   margin-top: 4px;
   overflow: auto;
 }
-.junglegrid-job-charts .junglegrid-chart svg {
+.junglegrid-job-charts .junglegrid-gpu:only-child svg {
   height: 48px;
-}
-.junglegrid-job-charts[data-many="true"] .junglegrid-gpus {
-  gap: 2px;
-}
-.junglegrid-job-charts[data-many="true"] .junglegrid-chart svg {
-  height: 18px;
 }
 
 .junglegrid-tabs {
@@ -634,19 +649,61 @@
 .junglegrid-row > .junglegrid-icon-button {
   margin-right: 6px;
 }
-`,""]),i.d(r,{},{A:a})},325(e,r,i){var n=i(601),o=i.n(n),t=i(314),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-panel .jp-SidePanel-header {
-  flex: none;
-  margin: 0;
-  padding: 0;
-  font-weight: normal;
-  letter-spacing: normal;
-  text-transform: none;
+`,""]),i.d(r,{},{A:a})},325(e,r,i){var n=i(601),o=i.n(n),t=i(314),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-panel {
+  display: flex;
+  flex-direction: column;
+  min-width: var(--jp-sidebar-min-width);
+  overflow: hidden auto;
+  background: var(--jp-layout-color1);
 }
 .junglegrid-section {
   display: flex;
+  flex: none;
   flex-direction: column;
-  height: 100%;
+  border-top: 1px solid var(--jp-border-color2);
+}
+.junglegrid-section[data-open="true"] {
+  flex: 0 1 auto;
+  min-height: 72px;
+}
+.junglegrid-section[data-open="true"][aria-label="Jobs"] {
+  flex: 1 0 max(150px, 25%);
+}
+.junglegrid-section > header {
+  display: flex;
+  flex: none;
+  align-items: center;
+  padding-right: 6px;
+}
+.junglegrid-section h2 {
+  flex: 1;
+  font-size: var(--jp-ui-font-size0);
+  font-weight: 600;
+}
+.junglegrid-section h2 button {
+  display: flex;
+  align-items: center;
+  gap: 2px;
+  width: 100%;
+  height: 28px;
+  padding-left: 6px;
+  letter-spacing: 0.5px;
+  text-transform: uppercase;
+}
+.junglegrid-section h2 svg {
+  display: block;
+}
+.junglegrid-section > div {
+  display: flex;
+  flex: auto;
+  flex-direction: column;
   overflow: hidden auto;
+}
+.junglegrid-section .junglegrid-empty {
+  padding-top: 4px;
+}
+.junglegrid-section .junglegrid-filter {
+  padding-top: 0;
 }
 
 .junglegrid-figures {
@@ -661,7 +718,6 @@
 }
 .junglegrid-figures div {
   display: flex;
-  flex: 1;
   flex-direction: column-reverse;
 }
 .junglegrid-figures div:nth-child(2) {
@@ -700,6 +756,9 @@
   gap: 4px;
   padding: 8px 10px;
   border-bottom: 1px solid var(--junglegrid-border);
+}
+.junglegrid-card:first-child {
+  padding-top: 4px;
 }
 .junglegrid-card:last-child {
   border-bottom: 0;
