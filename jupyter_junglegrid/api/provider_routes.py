@@ -7,8 +7,9 @@ from typing import Any
 from ..model.errors import JungleGridError, ProviderError
 from ..model.request import JobRequest
 from ..model.settings import VARIABLES
-from ..orchestrator.checks import check_provider
+from ..orchestrator.checks import check_borrowed, check_provider
 from ..providers.base import Provider, RentingProvider
+from ..providers.byo import ByoProvider
 from .handler import Handler
 
 
@@ -23,7 +24,13 @@ class _ProviderHandler(Handler):
 class ProvidersHandler(_ProviderHandler):
     async def get(self) -> None:
         settings = self.read_settings()
-        checks = [await check_provider(p, settings, self.state) for p in self.chosen_providers()]
+        target, borrowing = self.get_query_argument("target", ""), self.orchestrator.borrowing
+        checks = [
+            await check_borrowed(target, self.state, borrowing)
+            if isinstance(provider, ByoProvider)
+            else await check_provider(provider, settings, self.state)
+            for provider in self.chosen_providers()
+        ]
         self.answer({"providers": checks})
 
 
