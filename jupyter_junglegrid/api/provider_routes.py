@@ -38,16 +38,18 @@ class OffersHandler(_ProviderHandler):
     async def get(self) -> None:
         settings, providers = self.read_settings(), self.chosen_providers()
         offers: list[dict[str, Any]] = []
+        nodes: list[dict[str, Any]] = []
         problems = []
         for provider in providers:
             try:
                 if isinstance(provider, RentingProvider):
                     offers += [o.to_json() for o in await provider.offers(settings, JobRequest())]
+                    nodes += await provider.inventory(settings)
             except (JungleGridError, OSError) as error:
                 problems.append(f"{provider.name}: {error}")
         names = {provider.name for provider in providers}
         machines = [m.to_json() for m in self.state.machines.usable if m.provider in names]
-        self.answer({"offers": offers, "machines": machines, "problems": problems})
+        self.answer({"offers": offers, "nodes": nodes, "machines": machines, "problems": problems})
 
 
 class ReapHandler(Handler):
