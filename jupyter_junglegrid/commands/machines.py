@@ -29,10 +29,6 @@ def add_commands(commands: Subcommands) -> None:
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(action=diagnostics)
 
-    from . import runners  # noqa: PLC0415 - it imports this module
-
-    runners.add_commands(commands)
-
 
 def list_machines(arguments: argparse.Namespace, console: Console) -> None:
     answer = console.client.transport.request("GET", "machines")

@@ -20,8 +20,6 @@ _POLL_S = 0.05
 
 
 def add_commands(commands: Subcommands) -> None:
-    if "runner" in commands.choices:
-        return
     runner = commands.add_parser("runner", help="add, list and remove borrowed machines")
     runner_commands = runner.add_subparsers(metavar="add|invite|list|remove", required=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 import ssl
 import urllib.request
@@ -123,7 +124,12 @@ class JupyterServer:
                 f"Each proxy must pass the Upgrade header; try another network. {_OTHER_ROUTES}",
                 code="WEBSOCKETS_BLOCKED",
             ) from None
-        return await KernelLink.open(socket, link_id, self._access.python, arguments)
+        link = KernelLink(socket, link_id, lambda: _is_kernel_gone(self._access, kernel_id))
+        await link.start(self._access.python, arguments)
+        return link
+
+    async def list_kernel_ids(self) -> list[str]:
+        return [kernel.id for kernel in await self._call("GET", "kernels", list[_Kernel])]
 
     async def stop_kernel(self, label: str) -> None:
         for session in await self._list_sessions(label):
@@ -211,6 +217,14 @@ class JupyterServer:
             f"Check that a notebook runs there. {_ADD_AGAIN}",
             code="BAD_ANSWER",
         )
+
+
+async def _is_kernel_gone(access: Access, kernel_id: str) -> bool:
+    try:
+        async with contextlib.aclosing(JupyterServer(access)) as server:
+            return kernel_id not in await server.list_kernel_ids()
+    except LinkError as error:
+        return error.code == "GONE"  # A link that is merely slow keeps its chance.
 
 
 def _find_proxy(access: Access) -> str | None:

@@ -7,8 +7,9 @@ import contextlib
 import itertools
 import json
 import struct
+import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -22,14 +23,18 @@ from .base import LinkError
 _PIECE_BYTES = 512 << 10
 _GREETING_INTERVAL_S = 0.05
 _FAREWELL_S = 2
+# Twice the time between the far end's heartbeats.
+_QUIET_S = 3
 # The loop holds tasks weakly, and a link's sender outlives the link by its farewell.
-_senders: set[asyncio.Task[None]] = set()
+_tasks: set[asyncio.Task[None]] = set()
 
 
 class KernelLink:
     kind = "Jupyter kernel"
 
-    def __init__(self, socket: ClientConnection, link_id: str) -> None:
+    def __init__(
+        self, socket: ClientConnection, link_id: str, is_kernel_gone: Callable[[], Awaitable[bool]]
+    ) -> None:
         self._socket = socket
         self._id = link_id
         self._unsent = bytearray()
@@ -37,15 +42,13 @@ class KernelLink:
         self._received_bytes = 0
         self._is_answered = self._is_closed = False
         self._complaint = ""
+        self._heard_at = time.monotonic()
+        self._watcher = _spawn(self._watch(is_kernel_gone))
 
-    @classmethod
-    async def open(
-        cls, socket: ClientConnection, link_id: str, python: str, arguments: Sequence[str]
-    ) -> KernelLink:
-        """Have the kernel behind ``socket`` run Python with these arguments."""
-        link = cls(socket, link_id)
+    async def start(self, python: str, arguments: Sequence[str]) -> None:
+        """Have the kernel run Python with these arguments."""
         pump = Path(__file__).with_name("kernel_pump.py").read_text(encoding="utf-8")
-        start = f"Pump(get_ipython().kernel, {link_id!r}).run({python!r}, {list(arguments)!r})"
+        start = f"Pump(get_ipython().kernel, {self._id!r}).run({python!r}, {list(arguments)!r})"
         request = {
             "code": f"{pump}\n{start}",
             "silent": True,
@@ -55,16 +58,14 @@ class KernelLink:
             "stop_on_error": False,
         }
         try:
-            await socket.send(link._encode("shell", "execute_request", request))
-            await link._greet()
-        except ConnectionClosed:
-            raise await link.explain_end() from None
-        except BaseException:
-            socket.transport.abort()
+            await self._socket.send(self._encode("shell", "execute_request", request))
+            await self._greet()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ConnectionClosed):
+                raise await self.explain_end() from None
             raise
-        _senders.add(sender := asyncio.create_task(link._keep_sending()))
-        sender.add_done_callback(_senders.discard)
-        return link
+        _spawn(self._keep_sending())
 
     async def receive(self) -> bytes:
         while not self._is_closed:
@@ -81,6 +82,7 @@ class KernelLink:
         if not self._is_closed:
             self._is_closed = True
             self._has_news.set()
+            self._watcher.cancel()
             asyncio.get_running_loop().call_later(_FAREWELL_S, self._socket.transport.abort)
 
     async def explain_end(self) -> LinkError:
@@ -106,6 +108,15 @@ class KernelLink:
             if self._is_closed:
                 raise await self.explain_end()
 
+    async def _watch(self, is_kernel_gone: Callable[[], Awaitable[bool]]) -> None:
+        """A server that culls a kernel may leave its websocket open, and say nothing."""
+        while True:
+            await asyncio.sleep(_QUIET_S / 3)
+            if time.monotonic() - self._heard_at > _QUIET_S:
+                if await is_kernel_gone():
+                    self.close()
+                self._heard_at = time.monotonic()
+
     async def _take_message(self) -> bytes:
         try:
             message, data = _decode(await self._socket.recv())
@@ -123,7 +134,7 @@ class KernelLink:
         return b""
 
     def _accept(self, content: dict[str, Any], data: bytes) -> bytes:
-        self._is_answered = True
+        self._is_answered, self._heard_at = True, time.monotonic()
         if content["offset"] != self._received_bytes or "ended" in content:
             self._complaint = str(content.get("ended", ""))
             self.close()
@@ -167,6 +178,12 @@ class KernelLink:
         message = {"header": header, "parent_header": {}, "metadata": {}, "content": content}
         text = json.dumps({"channel": channel, **message})
         return struct.pack(">3I", 2, 12, 12 + len(text)) + text.encode() + data if data else text
+
+
+def _spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    _tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 def _decode(message: str | bytes) -> tuple[dict[str, Any], bytes]:

@@ -17,8 +17,9 @@ from typing import Any
 import zmq
 
 _PIECE_BYTES = 1 << 18
-# The orchestrator pings far more often, and the server never tells us that a client has left.
+# Our client answers each heartbeat. The server never tells us that a client has left.
 _SILENCE_LIMIT_S = 90
+_HEARTBEAT_MS = 1500
 
 
 class Pump:
@@ -61,7 +62,9 @@ class Pump:
         while time.monotonic() - self._heard_at < _SILENCE_LIMIT_S:
             wanted = (zmq.POLLIN if self._client else 0) | (zmq.POLLOUT if self._unwritten else 0)
             poller.register(command.fileno(), wanted)
-            ready = dict(poller.poll(1000))
+            ready = dict(poller.poll(_HEARTBEAT_MS))
+            if not ready:
+                self._send()
             if self._channel in ready and not self._take_message():
                 return
             if ready.get(command.fileno(), 0) & (zmq.POLLIN | zmq.POLLERR):

@@ -41,6 +41,7 @@ class Borrowing:
         self._gone_timeout_s = gone_timeout_s
         # By name. Two calls at once would take the kernel and the runner from each other.
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._calls: dict[str, asyncio.Timeout] = {}
         self._gone_since: dict[str, float] = {}
         self._failed_at: dict[str, float] = {}
 
@@ -62,18 +63,16 @@ class Borrowing:
         return machine, notices
 
     async def connect(self, machine: Machine) -> Link:
-        turn = self._turns[machine.name.lower()]
-        if turn.locked():
+        if self._turns[machine.name.lower()].locked():
             raise NotYetError("It is being added again")
         try:
-            access = self._read_access(machine)
-            link = await calling.link_runner(access, machine.id)
+            async with asyncio.timeout(None) as self._calls[machine.id]:
+                link = await calling.link_runner(self._read_access(machine), machine.id)
         except LinkError as error:
             self._note_problem(machine, error)
             raise NotYetError(str(error), _RETRY_AFTER_S.get(error.code, 0)) from None
-        if turn.locked() or access != self._read_access(machine):
-            link.close()
-            raise NotYetError("It is being added again")
+        finally:
+            del self._calls[machine.id]
         self._note_arrival(machine, link.arrival)
         return link
 
@@ -112,6 +111,8 @@ class Borrowing:
         machines = self._state.machines
         known = next((m for m in machines.named(name) if m.url), None)
         machine_id = known.id if known else new_id("mac")
+        if (call := self._calls.get(machine_id)) and not call.expired():
+            call.reschedule(0)  # It is to the old address.
         earlier = self._read_access(known) if known else access
         access.python, access.folder = (
             access.python or earlier.python,
@@ -145,6 +146,10 @@ class Borrowing:
         """Give a name up to another machine while the one that has it still answers."""
         if (old.url, old.folder) == (new.url, new.folder):
             return  # It is the same one, wiped a moment ago.
+        try:
+            await calling.verify(old)
+        except LinkError:
+            return  # Its link has died without a word.
         if busy := self._state.jobs.on_machine(known):
             link.close()
             with contextlib.suppress(LinkError):
@@ -154,8 +159,7 @@ class Borrowing:
                 "Cancel that, or choose another name."
             )
         with contextlib.suppress(LinkError):
-            if old.url != new.url:
-                await calling.remove_runner(old, known.id)
+            await calling.remove_runner(old, known.id)
 
     def _note_arrival(self, machine: Machine, arrival: calling.Arrival) -> list[str]:
         cause = ""
@@ -176,8 +180,6 @@ class Borrowing:
 
     def _note_problem(self, machine: Machine, error: LinkError) -> None:
         now = self._failed_at[machine.id] = time.monotonic()
-        if machine.state is MachineState.READY:
-            return  # It was added again while we called its old address.
         if (problem := Problem(error.code, str(error), error.fix)) != machine.problem:
             machine.problem = problem
             self._state.machines.save(machine)

@@ -118,6 +118,9 @@ class HostedJupyter:
     def kernel_ids(self):
         return [kernel["id"] for kernel in self.api("GET", "kernels")]
 
+    def processes(self):
+        return psutil.Process(self._process.pid).children()
+
     def stop_server(self):
         """End the server and its kernels, but not what they have left running."""
         self._process.terminate()

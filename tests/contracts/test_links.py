@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import functools
+import inspect
 import random
 import shlex
 import socket
@@ -17,12 +19,16 @@ from tornado import httpserver, netutil
 from jupyter_junglegrid.api.handler import Service
 from jupyter_junglegrid.api.routes import make_application
 from jupyter_junglegrid.home import Address
+from jupyter_junglegrid.links.jupyter_server import JupyterServer
+from jupyter_junglegrid.links.open_ssh import OpenSshLink
 from jupyter_junglegrid.links.ssh import SshLink, make_key_pair
 from jupyter_junglegrid.links.unix_socket import UnixSocketLink
+from jupyter_junglegrid.model.access import Access
 from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
 from jupyter_junglegrid.providers.zipapp import build_zipapp
 from jupyter_junglegrid.runner.call_home import call_home
 from jupyter_junglegrid.runner.frames import ADDRESS_FILE
+from tests.borrowed.hosts import HostedJupyter, Nginx, Sshd, pass_to
 
 
 @contextlib.asynccontextmanager
@@ -105,11 +111,53 @@ async def ssh(tmp_path):
     server.close()
 
 
-@pytest.fixture(params=[unix_socket, calling_home, ssh])
-def open_link(request, tmp_path):
+@contextlib.asynccontextmanager
+async def bridged(tmp_path, open_command):
+    """Run the runner's own bridge by ``open_command``, which takes Python's arguments."""
+    (zipapp := tmp_path / "runner.pyz").write_bytes(build_zipapp())
+    with tempfile.TemporaryDirectory() as short:
+        listener = socket.create_server(f"{short}/socket", family=socket.AF_UNIX)
+        (tmp_path / ADDRESS_FILE).write_text(listener.getsockname())
+        link = await open_command([str(zipapp), "bridge", str(tmp_path)])
+        with listener:
+            yield link, (await asyncio.to_thread(listener.accept))[0]
+
+
+@contextlib.asynccontextmanager
+async def open_ssh(tmp_path):
+    with contextlib.closing(Sshd(tmp_path / "sshd")) as sshd:
+        access = Access(url="ssh://box", environment={"PATH": sshd.configure_client(tmp_path)})
+        async with bridged(tmp_path, functools.partial(OpenSshLink.open, access)) as (link, far):
+            yield link, far
+        await link.explain_end()  # Which waits for ssh to exit.
+
+
+@contextlib.asynccontextmanager
+async def jupyter_kernel(tmp_path, behind_nginx):
+    async with (
+        contextlib.aclosing(JupyterServer(behind_nginx)) as server,
+        bridged(tmp_path, functools.partial(server.open_link, "contract")) as ends,
+    ):
+        yield ends
+
+
+@pytest.fixture(scope="module")
+def behind_nginx(tmp_path_factory):
+    root = tmp_path_factory.mktemp("hosted")
+    with (
+        contextlib.closing(HostedJupyter(root)) as hosted,
+        contextlib.closing(Nginx(root / "nginx", pass_to(hosted))) as gateway,
+    ):
+        yield Access(url=gateway.url + hosted.prefix, token=hosted.token)
+
+
+@pytest.fixture(params=[unix_socket, calling_home, ssh, open_ssh, jupyter_kernel])
+def open_link(request):
+    fixtures = list(map(request.getfixturevalue, inspect.signature(request.param).parameters))
+
     @contextlib.asynccontextmanager
     async def open_link():
-        async with request.param(tmp_path) as (link, far):
+        async with request.param(*fixtures) as (link, far):
             reader, writer = await asyncio.open_unix_connection(sock=far)
             yield link, reader, writer
             link.close()

@@ -47,6 +47,8 @@ class Relay:
                 near = stack.enter_context(self._tls.wrap_socket(near, server_side=True))
             far = stack.enter_context(socket.create_connection(self._target))
             self._sockets += [near, far]
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while self.is_up:
                 buffered = [near] if self._tls and near.pending() else []
                 for source in buffered or select.select([near, far], [], [])[0]:
