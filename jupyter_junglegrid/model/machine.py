@@ -79,7 +79,7 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
         if self.problem:
             fields["problem"] = self.problem
         if self.rental:
-            is_billing = self.state is MachineState.RELEASING and self.rental.rented_at is not None
+            is_billing = self.state is MachineState.RELEASING and self.rental.is_billing
             fields.update(self.rental.to_json(), may_still_be_billing=is_billing)
         if self.diagnostics:
             fields.update(device=self.diagnostics.device, diagnostics=self.diagnostics)

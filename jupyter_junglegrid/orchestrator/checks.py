@@ -63,10 +63,17 @@ def _describe_missing_gpu(machine: Machine) -> dict[str, str] | None:
 
 def _describe_trouble(machine: Machine) -> dict[str, str] | None:
     rental, name = machine.rental, machine.name
-    if rental and rental.rented_at and machine.state is MachineState.RELEASING:
+    if rental and not rental.offer.is_billed and rental.status_message:
+        message, fix = f"{name} is {machine.state}. {rental.status_message}", ""
+    elif rental and rental.is_billing and machine.state is MachineState.RELEASING:
         message = f"{name} may still be billing. {rental.status_message}"
         fix = "We keep trying. If that goes on, delete it in the provider's console."
-    elif rental and machine.state is MachineState.STARTING and "address" in rental.handle:
+    elif (
+        rental
+        and rental.is_billing
+        and machine.state is MachineState.STARTING
+        and "address" in rental.handle
+    ):
         message = f"{name} is active, but the runner has not registered. {rental.status_message}"
         fix = (
             "Booting takes a few minutes. If it does not end, check that port 22 is open to this "
