@@ -79,7 +79,8 @@ class Console:
         verdict = "passed" if estimate["screening"]["can_submit"] else "blocked"
         print(f"Screening: {verdict}")
         for finding in findings:
-            place = f"line {finding['line']}: " if "line" in finding else ""
+            places = [f"{name} {finding[name]}" for name in ("cell", "line") if name in finding]
+            place = f"{', '.join(places)}: " if places else ""
             print(f"  {finding['severity']}: {place}{finding['message']} {finding['fix']}")
         print(f"Route: {estimate['explanation']}")
         if cost := estimate.get("estimated_cost_usd"):

@@ -28,10 +28,12 @@ def add_commands(commands: Subcommands) -> None:
         parser.add_argument("job", metavar="JOB", help="an id, a unique prefix of one, or `last`")
         return parser
 
-    parser = commands.add_parser("run", help="run FILE.py, or `-- COMMAND`, as a job")
+    parser = commands.add_parser("run", help="run a script, a notebook, a task or a command")
     add_job_options(parser)
-    parser.add_argument("words", metavar="FILE.py | -- COMMAND", nargs=argparse.REMAINDER)
-    parser.set_defaults(action=run)
+    _add_save_as(parser)
+    metavar = "FILE.py | FILE.ipynb | TASK.yaml | -- COMMAND"
+    parser.add_argument("words", metavar=metavar, nargs=argparse.REMAINDER)
+    parser.set_defaults(action=run, parser=parser)
 
     parser = commands.add_parser("use", help="set the defaults for this notebook's cells")
     add_job_options(parser)
@@ -52,6 +54,8 @@ def add_commands(commands: Subcommands) -> None:
     parser = add_for_job("attach", "show a job or a sweep as if it had been started here")
     parser.add_argument("-b", "--background", metavar="NAME", type=variable_name)
     parser.add_argument("--trust", action="store_true", help="take a borrowed machine's pickles")
+    parser.add_argument("--notebook", metavar="FILE", type=Path, help="write its executed copy")
+    _add_save_as(parser)
     parser.set_defaults(action=attach)
 
     parser = add_for_job("cancel", "interrupt a job, and kill it if it does not obey")
@@ -65,11 +69,25 @@ def add_commands(commands: Subcommands) -> None:
     parser.set_defaults(action=artifacts)
 
 
+def _add_save_as(parser: Parser) -> None:
+    summary = "a notebook's executed copy; default: NAME.executed.ipynb"
+    parser.add_argument("--save-as", metavar="FILE", type=Path, help=summary)
+
+
 def run(arguments: argparse.Namespace, console: Console) -> int:
     words: list[str] = arguments.words
+    suffix = Path(words[0]).suffix.lower() if words else ""
+    if takes_no_arguments := suffix in (".ipynb", ".yaml", ".yml"):
+        arguments.parser.parse_args([*words[1:], words[0]], arguments)
+        if arguments.words != words[:1]:
+            raise UsageError(f"{words[0]} takes no arguments. Pass values with --env NAME=VALUE.")
+    if arguments.save_as and suffix != ".ipynb":
+        raise UsageError("--save-as is for a notebook. Leave it out here.")
     options = console.defaults.overridden_by(arguments)
     for name in options.given.keys() & {"send", "fetch", "background"}:
         raise UsageError(f"{spell_option(name)} is for %%junglegrid cells. Leave it out here.")
+    if takes_no_arguments:
+        return _run_document(Path(words[0]), arguments, console)
     grid = read_grid(options, {})
     if words[:1] == ["--"] and words[1:]:
         request = build_request(options, console, command=words[1:])
@@ -82,9 +100,21 @@ def run(arguments: argparse.Namespace, console: Console) -> int:
             say(f"{word} comes after the file, so it goes to the script. Ours go before it.")
     else:
         raise UsageError(
-            f"Give a Python file, or a command after `--`: `{console.program} run -- rocm-smi`."
+            "Give a Python file, a notebook or a task's YAML, or a command after `--`: "
+            f"`{console.program} run -- rocm-smi`."
         )
     return launch(request, grid, options, console)
+
+
+def _run_document(path: Path, arguments: argparse.Namespace, console: Console) -> int:
+    # Imported late, to keep %load_ext quick.
+    if path.suffix.lower() == ".ipynb":
+        from .notebook_file import NotebookFile  # noqa: PLC0415
+
+        return NotebookFile(path, arguments.save_as).run(arguments, console)
+    from .task_run import run_task  # noqa: PLC0415
+
+    return run_task(path, arguments, console)
 
 
 def launch(
@@ -142,6 +172,10 @@ def attach(arguments: argparse.Namespace, console: Console) -> int:
     if options.get("background") and not console.is_notebook:
         raise UsageError("-b is for notebooks. In a shell, a job runs on with nobody attached.")
     handle = _find(arguments.job, console)
+    if arguments.notebook:
+        from .notebook_file import NotebookFile  # noqa: PLC0415 - keeps %load_ext quick
+
+        return NotebookFile(arguments.notebook, arguments.save_as).attach(handle.info, console)
     if console.attach:
         return console.attach(handle, options)
     if isinstance(handle, Sweep):

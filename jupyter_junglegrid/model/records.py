@@ -57,6 +57,13 @@ class Error(Output):
     traceback: list[str]
 
 
+class Cell(Output):
+    """In a whole notebook, what follows is this cell's."""
+
+    index: _Count
+    execution_count: _Count
+
+
 class Started(Record):
     worker: _Word | None
 
@@ -108,7 +115,7 @@ class Ended(Record):
     assigned: _Names = []
 
 
-AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error
+AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error | Cell
 AnyRecord = (
     AnyOutput | Started | Notice | Progress | Packages | Artifact | Withdrawn | Value | Ended
 )

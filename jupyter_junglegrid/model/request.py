@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Annotated, Any, Literal
 
@@ -32,6 +33,12 @@ class Script(Struct):
     text: str
 
 
+class NotebookCell(Struct):
+    lines: Annotated[int, Meta(ge=1, le=MAX_CODE_CHARS)]
+    # Whether the next cell runs even if this one raises.
+    may_fail: bool = False
+
+
 class Origin(Struct, omit_defaults=True):
     """Where a job came from."""
 
@@ -48,6 +55,8 @@ class Origin(Struct, omit_defaults=True):
 class JobRequest(Struct, kw_only=True, omit_defaults=True):
     name: Label | None = None
     code: str | None = None
+    # For a whole notebook, how `code` divides into cells.
+    cells: Annotated[list[NotebookCell], Meta(max_length=10_000)] | None = None
     command: str | list[str] | None = None
     script: Script | None = None
     args: list[str] | None = None
@@ -113,6 +122,10 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if sum((self.code is not None, bool(self.command), bool(self.script))) > 1:
             raise InvalidRequestError("Give only one of `code`, `command` and `script`.")
+        if self.cells and (
+            self.code is None or sum(cell.lines for cell in self.cells) != self.code.count("\n") + 1
+        ):
+            raise InvalidRequestError("The `lines` of `cells` must add up to those of `code`.")
         if self.image and not re.fullmatch(r"[A-Za-z0-9\[][!-~]*", self.image):
             raise InvalidRequestError("`image` must be an image's name, as in rocm/pytorch:latest.")
         if len(self.script.text if self.script else self.code or "") > MAX_CODE_CHARS:
@@ -140,6 +153,11 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
         else:
             words = self.command or []
         return [*words, *(self.args or [])]
+
+    @property
+    def cell_sources(self) -> list[str]:
+        lines = iter((self.code or "").split("\n") if self.cells else ())
+        return ["\n".join(itertools.islice(lines, cell.lines)) for cell in self.cells or ()]
 
     @property
     def asks_for_amd(self) -> bool:

@@ -27,6 +27,7 @@ from ..providers.base import RentingProvider, load_providers
 from ..providers.byo import ByoProvider
 from .admission import Admission, without_secrets
 from .borrowing import Borrowing
+from .cluster_tenants import Tenants
 from .clusters import Clusters
 from .deadlines import Deadlines
 from .fleet import Fleet
@@ -94,6 +95,7 @@ class Orchestrator(LoggingConfigurable):
         self.fleet.spawn(orphans.keep_looking(self.orphan_interval_s))
         self.preferences.on_new_credentials += [orphans.look_now, self.fleet.nudge]
         self.clusters = Clusters(home, self.providers, self.preferences, parent=self)
+        self.clusters.tenants = Tenants(state, self.fleet, self.rentals)
         self.fleet.spawn(self.clusters.keep())
         self.wake()
 

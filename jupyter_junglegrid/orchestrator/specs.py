@@ -25,6 +25,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> dict[str, Any]:
     is_bare = bool(machine.rental and not machine.rental.image)
     spec = {
         "code": request.code,
+        "cells": request.cells and msgspec.to_builtins(request.cells),
         "command": request.argv,
         "script": request.script and msgspec.to_builtins(request.script),
         "env": request.environment or {},

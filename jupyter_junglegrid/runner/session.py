@@ -112,6 +112,7 @@ class Session:
         cell = {
             **{name: spec.get(name) or [] for name in ("assigns", "outputs", "import_paths")},
             "code": spec["code"],
+            "cells": spec.get("cells"),
             "cell_number": spec.get("cell_number"),
             "env": env,
             "folder": exchange.relative_folder,

@@ -30,11 +30,7 @@ def screen(workload: Workload) -> Verdict:
 
 def screen_notebook(cells: Sequence[str]) -> Verdict:
     """Screen cells that run in order in one kernel. Give "" for a cell that is not code."""
-    context = _new_context()
-    run = functools.partial(Python(context).run_source, first_line=1, is_cell=True)
-    numbered = enumerate(cells, 1)
-    _run(context, ((Part.CODE, number, functools.partial(run, cell)) for number, cell in numbered))
-    return _verdict(context)
+    return screen(Workload(cells=cells))
 
 
 def screen_shell_script(text: str) -> Verdict:
@@ -59,7 +55,11 @@ def _steps(context: Context, workload: Workload) -> Iterator[_Step]:
         yield Part.COMMAND, None, lambda: run_program(context, workload.command)
     if script := workload.script:
         yield Part.SCRIPT, None, lambda: run_python(context, script, 1)
-    if code := workload.code:
+    if workload.cells:
+        run = functools.partial(Python(context).run_source, first_line=1, is_cell=True)
+        for number, cell in enumerate(workload.cells, 1):
+            yield Part.CODE, number, functools.partial(run, cell)
+    elif code := workload.code:
         yield Part.CODE, None, lambda: Python(context).run_source(code, 1, is_cell=True)
 
 

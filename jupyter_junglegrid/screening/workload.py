@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 class Workload:
     # An IPython cell.
     code: str | None = None
+    # Or a notebook's cells, which run in order in one process.
+    cells: Sequence[str] = ()
     # A plain Python file.
     script: str | None = None
     # A program and its arguments.

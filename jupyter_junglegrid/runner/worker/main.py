@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 from .channel import Channel, flush_streams
 from .local_modules import LocalModules
+from .notebook import run_code
 from .private_ipython import supply_ipython
 from .system import environment, refuse_input
 from .variables import VariableError, Variables
@@ -75,7 +76,7 @@ def serve(home: Path, control: str) -> None:
         try:
             with environment(cell["env"]), channel.running_cell():
                 failure = _prepare(cell, modules, variables, channel)
-                failure = failure or shell.execute(cell["code"], cell["cell_number"])
+                failure = failure or run_code(cell, shell.execute, channel)
                 if os.getpid() != pid:  # The cell forked, and this is the child.
                     os._exit(0)
                 if failure is None or _exit_code(failure[0]) == 0:
