@@ -15,6 +15,7 @@ from .channel import Channel, flush_streams
 from .local_modules import LocalModules
 from .notebook import run_code
 from .private_ipython import supply_ipython
+from .session_packages import SessionPackages
 from .system import environment, refuse_input
 from .variables import VariableError, Variables
 
@@ -26,6 +27,8 @@ Failure = tuple[BaseException, list[str]]
 
 
 class Shell(Protocol):
+    packages: SessionPackages
+
     @property
     def namespace(self) -> dict[str, Any]:
         """The globals of the user's code."""
@@ -75,6 +78,7 @@ def serve(home: Path, control: str) -> None:
         values: list[dict[str, Any]] = []
         try:
             with environment(cell["env"]), channel.running_cell():
+                shell.packages.refresh()  # The variables may need what has just been installed.
                 failure = _prepare(cell, modules, variables, channel)
                 failure = failure or run_code(cell, shell.execute, channel)
                 if os.getpid() != pid:  # The cell forked, and this is the child.
