@@ -41,12 +41,12 @@ def execute(words: Sequence[str], console: Console) -> int:
     parser = build_parser(console.program)
     try:
         arguments = parser.parse_args(words)
+        if "action" in arguments:  # `run` reads the options that follow a notebook or a task.
+            return int(arguments.action(arguments, console) or 0)
     except HelpShown:
         return 0
-    if "action" not in arguments:
-        parser.print_help()
-        return 0 if console.is_notebook else 2
-    return int(arguments.action(arguments, console) or 0)
+    parser.print_help()
+    return 0 if console.is_notebook else 2
 
 
 def main() -> int:
