@@ -49,6 +49,11 @@ def it(x):
 """,
         "it(1) == 4 and it.cache_info().maxsize == 7 and it.__name__ == 'it'",
     ),
+    "single dispatch": (
+        "import functools\n@functools.singledispatch\ndef it(x): return 0\n"
+        "@it.register\ndef _(x: int): return 1",
+        "(it(5), it('a')) == (1, 0)",
+    ),
     "generator and coroutine": (
         "import asyncio\ndef numbers():\n    yield 1\nasync def later():\n    return [*numbers()]\n"
         "def it():\n    return asyncio.run(later())",

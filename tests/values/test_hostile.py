@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import io
 import os
 import pickle
 import random
 import sys
+import types
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from jupyter_junglegrid.runner.values import (
     modules,
     standard,
     tables,
+    unpack,
 )
 from tests.values import samples
 from tests.values.sides import from_bytes, to_bytes
@@ -119,6 +122,9 @@ _ONE = Call(arrays.raw_array, _BYTE, (1,), False, bytearray(1))
         Call(arrays.object_array, (10**10,), b""),
         Call(arrays.array_view, "memmap", _ONE),
         Call(standard.set_attributes, standard.record, {"a": 1}),
+        Call(standard.set_attributes, Call(standard.record), {"__array_interface__": {}}),
+        Call(standard.set_attributes, Call(standard.mapping, "ordered"), {"items": 1}),
+        Call(arrays.raw_array, Call(arrays.simple_dtype, "|V0"), (10**12,), False, bytearray()),
         Call(standard.named_zone, "../../etc/passwd"),
         Call(standard.default_mapping, standard.record),
         Call(standard.fraction, "1e999999999", 1),
@@ -164,6 +170,24 @@ def test_a_short_file_never_gives_a_value(is_trusted):
     for length in (*range(60), *range(4150, 4600), *range(len(data) - 20, len(data))):
         with pytest.raises(CannotTravelError, match="cut short"):
             from_bytes(data[:length], is_trusted=is_trusted)
+
+
+def test_special_attributes_need_trust():
+    data = to_bytes(types.SimpleNamespace(__array_interface__={}))
+    assert from_bytes(data, is_trusted=True).__array_interface__ == {}
+    with pytest.raises(UntrustedError):
+        from_bytes(data)
+
+
+def test_the_files_own_error_is_not_blamed_on_the_value():
+    class Dropping(io.BytesIO):
+        def readinto(self, buffer):
+            if self.tell():
+                raise ConnectionResetError
+            return super().readinto(buffer)
+
+    with pytest.raises(ConnectionResetError):
+        unpack(Dropping(to_bytes(1)), {}, is_trusted=True)
 
 
 def test_another_kind_of_file_is_refused():

@@ -12,6 +12,7 @@ from .layout import FOR_NUMPY, Block, split
 
 # A smaller array costs less inside the pickle than as a block.
 _MIN_BLOCK_BYTES = 4096
+_MAX_EMPTY_ITEMS = 1 << 16
 _SIMPLE_DTYPE = re.compile(r"[<>|=][biufcmMOSUV]\d{0,10}(\[\w{1,16}\])?")
 
 
@@ -51,6 +52,7 @@ def raw_array(dtype: Any, shape: tuple[int, ...], is_transposed: bool, data: Any
     require(not _checked_dtype(dtype).hasobject, "objects as raw bytes")
     require(type(data) is bytearray or (is_array(data) and data.dtype == "u1"), "array data")
     require(math.prod(shape) * dtype.itemsize == len(data), "the size of an array")
+    require(dtype.itemsize or math.prod(shape) <= _MAX_EMPTY_ITEMS, "endless items of no size")
     numpy = library("numpy")
     # Unlike the constructor, frombuffer stops a bytearray from being resized under the array.
     array = numpy.ndarray(shape, dtype, numpy.frombuffer(data, "u1"))
@@ -77,7 +79,7 @@ def fill_objects(array: Any, items: list[object]) -> None:
 def record_array(shape: tuple[int, ...], names: list[str], columns: list[Any]) -> Any:
     """A structured array that has objects among its fields."""
     require_shape(shape)
-    require(len(names) == len(columns), "the fields of an array")
+    require(len(names) == len(columns) > 0, "the fields of an array")
     require(all(is_array(c) and c.shape[: len(shape)] == shape for c in columns), "array fields")
     fields = [(name, c.dtype, c.shape[len(shape) :]) for name, c in zip(names, columns)]
     array = library("numpy").empty(shape, fields)

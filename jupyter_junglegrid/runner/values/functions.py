@@ -95,6 +95,13 @@ def cached(wrapped: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(wrapped)
 
 
+def dispatching(wrapped: Any, registry: dict[type, Any]) -> Any:
+    result = functools.singledispatch(wrapped)
+    for cls, implementation in registry.items():
+        result.register(cls, implementation)
+    return result
+
+
 class _ModuleGlobals(str):
     def __reduce__(self) -> tuple[Any, ...]:
         return module_globals, (str(self),)
@@ -126,11 +133,13 @@ class FunctionReducer:
         is_function = cls in (types.FunctionType, _CACHED_FUNCTION)
         if not is_function or self._references.note_if_importable(value):
             return None
-        if cls is _CACHED_FUNCTION:
-            return cached, (value.__wrapped__, value.cache_parameters())
         return self._reduce_function(value)
 
     def _reduce_function(self, value: Any) -> Reduction:
+        if type(value) is _CACHED_FUNCTION:
+            return cached, (value.__wrapped__, value.cache_parameters())
+        if value.__globals__ is vars(functools) and hasattr(value, "registry"):
+            return dispatching, (value.__wrapped__, dict(value.registry))
         scope, private_globals = self._reduce_globals(value)
         cells, contents = {}, {}
         for name, each in zip(value.__code__.co_freevars, value.__closure__ or ()):

@@ -19,6 +19,10 @@ _HEADER = struct.Struct("<8sQQ")  # The magic, the number of blocks, the size of
 _ENTRY = struct.Struct("<cQ")  # Whose memory a block is, and its size.
 
 
+class ReadError(Exception):
+    """Carries the file's own error past the handlers that would blame the value."""
+
+
 class Block(NamedTuple):
     """The memory of an array or tensor, which is read only when it is sent."""
 
@@ -124,7 +128,10 @@ def _read(file: BinaryIO, record: struct.Struct) -> tuple[Any, ...]:
 
 def _fill(file: Any, view: memoryview) -> None:
     while view:
-        count = file.readinto(view[:PIECE_BYTES])
+        try:
+            count = file.readinto(view[:PIECE_BYTES])
+        except Exception as error:
+            raise ReadError(error) from error
         if not count:
             raise CannotTravelError("Its data was cut short. Send it again.")
         view = view[count:]

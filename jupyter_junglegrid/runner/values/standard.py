@@ -12,7 +12,7 @@ import re
 import types
 import uuid
 import zoneinfo
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .forms import INERT_TYPES, Reduction, form, is_from, require
@@ -126,7 +126,25 @@ def record() -> object:
 def set_attributes(target: object, attributes: dict[str, object]) -> None:
     is_open = type(target) in (collections.OrderedDict, types.SimpleNamespace)
     require(is_open or is_from(target, "torch", "Tensor"), "attributes on something that has none")
+    require(_are_ordinary(target, attributes), "an attribute with a special meaning")
+    set_any_attributes(target, attributes)
+
+
+def set_any_attributes(target: object, attributes: dict[str, object]) -> None:
     vars(target).update(attributes)
+
+
+def with_attributes(value: object, *call: Any, items: Any = None) -> Reduction:
+    """Complete a reduction with the value's attributes."""
+    attributes = vars(value)
+    setter = set_attributes if _are_ordinary(value, attributes) else set_any_attributes
+    return *call, attributes or None, None, items, setter
+
+
+def _are_ordinary(target: object, names: Iterable[object]) -> bool:
+    """Others could hide a method or, as ``__array_interface__`` does, point at any memory."""
+    cls = type(target)
+    return all(type(n) is str and not n.startswith("__") and not hasattr(cls, n) for n in names)
 
 
 def portable_zone(zone: Any) -> Any:
@@ -164,7 +182,7 @@ def _reduce_default_mapping(value: Any) -> Reduction:
 
 def _reduce_ordered(value: Any) -> Reduction:
     # A state dict keeps its layers' versions in an attribute.
-    return mapping, ("ordered",), vars(value) or None, None, iter(value.items()), set_attributes
+    return with_attributes(value, mapping, ("ordered",), items=iter(value.items()))
 
 
 REDUCERS: dict[type, Callable[[Any], Reduction]] = {
@@ -190,5 +208,5 @@ REDUCERS: dict[type, Callable[[Any], Reduction]] = {
     collections.Counter: lambda v: (mapping, ("counter",), None, None, iter(v.items())),
     collections.defaultdict: _reduce_default_mapping,
     collections.deque: lambda v: (queue, (v.maxlen,), None, iter(v)),
-    types.SimpleNamespace: lambda v: (record, (), vars(v), None, None, set_attributes),
+    types.SimpleNamespace: lambda v: with_attributes(v, record, ()),
 }

@@ -66,7 +66,7 @@ def range_index(numbers: range, name: Any) -> Any:
 
 @form(list, list, list)
 def multi_index(levels: list[Any], codes: list[Any], names: list[Any]) -> Any:
-    require(all(map(is_array, codes)), "the codes of an index")
+    require(all(is_array(_checked(each)) for each in codes), "the codes of an index")
     indexes = [flat_index(level, None, None) for level in levels]
     return library("pandas").MultiIndex(indexes, codes, names=names)
 
@@ -79,7 +79,9 @@ def category_dtype(categories: Any, is_ordered: bool) -> Any:
 
 @form(object, object)
 def categorical(codes: Any, dtype: Any) -> Any:
-    require(is_array(codes) and is_from(dtype, "pandas", "CategoricalDtype"), "categories")
+    require(
+        is_array(_checked(codes)) and is_from(dtype, "pandas", "CategoricalDtype"), "categories"
+    )
     return library("pandas").Categorical.from_codes(codes, dtype=dtype)
 
 

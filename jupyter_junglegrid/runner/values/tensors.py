@@ -9,7 +9,7 @@ from typing import Any
 
 from .forms import Reduction, form, is_from, library, require, require_shape
 from .layout import FOR_TORCH, Block, split, tensor_memory
-from .standard import set_attributes
+from .standard import with_attributes
 
 
 @form(str)
@@ -82,7 +82,7 @@ class TensorReducer:
             if tensor.layout == torch.strided:
                 shape, data = tuple(tensor.shape), self._block(tensor.detach())
                 arguments = tensor.dtype, shape, data, tensor.requires_grad, is_parameter
-                return dense, arguments, vars(tensor) or None, None, None, set_attributes
+                return with_attributes(tensor, dense, arguments)
             if tensor.layout == torch.sparse_coo and not is_parameter:
                 merged = tensor.detach().coalesce()
                 parts = merged.indices(), merged.values()

@@ -28,6 +28,8 @@ def unpack(file: BinaryIO, namespace: dict[str, Any], *, is_trusted: bool) -> ob
         else:
             value = _load_untrusted(stream, blocks, section)
         require(not stream.read(1), "bytes after its end")
+    except layout.ReadError as error:
+        raise error.args[0] from None
     except CannotTravelError:
         raise
     except ModuleNotFoundError as error:

@@ -42,7 +42,6 @@ def _integer(data: bytes) -> int:
 
 # The width of the length that follows the opcode, and what to make of that many bytes.
 _COUNTED: dict[bytes, tuple[int, Callable[[bytes], object]]] = {
-    pickle.SHORT_BINUNICODE: (1, _text),
     pickle.BINUNICODE: (4, _text),
     pickle.BINUNICODE8: (8, _text),
     pickle.SHORT_BINBYTES: (1, bytes),
@@ -80,9 +79,15 @@ class Reader:
 
     def load(self) -> object:
         read, push, steps = self._read, self._stack.append, self._steps()
+        stack, remember = self._stack, self._memo.append
         while (opcode := read(1)) != pickle.STOP:
+            # The first three fill long lists, so they are spared a call each.
             if number := _NUMBERS.get(opcode):
                 push(number.unpack(read(number.size))[0])
+            elif opcode == pickle.MEMOIZE:
+                remember(stack[-1])
+            elif opcode == pickle.SHORT_BINUNICODE:
+                push(read(read(1)[0]).decode("utf-8", "surrogatepass"))
             elif step := steps.get(opcode):
                 step()
             elif opcode in _COUNTED:
@@ -103,7 +108,6 @@ class Reader:
             pickle.MARK: lambda: self._marks.append(len(stack)),
             pickle.POP: stack.pop,
             pickle.POP_MARK: self._take_marked,
-            pickle.MEMOIZE: lambda: memo.append(stack[-1]),
             pickle.BINGET: lambda: push(memo[self._unsigned(1)]),
             pickle.LONG_BINGET: lambda: push(memo[self._unsigned(4)]),
             pickle.EMPTY_TUPLE: lambda: push(()),
@@ -192,6 +196,8 @@ def _length(value: Any) -> int:
         return len(value)
     if type(value) is int:
         return value.bit_length() // 8
-    if is_from(value, "numpy", "ndarray") or is_from(value, "torch", "Tensor"):
-        return 0 if getattr(value, "is_sparse", False) else int(value.nbytes)
+    if is_from(value, "numpy", "ndarray"):
+        return int(value.nbytes)
+    if is_from(value, "torch", "Tensor") and not value.is_sparse:
+        return int(value.numel() * value.element_size())
     return len(value) if is_from(value, "pandas.api.extensions", "ExtensionArray") else 0
