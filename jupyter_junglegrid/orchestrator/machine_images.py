@@ -36,4 +36,5 @@ def set_up_in_image(
             f"Give one of `code`, `command` and `script`. A pod does not run {image}'s own command."
         )
     plain = structs.replace(request, image=None, execution_mode=None, framework=None)
-    return choose_setup(plain, settings, session, is_rented=False, is_rocm_image=False)
+    setup, notices = choose_setup(plain, settings, session, is_rented=False, is_rocm_image=False)
+    return Choice(structs.replace(setup, machine_image=image), notices)
