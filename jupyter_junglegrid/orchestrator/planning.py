@@ -83,6 +83,7 @@ class Planner:
             facts = await self._inspector.inspect(request.image)
         workload = Workload(
             code=request.code,
+            cells=request.cell_sources,
             script=request.script.text if request.script else None,
             command=() if request.script else request.argv,
             requirements=request.requirements or (),
@@ -126,7 +127,8 @@ class Planner:
 
 
 def describe_finding(finding: Finding) -> str:
-    place = f"Line {finding.line}: " if finding.line else ""
+    line = f"Cell {finding.cell}, line" if finding.cell else "Line"
+    place = f"{line} {finding.line}: " if finding.line else ""
     return f"{place}{finding.message} {finding.fix}"
 
 
