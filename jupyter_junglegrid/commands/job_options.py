@@ -20,6 +20,7 @@ _FIELDS = {
     "timeout": "timeout_seconds",
     "region": "region_preference",
     "size": "size",
+    "nodes": "nodes",
     "spot": "spot",
     "image": "image",
     "mode": "execution_mode",
@@ -44,7 +45,7 @@ def add_machine_options(parser: Parser) -> None:
         "-t",
         "--target",
         metavar="T",
-        help="local, digitalocean, byo or a machine's name; a list falls back in order",
+        help="local, digitalocean, kubernetes, byo or a machine's name; a list falls back in order",
     )
     add("--gpu", metavar="MODEL[:N]|N", type=gpus, help="the AMD GPU's model, and how many")
     add("--region", metavar="R", help="rent only in this region")
@@ -72,6 +73,7 @@ def add_job_options(parser: Parser) -> None:
         "--fresh", action="store_true", default=None, help="a clean process, in no session"
     )
     add = group.add_argument
+    add("--nodes", metavar="N", type=positive_number, help="run on this many, as ranks 0 to N-1")
     add(
         "--env",
         metavar="K=V",

@@ -123,6 +123,9 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     is_background: bool = False
     sweep_id: str | None = None
     trial: int | None = None
+    # A job on several nodes has no machine, but a job for each rank, which names it in turn.
+    rank_ids: list[str] = []
+    gang_id: str | None = None
     # Trials that run side by side divide their machine's price.
     share: float = 1
     created_at: float
@@ -238,7 +241,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             "timed_out": bool(outcome and outcome.reason == "timed_out"),
             "failure": {"summary": self.status_message} if self.status == "failed" else None,
             "provider": self.provider,
-            "assigned_node_id": self.machine_id,
+            "assigned_node_id": self.machine_id or None,
             "machine": self.machine_name,
             "device": self.device,
             "gpu_name": self.device,
@@ -257,6 +260,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
             "background": self.is_background or None,
             "sweep_id": self.sweep_id,
             "trial": self.trial,
+            "rank_ids": self.rank_ids or None,
+            "gang_id": self.gang_id,
             "received": self.received or None,
             "outputs": self.outputs or None,
             "values": self.values or None,

@@ -13,7 +13,7 @@ class JobSecrets:
         self._by_holder: dict[str, dict[str, str]] = {}
 
     def keep(self, holder_id: str, secrets: dict[str, str] | None) -> None:
-        """Keep them for a job, or for all the trials of a sweep."""
+        """Keep them for a job, or for all of a sweep's trials or of a gang's ranks."""
         if secrets:
             self._by_holder[holder_id] = secrets
             self._wake()
@@ -25,7 +25,7 @@ class JobSecrets:
         return holder_id in self._by_holder
 
     def of(self, job: Job) -> dict[str, str]:
-        kept = self._by_holder.get(job.sweep_id or job.id, {})
+        kept = self._by_holder.get(job.sweep_id or job.gang_id or job.id, {})
         return {name: kept[name] for name in job.secret_names if name in kept}
 
     def are_lost(self, job: Job) -> bool:

@@ -31,6 +31,7 @@ from .cluster_tenants import Tenants
 from .clusters import Clusters
 from .deadlines import Deadlines
 from .fleet import Fleet
+from .gangs import Gangs, is_for_gang
 from .leases import Leases
 from .orphans import Orphans
 from .planning import Planner
@@ -86,6 +87,7 @@ class Orchestrator(LoggingConfigurable):
         self._planner = Planner(state, self.router)
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
         self.sweeps = Sweeps(state, self.router, self._planner, self._admission, deadlines)
+        self._gangs = Gangs(state, self._admission, self.fleet.spawn)
         patience = Patience(self.kernel_grace_s, self.offline_timeout_s, self.offline_grace_s)
         self._reconciler = Reconciler(
             state, self.fleet, self.rentals, self.sweeps, deadlines, patience
@@ -128,11 +130,12 @@ class Orchestrator(LoggingConfigurable):
             message = f"{self.max_unfinished_jobs:,} jobs are unfinished, which is the limit."
             raise ConflictError(f"{message} Wait, or cancel some.", code="QUEUE_FULL")
         inquiry = Inquiry(request, settings, caller)
-        plan = await self._admission.plan(inquiry)
+        admission = self._gangs if is_for_gang(request) else self._admission
+        plan = await admission.plan(inquiry)
         # The same request may have been admitted while this one was being planned.
         if earlier := self._find_repeat(request, idempotency_key):
             return earlier
-        job = self._admission.admit(inquiry, plan, idempotency_key, inputs)
+        job = admission.admit(inquiry, plan, idempotency_key, inputs)
         # At once, so that a warm cell is on its way before its answer is written.
         self._reconcile()
         return job

@@ -19,6 +19,7 @@ from .billing import start_meter
 from .connection import Connection
 from .deadlines import Deadlines
 from .fleet import Fleet
+from .gang_seats import wait_for_gang
 from .job_secrets import explain_lost_secrets
 from .queueing import Queue
 from .rentals import Rentals
@@ -83,6 +84,8 @@ class Reconciler:
         for job in self._queue.begin_pass(self._state.jobs.unfinished.values()):
             if job.has_ended:  # Another's end has just ended it.
                 continue
+            if job.rank_ids:  # It follows its ranks.
+                continue
             machine = self._state.machines.unreleased.get(job.machine_id)
             if machine is None or not machine.is_usable:
                 cause = machine.release_reason if machine else f"{job.machine_name} is gone."
@@ -95,7 +98,9 @@ class Reconciler:
                 self._wait_for_machine(job, machine)
             elif job.phase not in WAITING_PHASES:
                 connection.sync_job(job)
-            elif obstacle := self._queue.take_turn(job, machine):
+            elif obstacle := (
+                wait_for_gang(machine, self._state) or self._queue.take_turn(job, machine)
+            ):
                 self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, obstacle)
             elif self._state.secrets.are_lost(job):
                 self._wait_for_secrets(job)

@@ -10,6 +10,7 @@ from ..model.job import Job
 from ..model.machine import Machine
 from ..model.request import JobRequest
 from ..providers.byo import ByoProvider
+from .gang_seats import with_rank_variables
 from .holdings import describe_variables
 from .setups import describe_setup
 from .state import State
@@ -28,7 +29,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> dict[str, Any]:
         "cells": request.cells and msgspec.to_builtins(request.cells),
         "command": request.argv,
         "script": request.script and msgspec.to_builtins(request.script),
-        "env": request.environment or {},
+        "env": with_rank_variables(request.environment or {}, machine, state),
         "timeout_s": job.timeout_s,
         "setup": describe_setup(
             job.setup,

@@ -19,6 +19,7 @@ from ..model.sweep import Sweep, SweepRequest
 from ..model.tokens import new_id
 from .admission import Admission, new_job, without_secrets
 from .deadlines import Deadlines
+from .gangs import is_for_gang
 from .planning import Plan, Planner
 from .routing import Inquiry, Router
 from .state import State
@@ -149,6 +150,8 @@ class Sweeps:
                 self._fill_slots(sweep)
 
     async def _plan(self, inquiry: Inquiry, count: int, parallel: int | None) -> tuple[Plan, Pool]:
+        if is_for_gang(inquiry.request):
+            raise InvalidRequestError("Each trial of a sweep runs on one node. Leave --nodes out.")
         plan = await self._planner.plan(inquiry)
         return plan, choose_pool(plan, inquiry, count, parallel, self._router, self._state)
 
