@@ -25,8 +25,12 @@ _OTHER_CLOUDS = ("aws", "azure", "gcp", "lambda", "nebius", "oci", "runpod", "va
 _FRAMEWORKS = {"torch(?:run|vision|audio)?": "pytorch-rocm", "jax": "jax-rocm"}
 _CONTEXT = "JUNGLEGRID_KUBE_CONTEXT"
 
+# Tasks count on a `python`, and Ubuntu has only `python3`.
+_PRELUDE = """\
+export SKYPILOT_TASK_ID="$JUNGLEGRID_JOB_ID"
+command -v python > /dev/null || { python() { python3 "$@"; }; export -f python; }
+"""
 # As in SkyPilot, the two have a shell each, and `run` starts only if `setup` succeeds.
-_PRELUDE = 'export SKYPILOT_TASK_ID="$JUNGLEGRID_JOB_ID"\n'
 _SETUP = """\
 SKYPILOT_SETUP_NODE_RANK="$SKYPILOT_NODE_RANK" SKYPILOT_SETUP_NODE_IPS="$SKYPILOT_NODE_IPS" \
 bash -c {script} setup || {{ status=$?; echo "junglegrid: setup failed, so run is skipped." >&2; \
@@ -39,12 +43,14 @@ def run_task(path: Path, arguments: argparse.Namespace, console: Console) -> int
     if task.ignored:
         say(f"{path}: these fields are not supported, and left out: {', '.join(task.ignored)}.")
     typed, root = JobOptions().overridden_by(arguments), _find_workdir(task, path)
-    own = _place(task, typed, path) | _hardware(task, typed, path) | _software(task, root)
+    own = _place(task, typed, path) | _hardware(task, typed, path) | choose_software(task, root)
     own |= {"file": ["."]} if root else {}
     options = JobOptions({**console.defaults.given, **own}).overridden_by(arguments)
     grid = read_grid(options, {})
     request = build_request(options, console, command=["bash", "-c", _script(task)], root=root)
-    needs = {"cpus": task.cpus, "memory_gb": task.memory_gb, "disk_gb": task.disk_gb}
+    # SkyPilot's gigabyte is 2**30 bytes.
+    memory_gb = task.memory_gb and round(task.memory_gb * 2**30 / 1e9, 2)
+    needs = {"cpus": task.cpus, "memory_gb": memory_gb, "disk_gb": task.disk_gb}
     defaults = {"name": task.name, "nodes": task.nodes if task.nodes > 1 else None, **needs}
     request = {name: value for name, value in defaults.items() if value} | request
     _add_variables(request, task, path, grid.keys())
@@ -90,7 +96,7 @@ def _hardware(task: Task, typed: JobOptions, path: Path) -> dict[str, Any]:
     )
 
 
-def _software(task: Task, root: Path | None) -> dict[str, Any]:
+def choose_software(task: Task, root: Path | None) -> dict[str, Any]:
     """Name the image, or else the framework, whose ROCm build a bare machine then gets first."""
     if task.image:
         return {"image": task.image}

@@ -2,6 +2,8 @@
 
 import importlib.util
 import re
+import shutil
+import sys
 import textwrap
 from pathlib import Path
 
@@ -76,6 +78,13 @@ def test_a_failed_setup_keeps_the_task_from_running(shared):
     assert (result.stdout, "setup failed" in result.stderr) == ("", True)
 
 
+def test_a_machine_with_only_python3_gets_a_python(shared, tmp_path):
+    (tmp_path / "python3").symlink_to(sys.executable)
+    (tmp_path / "bash").symlink_to(shutil.which("bash"))
+    task = write_task(shared, f"envs: {{PATH: '{tmp_path}'}}\nrun: python -c 'print(6 * 7)'")
+    assert shared.cli("run", task).stdout == "42\n"
+
+
 def test_a_task_is_screened_and_priced_before_anything_is_rented(renter):
     def dry_run(text, *options, expect=0):
         result = renter.cli("run", "--dry-run", write_task(renter, text), *options, expect=expect)
@@ -83,8 +92,11 @@ def test_a_task_is_screened_and_priced_before_anything_is_rented(renter):
 
     offer = dry_run("resources: {infra: do/tor1, accelerators: [H100, MI325X]}\nrun: ls")
     assert "1 x MI325X in tor1" in offer
+    assert "MI300X" in dry_run("resources: {infra: do/atl1, memory: 240, cpus: 20+}\nrun: ls")
+    assert "Raise --max-price" in dry_run("resources: {infra: do, memory: 241}\nrun: ls", expect=1)
     nvidia = "resources: {cloud: do, accelerators: A100-80GB:8}\nsetup: pip install cupy-cuda12x"
     assert "--gpu MI300X:8" in dry_run(nvidia, expect=1)
     assert "Screening: blocked" in dry_run(nvidia, "--gpu", "MI300X", expect=1)
+    assert "Screening: blocked" in dry_run("run: python -c 'import cupy'", "-t", "byo", expect=1)
     assert "no folder gone" in dry_run("workdir: gone\nrun: ls", expect=1)
     assert not renter.cloud.created

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from jupyter_junglegrid.commands.task_file import read_task
+from jupyter_junglegrid.commands.task_run import choose_software
 from jupyter_junglegrid.model.errors import InvalidRequestError
 
 
@@ -89,3 +90,17 @@ def test_a_task_pasted_from_a_web_page_reads_like_a_clean_one(read):
 def test_a_fault_is_named(read, text, words):
     with pytest.raises(InvalidRequestError, match=rf"task\.yaml: .*{re.escape(words)}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("run: python train.py", {"framework": "pytorch-rocm"}),
+        ("setup: pip install 'jax[rocm]'", {"framework": "jax-rocm"}),
+        ("run: 'python missing.py  # no torch here'", {}),
+        ("run: torchrun x.py\nresources: {image_id: 'docker:a/b'}", {"image": "a/b"}),
+    ],
+)
+def test_a_task_with_no_image_gets_the_framework_that_it_uses(read, tmp_path, text, expected):
+    (tmp_path / "train.py").write_text("import os\nfrom torch import nn")
+    assert choose_software(read(text), tmp_path) == expected

@@ -92,6 +92,8 @@ def to_offer(size: dict[str, Any], region: str) -> Offer:
         gpu_count=count,
         vram_gb=vram and vram / count,  # The API gives the total.
         disk_gb=size["disk"],
+        cpus=size["vcpus"],
+        memory_gb=round(size["memory"] * 2**20 / 1e9, 2),
         price_per_hour=size["price_hourly"],
         is_spot="-spot" in size["slug"],
         minimum_billed_s=_MINIMUM_BILLED_S,
