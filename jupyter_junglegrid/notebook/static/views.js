@@ -76,6 +76,11 @@ const METRICS = [
   },
 ];
 
+/** @param {number} coordinate */
+function roundOff(coordinate) {
+  return Math.round(coordinate * 100) / 100;
+}
+
 /** @param {number} bytes */
 function gibibytes(bytes) {
   return (bytes / GIB).toFixed(bytes < 100 * GIB ? 1 : 0);
@@ -135,7 +140,7 @@ export function chart(metric, readings, index, showsPeak = false) {
   values.forEach((value, at) => {
     const x = 100 - (100 * (latest.time - readings[at].time)) / span;
     if (value == null) runs.push([]);
-    else runs[runs.length - 1].push([x, 31 - (30 * value) / ceiling]);
+    else runs[runs.length - 1].push([x, 31 - (30 * value) / ceiling].map(roundOff));
   });
   const svg = document.createElementNS(SVG, "svg");
   svg.setAttribute("viewBox", "0 0 100 32");

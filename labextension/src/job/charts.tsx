@@ -20,10 +20,14 @@ export function Charts({ job, diagnostics }: { job: Job; diagnostics: Diagnostic
   const since = stored.at(-1)?.time ?? Date.parse(job.started_at ?? job.created_at) / 1000;
   const recent = job.reading ? (grid.readings.get(job.assigned_node_id) ?? []) : [];
   const readings = [...stored, ...recent.filter(({ time }) => time > since)];
-  const rows = (
-    <Drawn className="gpus" draw={() => gpuRows(readings, diagnostics, hasEnded(job))} />
-  );
   const last = readings.at(-1);
+  const rows = (
+    <Drawn
+      className="gpus"
+      version={`${job.status} ${readings.length} ${last?.time}`}
+      draw={() => gpuRows(readings, diagnostics, hasEnded(job))}
+    />
+  );
   if (!last) return diagnostics?.has_amd_gpu ? rows : null;
   return (
     <details className="junglegrid-fold junglegrid-job-charts" open>

@@ -80,7 +80,11 @@ function MachineCard({ machine }: { machine: Machine }) {
         {facts(offered ?? machine.device ?? labelOf(machine.provider), machine.region)}
       </div>
       {readings && (
-        <Drawn className="charts" draw={() => [GPU_USE, VRAM].map((m) => chart(m, readings, 0))} />
+        <Drawn
+          className="charts"
+          version={String(readings.at(-1)?.time)}
+          draw={() => [GPU_USE, VRAM].map((m) => chart(m, readings, 0))}
+        />
       )}
       {machine.is_billed && <Spending item={machine} />}
       {machine.problem && <Advice {...machine.problem} />}

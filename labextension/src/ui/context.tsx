@@ -2,7 +2,9 @@
 
 import type { JupyterFrontEnd } from "@jupyterlab/application";
 import { ReactWidget } from "@jupyterlab/ui-components";
+import type { Message } from "@lumino/messaging";
 import * as React from "react";
+import { flushSync } from "react-dom";
 
 import type { Grid } from "../grid";
 
@@ -24,6 +26,12 @@ export class View extends ReactWidget {
     super();
     this.addClass("junglegrid-root");
     this.addClass(`junglegrid-${className}`);
+  }
+
+  /** Draw at once. A dialog would otherwise wait for an idle page before it takes the focus. */
+  protected onUpdateRequest(message: Message): void {
+    flushSync(() => super.onUpdateRequest(message));
+    this.renderPromise = undefined;
   }
 
   protected onAfterShow(): void {

@@ -115,11 +115,18 @@ interface DrawnProps {
   tag?: "div" | "ol";
   className: string;
   draw: () => Node[];
+  /** If given, it is drawn again only when this changes. */
+  version?: string;
 }
 
 /** Hold what one of the widget's own functions draws. */
-export function Drawn({ tag: Tag = "div", className, draw }: DrawnProps) {
+export function Drawn({ tag: Tag = "div", className, draw, version }: DrawnProps) {
   const holder = React.useRef<HTMLDivElement & HTMLOListElement>(null);
-  React.useLayoutEffect(() => holder.current?.replaceChildren(...draw()));
+  const drawn = React.useRef<string>();
+  React.useLayoutEffect(() => {
+    if (version === undefined || version !== drawn.current)
+      holder.current?.replaceChildren(...draw());
+    drawn.current = version;
+  });
   return <Tag ref={holder} className={`junglegrid-${className}`} />;
 }
