@@ -97,6 +97,6 @@ def test_a_task_is_screened_and_priced_before_anything_is_rented(renter):
     nvidia = "resources: {cloud: do, accelerators: A100-80GB:8}\nsetup: pip install cupy-cuda12x"
     assert "--gpu MI300X:8" in dry_run(nvidia, expect=1)
     assert "Screening: blocked" in dry_run(nvidia, "--gpu", "MI300X", expect=1)
-    assert "Screening: blocked" in dry_run("run: python -c 'import cupy'", "-t", "byo", expect=1)
+    assert "pycuda" in dry_run("run: python -c 'import pycuda'", "-t", "digitalocean", expect=1)
     assert "no folder gone" in dry_run("workdir: gone\nrun: ls", expect=1)
     assert not renter.cloud.created
