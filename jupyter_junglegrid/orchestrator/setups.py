@@ -30,6 +30,7 @@ _FRAMEWORK_OF_MODULE = {
 }
 # The ROCm releases that PyTorch builds for. Its wheels carry ROCm's libraries with them.
 _TORCH_BUILDS = ((6, 4), (7, 0), (7, 1), (7, 2))
+_TWO_NAMES = re.compile(r"\w[\w.\[\],<>=!~*+-]*(?<![,=<>]) +[A-Za-z]")
 _IMPORT = re.compile(
     r"""(?:^|[;:"']|-c )[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))""",
     re.MULTILINE,
@@ -61,6 +62,10 @@ def choose_setup(
                 "and keeps to that. Use another --session, or `junglegrid reset` first."
             )
         image = session.image
+    if several := next(filter(_TWO_NAMES.match, request.requirements or ()), None):
+        raise InvalidRequestError(
+            f"{several[:80]!r} is not one requirement. Give each package a --pip of its own."
+        )
     if request.requirements and not (request.code is not None or request.script or request.argv):
         raise InvalidRequestError(
             "`requirements` need `code`, a `command` or a `script`: "

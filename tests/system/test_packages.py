@@ -11,7 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jupyter_junglegrid.runner.environments.real_pip import WHEEL
+from jupyter_junglegrid import JungleGridError
+from jupyter_junglegrid.runner.environments import real_pip
 from tests.harness.installation import Installation
 from tests.harness.pythons import make_bare_python
 from tests.stand_ins.gpu import install_rocm_smi
@@ -36,7 +37,7 @@ def index(tmp_path_factory):
     add_torch(folder / "rocm7.2", ROCM, hip="7.2")
     cuda_wheel = Path(add_torch(simple, "9.0", hip=None)).relative_to(folder)
     pip = [sys.executable, "-m", "pip", "download", "--quiet", f"--dest={simple / 'pip'}"]
-    subprocess.run([*pip, f"pip=={WHEEL.split('-')[1]}"], check=True)
+    subprocess.run([*pip, f"pip=={real_pip.WHEEL.split('-')[1]}"], check=True)
     with serve_folder(folder, requests) as port:
         url = f"http://127.0.0.1:{port}"
         yield SimpleNamespace(
@@ -114,12 +115,30 @@ def test_every_way_of_installing_reaches_the_warm_session_and_no_other(lab, inde
     assert last_line(job) == "1.0"
 
 
-def test_a_failed_install_fails_the_cell_and_keeps_the_session(lab):
+def test_a_failed_install_fails_the_cell_and_keeps_the_session(lab, index):
     failed = run(lab, "kept = 1\n%pip install absent\nkept = 2", session="c")
     assert failed.status == "failed" and "No matching distribution" in failed.logs()
-    failed = run(lab, "kept = 3", session="c", requirements=["absent"])
+    fields = {"requirements": ["absent -i ${INDEX}"], "secrets": {"INDEX": f"{index.url}/s3cret"}}
+    failed = run(lab, "kept = 3", session="c", **fields)
+    assert "/s3cret/absent/" in index.requests and "s3cret" not in told(failed) + str(failed.info)
     assert "No matching distribution found for absent" in failed.info["status_message"]
     assert last_line(run(lab, "kept", session="c")) == "1"
+    with pytest.raises(JungleGridError, match="not one requirement"):
+        run(lab, "1", requirements=["alpha>=1 beta"])
+
+
+def test_a_python_with_no_pip_at_all_fetches_one_and_checks_it(index, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pip", None)
+    monkeypatch.setattr(real_pip, "_find_wheel", lambda: None)
+    (tmp_path / "false/pip").mkdir(parents=True)
+    (tmp_path / "false/pip" / real_pip.WHEEL).write_text("not pip")
+    with serve_folder(tmp_path / "false") as port:
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{port}")
+        with pytest.raises(real_pip.PipError, match="checksum"):
+            real_pip.supply_pip(tmp_path)
+    monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple")
+    argv = [sys.executable, "-S", *real_pip.supply_pip(tmp_path), "--version"]
+    assert subprocess.check_output(argv, text=True).startswith("pip 25.2 from")
 
 
 def test_jobs_without_a_session_share_an_install_and_cannot_change_it(lab, index):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,11 @@ from .real_pip import PipError
 _CONSTRAINT = "--constraint="
 # pip takes these on its command line only, and `--pip=--no-deps` is how to give one.
 _FLAGS = ("-U", "--upgrade", "--no-deps", "--no-build-isolation", "--force-reinstall")
+
+# After a requirement on the same line, pip would pass over these.
+_OWN_LINE = re.compile(
+    r" +(?=(?:-[ifU]|--(?:extra-)?index-url|--find-links|--pre|--no-deps|--upgrade)\b)"
+)
 
 
 def main(action: str, arguments: Sequence[str]) -> None:
@@ -58,6 +64,7 @@ def _fulfil(installer: Installer, order: dict[str, Any]) -> None:
 
 
 def _install(installer: Installer, lines: Sequence[str]) -> None:
+    lines = [part for line in lines for part in _OWN_LINE.split(line)]
     constraints = [line[len(_CONSTRAINT) :] for line in lines if line.startswith(_CONSTRAINT)]
     wanted = [line for line in lines if not (line.startswith(_CONSTRAINT) or line in _FLAGS)]
     with contextlib.ExitStack() as files:

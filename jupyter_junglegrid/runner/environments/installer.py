@@ -141,7 +141,7 @@ class Installer:
             )
         if done.returncode:
             for name in absent:
-                if re.search(rf"{_ABSENT}/{name}-|\b{name} 0 \(from", done.stderr):
+                if f"{_ABSENT}/{name}-" in done.stderr:
                     return name
         print(done.stderr, end="", file=sys.stderr, flush=True)
         if done.returncode and held and re.search("Impossible|torch|jax|triton", done.stderr):
