@@ -184,7 +184,10 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
             return self.name
         if self.script:
             return self.script.filename
-        first_line = re.search(r"^[ \t]*([^\s#].{0,79})", self.code or "", re.MULTILINE)
+        # Most cells open with imports, which would not tell one from another in a list.
+        patterns = (r"^(?!import |from )([^\s#)].{0,79})", r"^[ \t]*([^\s#].{0,79})")
+        matches = (re.search(pattern, self.code or "", re.MULTILINE) for pattern in patterns)
+        first_line = next(filter(None, matches), None)
         return (
             first_line[1].strip()
             if first_line

@@ -32,6 +32,9 @@ class Kernel:
     def fail(self, code):
         return self.run(code, expect="error")
 
+    def complete(self, text):
+        return self._client.complete(text, reply=True, timeout=60)["content"]
+
     def interrupt(self):
         self.manager.interrupt_kernel()
 
