@@ -22,8 +22,10 @@ from ..model.job import Job, Outcome
 from ..model.lifecycles import MachineState, MachineStep, Phase
 from ..model.machine import Machine
 from ..model.variables import Digest
+from ..providers.zipapp import build_zipapp
 from ..runner import frames
 from ..runner.frames import Frame, ProtocolError
+from ..runner.upgrade import build_of
 from .artifacts import Collector
 from .intake import Intake
 from .job_secrets import explain_lost_secrets
@@ -41,6 +43,7 @@ class _Hello(Struct):
     protocol: int
     jobs: list[str]
     diagnostics: Diagnostics
+    build: str | None = None
 
 
 class _Records(Struct):
@@ -102,6 +105,11 @@ class Connection:
             collector.cancel()
         if self._machine.state is MachineState.READY and self._is_ready:
             self._state.machines.advance(self._machine, MachineStep.UNLINK)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the runner may misread a new job. Those that it has can be read and cancelled."""
+        return self._hello is not None and self._hello.protocol < frames.PROTOCOL_VERSION
 
     def sync_job(self, job: Job) -> None:
         """Tell the runner whatever it does not know yet about a job that was dispatched to it."""
@@ -177,6 +185,8 @@ class Connection:
         round_trip_ms = round((time.monotonic() - self._hello_time) * 1000, 1)
         link = LinkReport(self.link.kind, round_trip_ms)
         self._state.machines.note_link(self._machine, hello.diagnostics, link)
+        if hello.build not in (None, build_of(build_zipapp())):
+            self.link.send(frames.encode("upgrade", build_zipapp(), force=self.is_outdated))
         # The reconciler syncs unfinished jobs. These are the ones that ended here without it.
         for job_id in hello.jobs:
             job = self._state.jobs.get(job_id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -84,6 +85,9 @@ class JobFiles:
         self._folder = home / "jobs" / job_id
         self.log = RecordFile(self._folder / "log.jsonl")
         self.readings = RecordFile(self._folder / "gpus.jsonl")
+
+    def delete(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def artifact(self, number: int) -> Path:
         # By number: no path from a runner is ever joined to one of ours.

@@ -38,6 +38,7 @@ from .planning import Planner
 from .preferences import Preferences
 from .reconciler import Patience, Reconciler
 from .rentals import Rentals
+from .retention import Retention
 from .routing import Inquiry, Router
 from .state import State
 from .sweeps import Sweeps
@@ -63,6 +64,12 @@ class Orchestrator(LoggingConfigurable):
     ).tag(config=True)
     orphan_interval_s = Duration(
         600, help="How often providers are searched for machines that we have lost track of."
+    ).tag(config=True)
+    job_retention_s = Duration(
+        90 * 86_400, help="How long an ended job is kept, with its log and its artifacts."
+    ).tag(config=True)
+    prune_interval_s = Duration(
+        600, help="How often old jobs, and files that no job needs, are deleted."
     ).tag(config=True)
     max_unfinished_jobs = Int(
         10_000, help="How many jobs may be queued or running before more are refused."
@@ -96,6 +103,8 @@ class Orchestrator(LoggingConfigurable):
         self.fleet.on_sold_out = self._admission.fall_back
         self.fleet.spawn(orphans.keep_looking(self.orphan_interval_s))
         self.preferences.on_new_credentials += [orphans.look_now, self.fleet.nudge]
+        retention = Retention(state, self.job_retention_s, self.prune_interval_s)
+        self.fleet.spawn(retention.keep_pruning())
         self.clusters = Clusters(home, self.providers, self.preferences, parent=self)
         self.clusters.tenants = Tenants(state, self.fleet, self.rentals)
         self.fleet.spawn(self.clusters.keep())

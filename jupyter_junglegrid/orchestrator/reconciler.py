@@ -98,6 +98,9 @@ class Reconciler:
                 self._wait_for_machine(job, machine)
             elif job.phase not in WAITING_PHASES:
                 connection.sync_job(job)
+            elif connection.is_outdated:
+                message = f"Waiting for the runner on {machine.name} to end its jobs and upgrade."
+                self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, message)
             elif obstacle := (
                 wait_for_gang(machine, self._state) or self._queue.take_turn(job, machine)
             ):

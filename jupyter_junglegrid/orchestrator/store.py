@@ -178,6 +178,21 @@ class Store:
         )
         return [(number, msgspec.json.decode(document, type=Job)) for number, document in rows]
 
+    def oldest_jobs(self, limit: int, after: int) -> list[tuple[int, Job]]:
+        query = "SELECT number, document FROM jobs WHERE number > ? ORDER BY number LIMIT ?"
+        rows = self._db.execute(query, (after, limit))
+        return [(number, msgspec.json.decode(document, type=Job)) for number, document in rows]
+
+    def delete_job(self, job: Job) -> None:
+        """Delete a job, and with an ended sweep's trial that sweep."""
+        with self.transaction():
+            self._db.execute("DELETE FROM jobs WHERE id = ?", (job.id,))
+            for table in ("requests", "artifacts", "deliveries"):
+                self._db.execute(f"DELETE FROM {table} WHERE job_id = ?", (job.id,))  # noqa: S608
+            query = "DELETE FROM sweeps WHERE id = ? AND has_ended"
+            if self._db.execute(query, (job.sweep_id,)).rowcount:
+                self._db.execute("DELETE FROM requests WHERE job_id = ?", (job.sweep_id,))
+
     def request(self, job_id: str) -> JobRequest:
         return self._all(JobRequest, "SELECT document FROM requests WHERE job_id = ?", job_id)[0]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import os
 import re
 import subprocess
@@ -20,6 +19,7 @@ from ..model.machine import Machine
 from ..runner.diagnostics import collect
 from ..runner.gpus.telemetry import Telemetry
 from ..runner.gpus.variables import is_gpu_variable
+from ..runner.upgrade import build_of
 from .base import FreeProvider
 from .zipapp import build_zipapp
 
@@ -80,7 +80,7 @@ class LocalProvider(FreeProvider):
     def _write_zipapp(folder: Path) -> Path:
         # Named by content: a running runner still starts workers from the file it came from.
         content = build_zipapp()
-        path = folder / f"runner-{hashlib.sha256(content).hexdigest()[:12]}.pyz"
+        path = folder / f"runner-{build_of(content)}.pyz"
         if not path.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = path.with_suffix(".draft")

@@ -13,6 +13,7 @@ from typing import Any
 from .daemon import Runner
 from .frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, Decoder, ProtocolError, encode
 from .job import Job
+from .upgrade import own_build
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Connection:
             self._send(
                 "hello",
                 protocol=PROTOCOL_VERSION,
+                build=own_build(),
                 pid=os.getpid(),
                 jobs=list(runner.jobs),
                 diagnostics=report,
@@ -110,6 +112,9 @@ class Connection:
 
     def _on_input(self, job: str, number: int | str, offset: int, body: bytes, **_: Any) -> None:
         self._runner.inputs.deliver(job, number, offset, body)
+
+    def _on_upgrade(self, body: bytes, force: bool, **_: Any) -> None:
+        self._runner.upgrade_when_idle(body, close_sessions=force)
 
     def _on_self_delete(self, terms: dict[str, Any], **_: Any) -> None:
         self._runner.self_delete.arm(terms)

@@ -18,10 +18,12 @@ from .job import Job, Outcome
 from .launching import Launcher
 from .self_delete import SelfDelete
 from .session import Session, Shared
+from .upgrade import restart_as
 
 # A collected job is never sent again, so these ids guard only against a late duplicate.
 _REMEMBERED_JOBS = 10_000
 _SAMPLE_INTERVAL_S = 1.0
+_IDLE_CHECK_S = 0.5
 
 
 class Runner:
@@ -36,6 +38,7 @@ class Runner:
         self._sessions: dict[str, Session] = {}
         self._tasks: set[asyncio.Future[None]] = set()
         self._telemetry = Telemetry()
+        self._upgrade: asyncio.Future[None] | None = None
         self._sampler: asyncio.Future[None] | None = None
         self._collected_path = home / "collected"
         self._collected = self._load_collected()
@@ -82,12 +85,31 @@ class Runner:
         for session_id in set(self._sessions).difference(session_ids):
             self._spawn(self._sessions.pop(session_id).close())
 
+    def upgrade_when_idle(self, zipapp: bytes, *, close_sessions: bool) -> None:
+        """Restart once every job has been collected, and no session would lose its variables."""
+
+        async def upgrade() -> None:
+            while self.jobs or (self._sessions and not close_sessions):  # noqa: ASYNC110 - rare
+                await asyncio.sleep(_IDLE_CHECK_S)
+            self.keep_sessions([])
+            while (others := self._tasks - {asyncio.current_task()}) and not self.jobs:
+                await asyncio.wait(others, timeout=_IDLE_CHECK_S)
+            if self.is_empty:
+                restart_as(zipapp, self._home)
+            else:
+                self._upgrade = self._spawn(upgrade())
+
+        if self._upgrade:
+            self._upgrade.cancel()
+        self._upgrade = self._spawn(upgrade())
+
     async def shut_down(self) -> None:
         for job in self.jobs.values():
             job.stop("runner_stopped", force=True)
         self.keep_sessions([])
-        if self._sampler:
-            self._sampler.cancel()
+        for task in (self._sampler, self._upgrade):
+            if task:
+                task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _session_for(self, job: Job, spec: dict[str, Any]) -> Session:
