@@ -1,7 +1,7 @@
-"""Times cells as a front end sees them: ours, beside a plain kernel and ipyparallel's %%px.
+"""Times cells as a front end sees them: ours on each link, beside four other ways to run one.
 
-Run ``python benchmarks/cells.py`` with the ``benchmark`` extra installed. All contenders are up
-at once and take turns, so that a noisy moment falls on each of them alike.
+Run ``python -m benchmarks.cells`` with the ``benchmark`` extra installed. All contenders are up at
+once and take turns, so that a noisy moment falls on each of them alike.
 """
 
 from __future__ import annotations
@@ -16,23 +16,29 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 from jupyter_client.manager import KernelManager
 
+from benchmarks import contenders
+from benchmarks.contenders import Contender
 from jupyter_junglegrid import Client
+from jupyter_junglegrid.home import Home
 
 FLOOD_LINES = 200_000
 FLOOD = f"for i in range({FLOOD_LINES}):\n    print(f'step {{i:06d}} loss 0.123456')"
 STAMPS = "import time\nfor i in range(10):\n    print(f'@{time.time()}@'); time.sleep(0.313)"
-START_PX = """\
-import ipyparallel
-cluster = ipyparallel.Cluster(n=1, controller_ip="127.0.0.1", controller_location="127.0.0.1")
-engines = cluster.start_and_connect_sync(activate=True)"""
+ARRAY_MB = 256
+OURS = ("local", "call home", "Jupyter", "SSH")
+NAMES = ("plain kernel", "%%px", "remote kernel", "dask", *OURS)
+
+Samples = defaultdict[tuple[str, str], list[float]]
 
 
 @dataclass
@@ -51,6 +57,7 @@ class Notebook:
         self._client = self._manager.client()
         self._client.start_channels()
         self._client.wait_for_ready(60)
+        self.process = psutil.Process(getattr(self._manager.provisioner, "pid", None))
 
     def run(self, code: str, *, with_magic: bool = True) -> Received:
         session, socket = self._client.session, self._client.iopub_channel.socket
@@ -93,6 +100,7 @@ def private_folders() -> Iterator[Path]:
             "IPYTHONDIR",
             "JUPYTER_RUNTIME_DIR",
             "JUNGLEGRID_HOME",
+            "JUNGLEGRID_GPU_LOCKS",
             "JUNGLEGRID_RUNNER_HOME",
         ):
             os.environ[variable] = f"{name}/{variable.lower()}"
@@ -102,48 +110,111 @@ def private_folders() -> Iterator[Path]:
             junglegrid("stop")
 
 
-def measure_round(trips: int, samples: defaultdict[tuple[str, str], list[float]]) -> None:
-    magics = {
-        "plain kernel": "",
-        "%%px": "%%px\n",
-        "local": "%%junglegrid\n",
-        "call home": "%%junglegrid --target joined\n",
-    }
+@contextlib.contextmanager
+def peak_growth_mb(groups: dict[str, list[psutil.Process]]) -> Iterator[dict[str, float]]:
+    """Yield a table that ends up holding how far each group's memory rose, sampled at 10 ms."""
+
+    def read() -> dict[str, int]:
+        return {name: sum(p.memory_info().rss for p in group) for name, group in groups.items()}
+
+    before, growth, is_done = read(), dict.fromkeys(groups, 0.0), threading.Event()
+
+    def sample() -> None:
+        has_ended = False
+        while not has_ended:
+            has_ended = is_done.wait(0.01)
+            growth.update({n: max(growth[n], (now - before[n]) / 1e6) for n, now in read().items()})
+
+    sampler = threading.Thread(target=sample)
+    sampler.start()
+    try:
+        yield growth
+    finally:
+        is_done.set()
+        sampler.join()
+
+
+def orchestrator() -> psutil.Process:
+    return psutil.Process(json.loads(junglegrid("status", "--json"))["pid"])
+
+
+def local_runner() -> psutil.Process:
+    return psutil.Process(int((Home().path / "runner" / "pid").read_text()))
+
+
+def start_contenders(
+    names: list[str], folder: Path, stack: contextlib.ExitStack, samples: Samples
+) -> dict[str, tuple[Contender, Notebook]]:
+    ways = {"plain kernel": contenders.PLAIN, "%%px": contenders.PX, "dask": contenders.DASK}
+    ways["local"] = contenders.ours("local")
+    if {"remote kernel", "Jupyter"} & set(names):
+        url, token = stack.enter_context(contenders.jupyter_server(folder))
+        ways["remote kernel"] = contenders.remote_kernel(url, token)
+        ways["Jupyter"] = contenders.added("jupyter", f"{url}?token={token}")
+    if "SSH" in names:
+        ways["SSH"] = contenders.added("ssh", stack.enter_context(contenders.sshd(folder)))
+    stack.callback(wait_for_runners_to_leave)
+    started = {}
+    for name in sorted(names, key=lambda name: name != "local"):
+        if name == "call home":
+            invite = json.loads(junglegrid("runner", "invite", "joined", "--json"))
+            ways[name] = contenders.ours("joined", invite["python"])
+        notebook = stack.enter_context(contextlib.closing(Notebook(folder, "")))
+        start_s = notebook.run(ways[name].start).seconds
+        stack.callback(notebook.run, ways[name].stop)
+        first_s = notebook.run(ways[name].cell.format(code="x = 1")).seconds
+        if name == "local":
+            samples["%load_ext, ms", name].append(start_s * 1e3)
+            samples["first cell, s", name].append(first_s)
+        started[name] = (ways[name], notebook)
+    return started
+
+
+def measure_output(name: str, way: Contender, notebook: Notebook, samples: Samples) -> None:
+    delays_s = notebook.run(way.cell.format(code=STAMPS)).print_delays_s.values()
+    samples["print to arrival, ms", name] += [delay * 1e3 for delay in delays_s]
+    flood = notebook.run(way.cell.format(code=FLOOD))
+    samples["200,000 lines, s", name].append(flood.seconds)
+    samples["200,000 lines, MB to the front end", name].append(flood.size_bytes / 1e6)
+    if name in OURS:
+        logged = Client().job("last").logs().count(" loss ")
+        samples["200,000 lines, lost from the log", name].append(FLOOD_LINES - logged)
+
+
+def measure_array(name: str, way: Contender, notebook: Notebook, samples: Samples) -> None:
+    notebook.run(way.cell.format(code="import numpy"))
+    # New numbers each time, or we would find that the machine has them already.
+    notebook.run(f"import numpy; array = numpy.random.default_rng().random({ARRAY_MB * 125_000})")
+    groups = {"notebook": [notebook.process]}
+    if name == "local":
+        runner = local_runner()
+        groups |= {"orchestrator": [orchestrator()], "machine": [runner, *runner.children()]}
+    for direction, code in (("there", way.push), ("back", way.pull)):
+        with peak_growth_mb(groups) as growth:
+            seconds = notebook.run(code).seconds
+        samples[f"array {direction}, MB/s", name].append(ARRAY_MB / seconds)
+        for side, size_mb in growth.items() if name == "local" else ():
+            samples[f"array {direction}, MB more: {side}", name].append(size_mb)
+    notebook.run("assert numpy.array_equal(array, back); array = back = None")
+    notebook.run(way.forget)
+
+
+def measure_round(arguments: argparse.Namespace, samples: Samples) -> None:
     with private_folders() as folder, contextlib.ExitStack() as stack:
-        notebooks = {
-            name: stack.enter_context(contextlib.closing(Notebook(folder, magic)))
-            for name, magic in magics.items()
-        }
-        load = "%load_ext jupyter_junglegrid"
-        loading = notebooks["local"].run(load, with_magic=False)
-        samples["%load_ext, ms", "local"].append(loading.seconds * 1e3)
-        samples["first cell, s", "local"].append(notebooks["local"].run("x = 1").seconds)
-        notebooks["call home"].run(load, with_magic=False)
-        invite = json.loads(junglegrid("runner", "invite", "joined", "--json"))
-        notebooks["call home"].run(invite["python"], with_magic=False)
-        stack.callback(remove_runner, Path(os.environ["JUNGLEGRID_RUNNER_HOME"]))
-        notebooks["%%px"].run(START_PX, with_magic=False)
-        stack.callback(notebooks["%%px"].run, "cluster.stop_cluster_sync()", with_magic=False)
-
-        for block in range(-1, trips // 20):  # The first block only warms up.
-            for name, notebook in notebooks.items():
-                times_ms = [notebook.run("x = 1").seconds * 1e3 for _ in range(20)]
+        started = start_contenders(arguments.only, folder, stack, samples)
+        for block in range(-1, arguments.trips // 20):  # The first block only warms up.
+            for name, (way, notebook) in started.items():
+                cell = way.cell.format(code="x = 1")
+                times_ms = [notebook.run(cell).seconds * 1e3 for _ in range(20)]
                 samples["trivial cell, ms", name] += times_ms if block >= 0 else []
-        for name, notebook in notebooks.items():
-            delays_s = notebook.run(STAMPS).print_delays_s.values()
-            samples["print to arrival, ms", name] += [delay * 1e3 for delay in delays_s]
-            flood = notebook.run(FLOOD)
-            samples["200,000 lines, s", name].append(flood.seconds)
-            samples["200,000 lines, MB to the front end", name].append(flood.size_bytes / 1e6)
-            if "junglegrid" in magics[name]:
-                logged = Client().job("last").logs().count(" loss ")
-                samples["200,000 lines, lost from the log", name].append(FLOOD_LINES - logged)
+        for measure in () if arguments.quick else (measure_output, measure_array, measure_array):
+            for name, (way, notebook) in started.items():
+                measure(name, way, notebook, samples)
 
 
-def remove_runner(runner_home: Path) -> None:
-    junglegrid("runner", "remove", "joined", "--force")
-    deadline = time.monotonic() + 30
-    while any(runner_home.iterdir()) and time.monotonic() < deadline:
+def wait_for_runners_to_leave() -> None:
+    runner_home, deadline = Path(os.environ["JUNGLEGRID_RUNNER_HOME"]), time.monotonic() + 30
+    while any(runner_home.glob("*/pid")) and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
@@ -151,10 +222,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="each with fresh processes")
     parser.add_argument("--trips", type=int, default=200, help="trivial cells in a round")
+    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
+    parser.add_argument("--quick", action="store_true", help="time only the trivial cell")
     arguments = parser.parse_args()
-    samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    samples: Samples = defaultdict(list)
     for _ in range(arguments.rounds):
-        measure_round(arguments.trips, samples)
+        measure_round(arguments, samples)
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
     print(f"{'figure':36}{'contender':14}{'median':>9}{'p95':>9}{'max':>9}{'n':>6}")
     for (figure, name), values in sorted(samples.items()):

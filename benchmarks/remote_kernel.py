@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import struct
 import sys
@@ -73,7 +74,7 @@ class RemoteKernel:
         while isinstance(received := self._socket.recv(timeout=120), bytes):
             (count,) = struct.unpack_from("<Q", received)
             edges = struct.unpack_from(f"<{count}Q", received, 8)
-            parts = [memoryview(received)[a:b] for a, b in zip(edges[1:], edges[2:], strict=False)]
+            parts = [memoryview(received)[a:b] for a, b in itertools.pairwise(edges[1:])]
             yield dict(zip(_PARTS, map(json.loads, map(bytes, parts)), strict=False)), parts[4:]
 
 

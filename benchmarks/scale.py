@@ -12,7 +12,6 @@ import os
 import statistics
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -21,7 +20,14 @@ from pathlib import Path
 import psutil
 from msgspec import structs
 
-from benchmarks.cells import Notebook, junglegrid, private_folders
+from benchmarks.cells import (
+    Notebook,
+    junglegrid,
+    local_runner,
+    orchestrator,
+    peak_growth_mb,
+    private_folders,
+)
 from jupyter_junglegrid import Client
 from jupyter_junglegrid.home import Home
 from jupyter_junglegrid.model.tokens import new_id
@@ -31,14 +37,6 @@ RUNNERS = 16
 JOBS = 1000
 IDLE_S = 30
 FILES = 10_000
-
-
-def orchestrator() -> psutil.Process:
-    return psutil.Process(json.loads(junglegrid("status", "--json"))["pid"])
-
-
-def runner() -> psutil.Process:
-    return psutil.Process(int((Home().path / "runner" / "pid").read_text()))
 
 
 def median_ms(action: Callable[[], object], count: int = 50) -> float:
@@ -52,18 +50,11 @@ def median_ms(action: Callable[[], object], count: int = 50) -> float:
 
 @contextlib.contextmanager
 def reporting_growth(what: str, **processes: psutil.Process) -> Iterator[None]:
-    before = {name: process.memory_info().rss for name, process in processes.items()}
-    peak, is_done, start = dict(before), threading.Event(), time.perf_counter()
-
-    def sample() -> None:
-        while not is_done.wait(0.02):
-            peak.update({n: max(peak[n], p.memory_info().rss) for n, p in processes.items()})
-
-    threading.Thread(target=sample, daemon=True).start()
-    yield
-    is_done.set()
-    growth = ", ".join(f"{name} +{(peak[name] - before[name]) / 1e6:.0f} MB" for name in peak)
-    print(f"{what}: {time.perf_counter() - start:.1f} s; {growth}")
+    start = time.perf_counter()
+    with peak_growth_mb({name: [process] for name, process in processes.items()}) as growth:
+        yield
+    sizes = ", ".join(f"{name} +{size_mb:.0f} MB" for name, size_mb in growth.items())
+    print(f"{what}: {time.perf_counter() - start:.1f} s; {sizes}")
 
 
 def join(name: str) -> psutil.Process:
@@ -86,7 +77,7 @@ def joined(count: int) -> Iterator[list[psutil.Process]]:
 
 def idle(folder: Path) -> None:
     Client().submit("x = 1", session="warm").wait()
-    processes = {"orchestrator": orchestrator(), "runner": runner()}
+    processes = {"orchestrator": orchestrator(), "runner": local_runner()}
     time.sleep(2)
     before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
     time.sleep(IDLE_S)
@@ -131,7 +122,7 @@ def log(folder: Path) -> None:
     client = Client()
     client.submit(command=["true"]).wait()
     flood = "yes 'step 000000 loss 0.123456 and some more words' | head -c 1000000000"
-    with reporting_growth("A 1 GB log", orchestrator=orchestrator(), runner=runner()):
+    with reporting_growth("A 1 GB log", orchestrator=orchestrator(), runner=local_runner()):
         job = client.submit(command=flood).wait()
     path, get = f"jobs/{job.id}/logs", client.transport.request
     with (Home().path / "jobs" / job.id / "log.jsonl").open("rb") as file:

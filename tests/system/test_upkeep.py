@@ -11,22 +11,23 @@ from jupyter_junglegrid import JungleGridError
 from jupyter_junglegrid.providers.zipapp import build_zipapp
 from jupyter_junglegrid.runner.frames import PROTOCOL_VERSION
 from jupyter_junglegrid.spool import Spool, digest_of
+from tests.harness.clock import install_movable_clock
 from tests.waiting import wait_until
 
 
 def test_old_jobs_and_unneeded_files_go_and_a_sessions_files_stay(installation):
     installation.configure(Orchestrator_prune_interval_s=0.1)
-    installation.use_movable_clock()
+    move_clock = install_movable_clock(installation)
     (installation.folder / "data").write_text("kept")
     installation.cli("run", "--session", "s", "-f", "data", "--", "touch", "artifacts/a")
     installation.cli("run", "--grid", "n=[1]", "--", "true")
     client, spool = installation.client, Spool(installation.home)
     spool.write(digest_of([b"spare"]), 5, [b"spare"])
     running = client.submit(installation.gate().wait, timeout=None)
-    installation.move_clock(89 * 86_400)
+    move_clock(89 * 86_400)
     wait_until(lambda: spool.lacks([digest_of([b"spare"])]))
     assert len(client.jobs()) == 3
-    installation.move_clock(91 * 86_400)
+    move_clock(91 * 86_400)
     wait_until(lambda: [job.id for job in client.jobs()] == [running.id])
     assert not list(installation.home.glob("jobs/*/artifacts"))
     assert not spool.lacks([digest_of([b"kept"])])
