@@ -7,6 +7,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from jupyter_junglegrid.commands.console import Console
 from jupyter_junglegrid.commands.notebook_file import NotebookFile
 from jupyter_junglegrid.model.errors import InvalidRequestError
 from tests.waiting import wait_until
@@ -105,7 +106,8 @@ def test_a_run_outlives_its_terminal_and_attach_writes_the_copy(shared):
         process.kill()
     gate.open()
     other = write_notebook(shared.folder / "other.ipynb", "print(3)")
-    assert "did not run" in shared.cli("attach", "last", "--notebook", other, expect=1).stderr
+    with pytest.raises(InvalidRequestError, match="did not run the code"):
+        NotebookFile(other, None).attach(shared.client.job("last").info, Console())
     shared.cli("attach", "last", "--notebook", path)
     assert list(map(shown, read_copy(path))) == [["1\n"], [], ["2\n"]]
 
