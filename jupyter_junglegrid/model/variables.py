@@ -21,6 +21,8 @@ class Variable(Struct, kw_only=True, omit_defaults=True):
     name: Name
     # Of its own packed value, which tells whether it has changed.
     digest: Digest | None = None
+    # An earlier digest of what is known to be the same value.
+    same_as: Digest | None = None
     # Variables that share objects travel in one blob, as a dictionary, to go on sharing them.
     bundle: Digest | None = None
     size: Size = 0
@@ -70,5 +72,5 @@ def judge(variable: Variable, holding: Holding | None, kernel: str | None) -> Ve
     was_fetched = is_same_kernel and variable.fetched_at >= holding.at
     if holding.digest is None and not (was_fetched or variable.is_module):
         return "lost" if holding.is_lost else "assigned"
-    is_unchanged = holding.digest in (None, variable.digest or variable.secret)
+    is_unchanged = holding.digest in (None, variable.digest or variable.secret, variable.same_as)
     return "held" if (is_unchanged or was_fetched) and not holding.is_lost else "send"

@@ -42,6 +42,8 @@ class NotebookVariables:
         self._set_at: dict[str, int] = {}
         # The tick of the job that each was fetched from, and its digest as it arrived.
         self._fetched: dict[str, tuple[int, str | None]] = {}
+        # The digests of those that no cell here has mentioned since they were last offered.
+        self._untouched: dict[str, str] = {}
         self._ever_forced: set[str] = set()
         self._remember_identities()
         shell.events.register("post_run_cell", self._note_cell)
@@ -127,10 +129,20 @@ class NotebookVariables:
                 entry["problem"] = str(error)[:2000]
         if name in self._fetched and self._fetched[name][1] != entry.get("digest"):
             self._set_at[name] = self._fetched.pop(name)[0] + 1  # It was changed in place.
+        if digest := entry.get("digest"):
+            entry["same_as"] = self._earlier_digest(name, value, digest)
         entry["set_at"] = self._set_at.get(name, 0)
         entry["fetched_at"] = self._fetched.get(name, (0, None))[0]
         entry["is_module"] = isinstance(value, types.ModuleType)
         return packed
+
+    def _earlier_digest(self, name: str, value: object, digest: str) -> str | None:
+        """Running a class's cell again changes how its instances pack, though not them."""
+        cls = type(value)
+        if cls.__module__ == "__main__" and self._shell.user_ns.get(cls.__name__) is not cls:
+            return self._untouched.get(name)
+        self._untouched[name] = digest
+        return None
 
     def _pack_within_limits(self, name: str, value: object, secrets: Mapping[str, str]) -> Packed:
         from ..runner.values import CannotTravelError, estimate_size  # noqa: PLC0415
@@ -158,7 +170,7 @@ class NotebookVariables:
         """Pack together what shares objects, as a model and its optimizer do."""
         groups: list[tuple[list[str], set[int]]] = []
         for name, packed in packs.items():
-            names, objects = [name], set(getattr(packed, "identities", ()))
+            names, objects = [name], set(packed.shareable)
             for group in [group for group in groups if not objects.isdisjoint(group[1])]:
                 groups.remove(group)
                 names, objects = group[0] + names, objects | group[1]
@@ -184,6 +196,8 @@ class NotebookVariables:
         if not code or code.lstrip().startswith("%%junglegrid"):
             return
         names, namespace = self.analyse(code), self._shell.user_ns
+        for name in (*names.reads, *names.binds):
+            self._untouched.pop(name, None)
         # Setting a number again leaves no trace, where a new object has a new identity.
         same_again = [name for name in names.binds if isinstance(namespace.get(name), _IMMUTABLE)]
         self._note_changes([*same_again, *names.alters])

@@ -60,6 +60,14 @@ def test_a_change_in_place_in_the_session_lasts(notebook):
     assert notebook.run(f"{JG}\nhistory").result == "[1, 2, 3]"
 
 
+def test_redefining_a_class_does_not_resend_its_instances(notebook):
+    definition = "class Tally:\n    def __init__(self): self.seen = []"
+    notebook.run(f"{definition}\ntally = Tally()")
+    notebook.run(f"{JG}\ntally.seen.append(1)")
+    notebook.run(definition)
+    assert notebook.run(f"{JG}\ntally.seen").result == "[1]"
+
+
 def test_no_auto_sends_only_what_is_named(notebook):
     notebook.run("named, unnamed = 1, 2")
     cell = notebook.fail(f"{JG} --no-auto -i named\nprint(named); unnamed")

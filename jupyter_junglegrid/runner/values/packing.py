@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import io
 import pickle
 import sys
@@ -24,6 +25,7 @@ _ROOTED = (
     ("tempfile", "_TemporaryFileWrapper", "an open file. Send its contents instead."),
     ("types", "GeneratorType", "a generator. Make a list of it, or create it in the cell."),
 )
+_SHAREABLE = (("torch", "Tensor"), ("numpy", "ndarray"), ("pandas", "DataFrame"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Packed:
     needs: tuple[str, ...]  # Names that must be bound before it is unpacked.
     uses: tuple[str, ...]  # Global names that its code reads when it is called.
     modules: tuple[str, ...]
+    # By their ids, the objects in it that it would matter to share with another value.
+    shareable: dict[int, object] = dataclasses.field(repr=False)
     _header: bytes = dataclasses.field(repr=False)
     _blocks: list[layout.Block] = dataclasses.field(repr=False)
     _pickle: list[memoryview] = dataclasses.field(repr=False)
@@ -62,6 +66,8 @@ def pack(value: object, namespace: dict[str, Any], *, is_going_home: bool = Fals
             f"It cannot be copied to another process ({describe(error)}). "
             "Create it where it is needed, or send the data that it is made from."
         ) from error
+    if type(value) in (list, dict, set, bytearray):
+        pickler.shareable[id(value)] = value
     pickle_size = sum(map(len, output.parts))
     header = layout.write_header(pickler.blocks, pickle_size)
     return Packed(
@@ -69,6 +75,7 @@ def pack(value: object, namespace: dict[str, Any], *, is_going_home: bool = Fals
         tuple(references.needs),
         tuple(references.uses),
         tuple(references.modules),
+        pickler.shareable,
         header,
         pickler.blocks,
         output.parts,
@@ -91,6 +98,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     ) -> None:
         super().__init__(output, protocol=5)
         self.blocks: list[layout.Block] = []
+        self.shareable: dict[int, object] = {}
         self._references = references
         self._classes = reducer
         self._functions = functions.FunctionReducer(references)
@@ -109,6 +117,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return layout.block, (len(self.blocks) - 1,)
         if issubclass(cls, type):
             return self._reduce_class(value) or super().reducer_override(value)
+        if _is_shareable(value):
+            self.shareable[id(value)] = value
         reduce = standard.REDUCERS.get(cls) or self._libraries.get(_package_of(cls))
         return (reduce and reduce(value)) or self._reduce_other(value) or NotImplemented
 
@@ -127,6 +137,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if is_from(value, "torch", "Tensor"):  # A subclass from outside torch.
             return self._libraries["torch"](value)
         return self._functions.reduce(value) or classes.reduce_member(value) or reduce_hint(value)
+
+
+def _is_shareable(value: object) -> bool:
+    """Libraries' other objects are left out, as many are constants, such as a dtype."""
+    if type(value).__module__ == "__main__":
+        return not isinstance(value, (enum.Enum, tuple))
+    return any(is_from(value, module, name) for module, name in _SHAREABLE)
 
 
 def _package_of(cls: type) -> str:
