@@ -68,6 +68,19 @@ def test_a_taint_is_named_and_a_waiting_job_can_be_cancelled(tenant):
     assert job.wait().status == "cancelled"
 
 
+def test_a_volume_that_is_missing_is_named_until_the_boot_time_is_up(tenant):
+    tenant.configure(Orchestrator_collect_grace_s=0.1)
+    mount = {"volumeMounts": [{"name": "keys", "mountPath": "/keys"}]}
+    tenant.set_pod(
+        volumes=[{"name": "keys", "secret": {"secretName": "absent"}}], containers=[mount]
+    )
+    job = tenant.submit("true")
+    tenant.wait_for_message(job, 'secret "absent" not found')
+    tenant.move_clock(901)
+    assert "was not ready within 15 min" in tenant.failure_of(job)
+    tenant.wait_until_nothing_is_left()
+
+
 def test_an_autoscaler_is_waited_for_until_it_says_that_it_has_nothing(tenant):
     tenant.set(JUNGLEGRID_KUBE_AUTOSCALES="true")
     job = tenant.submit("true", gpu_type="MI355X")

@@ -77,7 +77,8 @@ etcd --data-dir /run/etcd > etcd.log 2>&1 &
 containerd --config containerd.toml > containerd.log 2>&1 &
 kube-apiserver --etcd-servers http://127.0.0.1:2379 --bind-address 127.0.0.1 \\
   --advertise-address {NODE_ADDRESS} --tls-cert-file tls.crt --tls-private-key-file tls.key \\
-  --token-auth-file tokens.csv --authorization-mode RBAC --service-account-issuer rig \\
+  --token-auth-file tokens.csv --client-ca-file ca.crt --authorization-mode RBAC \\
+  --service-account-issuer rig \\
   --service-account-key-file tls.key --service-account-signing-key-file tls.key \\
   --service-cluster-ip-range 10.79.0.0/24 --kubelet-preferred-address-types InternalIP \\
   > api.log 2>&1 &
@@ -150,8 +151,9 @@ class KubernetesCluster:
         self._sandbox.network.expose(port, NODE_ADDRESS)
 
     def _write_files(self):
-        folder, authority = self.folder, trustme.CA()
-        certificate = authority.issue_cert("127.0.0.1")
+        folder = self.folder
+        self.authority = authority = trustme.CA()
+        certificate = authority.issue_cert("127.0.0.1", NODE_ADDRESS)
         authority.cert_pem.write_to_path(folder / "ca.crt")
         certificate.cert_chain_pems[0].write_to_path(folder / "tls.crt")
         certificate.private_key_pem.write_to_path(folder / "tls.key")

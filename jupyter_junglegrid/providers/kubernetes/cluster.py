@@ -42,16 +42,10 @@ class Cluster:
         self.ours = {"labelSelector": f"{OWNER_LABEL}={owner}"}
         self._jobs = Mirror(api, self.jobs_path, self.ours, _job_of_object, changes)
         self._pods = Mirror(api, f"{self.core_path}/pods", self.ours, _job_of_object, changes)
-        self._events = {
-            reason: Mirror(
-                api,
-                f"{self.core_path}/events",
-                {"fieldSelector": f"reason={reason}"},
-                _job_of_event,
-                changes,
-            )
-            for reason in ("FailedCreate", "NotTriggerScaleUp")
-        }
+        self._warnings, self._verdicts = (
+            Mirror(api, f"{self.core_path}/events", {"fieldSelector": kind}, _job_of_event, changes)
+            for kind in ("type=Warning", "reason=NotTriggerScaleUp")
+        )
         self._nodes_cache_s = nodes_cache_s
         self._nodes: tuple[float, list[Node] | None] = (-math.inf, None)
         self._nodes_turn = asyncio.Lock()
@@ -65,12 +59,12 @@ class Cluster:
         pods = await self._pods.of(name)
         return Sighting(next(iter(await self._jobs.of(name)), None), pods)
 
-    async def last_event(self, name: str, reason: str) -> str:
-        """Return the message of the newest such event about a Job or its pods, if it can be had."""
-        with contextlib.suppress(ApiError, NotYetError):
-            if events := await self._events[reason].of(name):
-                return str(max(events, key=lambda e: e.get("lastTimestamp") or "")["message"])
-        return ""
+    async def last_warning(self, name: str, *reasons: str) -> str:
+        """Return the newest such warning about a Job or its pods, if it can be had."""
+        return await _last_message(self._warnings, name, reasons)
+
+    async def autoscalers_refusal(self, name: str) -> str:
+        return await _last_message(self._verdicts, name, ("NotTriggerScaleUp",))
 
     async def nodes(self, *, afresh: bool = False) -> list[Node] | None:
         """Return the nodes, or None without the right to list them."""
@@ -119,7 +113,7 @@ class Cluster:
         return bool(jobs)
 
     async def close(self) -> None:
-        for mirror in (self._jobs, self._pods, *self._events.values()):
+        for mirror in (self._jobs, self._pods, self._warnings, self._verdicts):
             await mirror.close()
         await self.api.close()
 
@@ -136,6 +130,13 @@ class Cluster:
             if error.status == 403:
                 return None
             raise
+
+
+async def _last_message(events: Mirror, name: str, reasons: tuple[str, ...]) -> str:
+    with contextlib.suppress(ApiError, NotYetError):
+        if found := [event for event in await events.of(name) if event.get("reason") in reasons]:
+            return str(max(found, key=lambda e: e.get("lastTimestamp") or "").get("message", ""))
+    return ""
 
 
 def _job_of_object(item: Entry) -> str:

@@ -26,6 +26,8 @@ _NEWS_WAIT_S = 5.0
 _ATTACH_S = 30.0
 # The cluster's own deadline comes this much after ours, by when results have been collected.
 _DEADLINE_MARGIN_S = 180.0
+# What only an event tells of.
+_START_TROUBLES = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
 
 class _Wait(NamedTuple):
@@ -104,7 +106,9 @@ class PodOrder:
         """Return the pod once it runs. Raise NotYetError whenever the reason to wait changes."""
         while True:
             news = self._cluster.changes.next_of(self._name)
-            sighting = await self._cluster.look(self._name)
+            # A watch that died while this computer slept is slow to say so.
+            was_away = time.time() - self._notes["seen_at"] > 6 * _NEWS_WAIT_S
+            sighting = await self._cluster.look(self._name, afresh=was_away)
             if sighting.job is None or pod_status.explain_job_end(sighting.job, ""):
                 # The copies lag, and not by the same time, so bad news is looked into.
                 sighting = await self._cluster.look(self._name, afresh=True)
@@ -141,7 +145,11 @@ class PodOrder:
             await self._give_up_if_hopeless()
         elif self._rental.is_queued:
             await self._leave_queue(pod)
-        return pod if pod_status.is_running(pod) else _Wait(pod_status.explain_pending(pod))
+        if pod_status.is_running(pod):
+            return pod
+        if trouble := await self._cluster.last_warning(self._name, *_START_TROUBLES):
+            return _Wait(f"Its pod cannot start yet: {trouble[:600]}")
+        return _Wait(pod_status.explain_pending(pod))
 
     def _missed_its_turn(self, job: Entry | None, pod: Entry | None) -> bool:
         if self._lease.machine.diagnostics or self._rental.seat:
@@ -154,7 +162,7 @@ class PodOrder:
     async def _explain_no_pod(self, job: Entry) -> _Wait:
         if job.get("spec", {}).get("suspend"):
             return _Wait("Its Job is suspended until the cluster's queue admits it")
-        refusal = await self._cluster.last_event(self._name, "FailedCreate")
+        refusal = await self._cluster.last_warning(self._name, "FailedCreate")
         refusal = refusal.partition("is forbidden: ")[2] or refusal
         if "exceeded quota" in refusal and not pod_status.can_quota_ever_allow(refusal):
             raise NoCapacityError(
@@ -169,7 +177,7 @@ class PodOrder:
         )
 
     async def _give_up_if_hopeless(self) -> None:
-        refusal = await self._cluster.last_event(self._name, "NotTriggerScaleUp")
+        refusal = await self._cluster.autoscalers_refusal(self._name)
         if not refusal or pod_status.may_scale_up_later(refusal):
             return
         # The autoscaler says the same of a pod that only has to wait for a busy node.
