@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import secrets
 import ssl
@@ -14,7 +15,7 @@ from urllib.parse import quote, urlsplit
 import httpx
 import msgspec
 from msgspec import Struct
-from websockets.asyncio.client import connect
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from ..model.access import Access, guess_base_urls
@@ -25,6 +26,7 @@ from .kernel import KernelLink
 T = TypeVar("T")
 
 _TIMEOUT = httpx.Timeout(45, connect=10)
+_UPGRADE_TIMEOUT_S = 30
 _MAX_ANSWER_BYTES = 10 << 20
 _OTHER_ROUTES = "Install jupyter_junglegrid in that Jupyter and work there, or use `runner invite`."
 _ADD_AGAIN = "If it was launched anew, copy its new address and add it under the same name."
@@ -102,28 +104,14 @@ class JupyterServer:
     async def open_link(self, label: str, arguments: Sequence[str]) -> KernelLink:
         """Run Python with these arguments from the kernel of that label, started if need be."""
         kernel_id, link_id = await self._find_or_start_kernel(label), secrets.token_hex(16)
-        path = f"api/kernels/{quote(kernel_id, safe='')}/channels?session_id={link_id}"
+        opening = asyncio.create_task(self._open_socket(kernel_id, link_id))
         try:
-            socket = await _ConnectOnce(
-                f"ws{str(httpx.URL(self.url)).removeprefix('http')}{path}",
-                additional_headers=self._headers,
-                proxy=self._proxy,
-                ssl=self._tls,
-                open_timeout=_TIMEOUT.read,
-                max_size=_MAX_ANSWER_BYTES,
-                compression=None,
-                ping_interval=None,  # The protocol above has its own.
-            )
-        except (WebSocketException, OSError) as error:
-            status = error.response.status_code if isinstance(error, InvalidStatus) else None
-            # Unless the whole server has just gone, it is websockets that cannot pass.
-            await self.verify()
-            raise LinkError(
-                f"{self.url} answers, but websockets to it are blocked "
-                f"({f'HTTP status {status}' if status else str(error) or 'no answer'}).",
-                f"Each proxy must pass the Upgrade header; try another network. {_OTHER_ROUTES}",
-                code="WEBSOCKETS_BLOCKED",
-            ) from None
+            # The server waits a minute for a kernel that it is shutting down itself.
+            while not (await asyncio.wait([opening], timeout=1))[0]:
+                await self._require_kernel(kernel_id)
+            socket = opening.result()
+        finally:
+            opening.cancel()
         link = KernelLink(socket, link_id, lambda: _is_kernel_gone(self._access, kernel_id))
         await link.start(self._access.python, arguments)
         return link
@@ -134,6 +122,34 @@ class JupyterServer:
     async def stop_kernel(self, label: str) -> None:
         for session in await self._list_sessions(label):
             await self._delete(session)
+
+    async def _open_socket(self, kernel_id: str, link_id: str) -> ClientConnection:
+        path = f"api/kernels/{quote(kernel_id, safe='')}/channels?session_id={link_id}"
+        try:
+            return await _ConnectOnce(
+                f"ws{str(httpx.URL(self.url)).removeprefix('http')}{path}",
+                additional_headers=self._headers,
+                proxy=self._proxy,
+                ssl=self._tls,
+                open_timeout=_UPGRADE_TIMEOUT_S,
+                max_size=_MAX_ANSWER_BYTES,
+                compression=None,
+                ping_interval=None,  # The protocol above has its own.
+            )
+        except (WebSocketException, OSError) as error:
+            status = error.response.status_code if isinstance(error, InvalidStatus) else None
+            # Unless the kernel or the server has just gone, it is websockets that cannot pass.
+            await self._require_kernel(kernel_id)
+            raise LinkError(
+                f"{self.url} answers, but websockets to it are blocked "
+                f"({f'HTTP status {status}' if status else str(error) or 'no answer'}).",
+                f"Each proxy must pass the Upgrade header; try another network. {_OTHER_ROUTES}",
+                code="WEBSOCKETS_BLOCKED",
+            ) from None
+
+    async def _require_kernel(self, kernel_id: str) -> None:
+        if kernel_id not in await self.list_kernel_ids():
+            raise LinkError(f"{self.url} shut our kernel down.", "Try again.")
 
     async def _find_or_start_kernel(self, label: str) -> str:
         # By a session's name, a kernel is found again even if the answer that gave its id was lost.

@@ -90,6 +90,7 @@ class HostedJupyter:
         # pip's settings pass, so that jobs there find the same package index.
         self.env = {k: v for k, v in os.environ.items() if k.startswith(("PIP_", "SSL_"))}
         self.env |= {"HOME": str(root), "PATH": f"{root}/bin:{python.parent}:{os.defpath}"}
+        self.env["JUNGLEGRID_GPU_LOCKS"] = str(root / "gpu-locks")
         argv = [python, "-m", "jupyter_server", "--allow-root", "--ip=127.0.0.1", *options]
         argv += [f"--port={self.port}", "--port-retries=0", f"--ServerApp.base_url={prefix}"]
         self.log = root / "jupyter.log"
@@ -191,7 +192,7 @@ class Sshd:
             f"ListenAddress 127.0.0.1:{self.port}",
             f"HostKey {root}/host",
             f"AuthorizedKeysFile {root}/key.pub",
-            f"SetEnv HOME={self.home} PIP_NO_INDEX=1",
+            f"SetEnv HOME={self.home} PIP_NO_INDEX=1 JUNGLEGRID_GPU_LOCKS={root}/gpu-locks",
             "PasswordAuthentication no",
             "KbdInteractiveAuthentication no",
             "StrictModes no",

@@ -4,8 +4,6 @@ import contextlib
 import hashlib
 import json
 import random
-import shutil
-import socket
 import ssl
 import subprocess
 
@@ -171,22 +169,6 @@ def test_an_offline_machine_has_deadlines_and_reports_when_it_is_back(installati
     assert is_running(child)
     relay.is_up = True
     wait_until(lambda: not is_running(child))
-
-
-@pytest.fixture
-def proxy(installation):
-    """A real forward proxy that asks for a password; yields its address and its log."""
-    program = shutil.which("tinyproxy") or pytest.skip("tinyproxy is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    config, log = installation.root / "proxy.conf", installation.root / "proxy.txt"
-    config.write_text(
-        f'Port {port}\nListen 127.0.0.1\nBasicAuth me secret\nLogFile "{log}"\nLogLevel Info\n'
-    )
-    with subprocess.Popen([program, "-d", "-c", config]) as process:
-        wait_until(lambda: log.exists() and "Accepting connections" in log.read_text())
-        yield f"http://me:secret@127.0.0.1:{port}", log
-        process.kill()
 
 
 def test_the_runner_calls_through_an_http_proxy(installation, proxy):
