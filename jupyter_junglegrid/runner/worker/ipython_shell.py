@@ -68,7 +68,6 @@ class WorkerShell(InteractiveShell):
         self.current_cell, self._traceback = code, []
         # Tracebacks then say "Cell In[7]" of what the notebook shows as [7].
         self.execution_count = cell_number or self.execution_count + 1
-        self.packages.refresh()
         result = self.run_cell(code, store_history=False)
         self.packages.refresh()
         error = result.error_before_exec or result.error_in_exec

@@ -35,7 +35,6 @@ class PlainShell:
         self._count += 1
         filename = f"<cell {self._count}>"
         linecache.cache[filename] = (len(code), None, code.splitlines(keepends=True), filename)
-        self.packages.refresh()
         try:
             self._run(_parse(code, filename), filename, show_result=not code.rstrip().endswith(";"))
         except BaseException as error:
