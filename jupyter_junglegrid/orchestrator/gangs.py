@@ -136,8 +136,8 @@ class Gangs:
                 told.add(event.message)
                 jobs.notify(gang, event.message, event.level)
         if gang.phase in WAITING_PHASES:
-            if any(rank.diagnostics_id for rank in ranks):
-                gang.device, gang.diagnostics_id = ranks[0].device, ranks[0].diagnostics_id
+            if first := next((rank for rank in ranks if rank.diagnostics_id), None):
+                gang.device, gang.diagnostics_id = first.device, first.diagnostics_id
                 jobs.advance(gang, JobStep.DISPATCH, f"Starting on {gang.machine_name}.")
             elif waiting := [n for n, r in enumerate(ranks) if r.phase is Phase.PROVISIONING]:
                 message = f"Rank {waiting[-1]}: {ranks[waiting[-1]].status_message}"
