@@ -43,7 +43,7 @@ class NetworkNamespace:
         """The other way: return a relay from a loopback port of the test to this port in here."""
         listener = create_server(("127.0.0.1", 0))
         relay = self.call(Relay, listener, ("127.0.0.1", port))
-        self._relays[relay.port] = relay
+        self._relays["published", relay.port] = relay
         return relay
 
     def close(self):
