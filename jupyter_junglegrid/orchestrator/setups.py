@@ -77,7 +77,7 @@ def choose_setup(
         )
     frameworks = set()
     if is_rented and not image:
-        frameworks = {framework, *_imported_frameworks(request)} & set(FRAMEWORKS)
+        frameworks = {framework, *imported_frameworks(request)} & set(FRAMEWORKS)
     setup = Setup(
         image=image,
         frameworks=sorted(frameworks),
@@ -153,6 +153,10 @@ def _recipes(
     return {name: {**recipe, "is_framework": True} for name, recipe in recipes.items()}
 
 
+def image_of(framework: str) -> str | None:
+    return _DEFAULT_IMAGES.get(framework)
+
+
 def _choose_image(
     request: JobRequest, framework: str, *, is_rented: bool, is_rocm_image: bool
 ) -> tuple[str | None, tuple[str, ...]]:
@@ -171,7 +175,7 @@ def _choose_image(
     return None, ()
 
 
-def _imported_frameworks(request: JobRequest) -> set[str]:
+def imported_frameworks(request: JobRequest) -> set[str]:
     text = request.code or (request.script.text if request.script else " ".join(request.argv))
     # A comment's imports do not count, and a text with neither word has none that matter.
     uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text) if "torch" in text or "jax" in text else ""
