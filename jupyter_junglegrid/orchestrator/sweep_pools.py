@@ -60,7 +60,7 @@ def choose_pool(
     state: State,
 ) -> Pool:
     route, budget_usd = plan.route, inquiry.request.budget_usd
-    if route.rental and getattr(route.provider, "has_own_queue", False):
+    if route.rental and route.provider.has_own_queue:
         return Pool([], [], route.rental)
     if rental := route.rental:
         slots = count_slots(rental.offer.gpu_count, route.demand.count, None)

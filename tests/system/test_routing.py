@@ -56,6 +56,13 @@ def test_only_a_request_for_amd_is_screened(client):
     assert refusal.value.code == "SCREENING_BLOCKED"
 
 
+def test_a_job_that_would_fall_back_to_an_amd_gpu_is_screened(client, monkeypatch):
+    for default in ("", "local,byo"):
+        monkeypatch.setenv("JUNGLEGRID_TARGET", default)
+        with pytest.raises(JungleGridError, match="--assume-rocm"):
+            client.submit("!nvidia-smi -L", requires_gpu=True)
+
+
 def test_a_command_finds_its_files_under_workspace(client):
     job = client.submit(
         command="echo a > /workspace/artifacts/a",
