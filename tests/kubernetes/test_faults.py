@@ -3,6 +3,9 @@
 import pytest
 
 from jupyter_junglegrid import JungleGridError
+from tests.digitalocean.cluster_on_the_rig import (  # noqa: F401 - collected here, to share the rig
+    test_a_rented_cluster_runs_a_task_and_hands_results_over_before_it_goes,
+)
 from tests.harness.renter import notices
 from tests.rigs.containerd import IMAGE_WITHOUT_PYTHON
 from tests.rigs.kubernetes import NODE
