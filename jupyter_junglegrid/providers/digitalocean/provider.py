@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
-import secrets
 import shlex
 import time
 from collections.abc import Awaitable, Callable
@@ -22,6 +20,7 @@ from ...model.request import JobRequest
 from ...model.settings import Duration, Settings
 from ...model.units import format_time
 from ..base import Lease, NotYetError, RentingProvider
+from ..installation import name_installation, read_or_make
 from ..zipapp import build_zipapp
 from . import account, boot, sizes, tags
 from .api import CONFIGURE_HINT, Api, ApiError
@@ -162,7 +161,7 @@ class DigitalOceanProvider(RentingProvider):
     ) -> list[str]:
         api, unconfirmed = self._api(settings), []
         for droplet in await account.list_droplets(api):
-            is_own = tags.is_managed(droplet) and self._installation() in tags.values(
+            is_own = tags.is_managed(droplet) and name_installation(self._folder) in tags.values(
                 droplet, "owner"
             )
             machines = filter(None, map(find, tags.values(droplet, "machine")))
@@ -266,7 +265,7 @@ class DigitalOceanProvider(RentingProvider):
             "org": settings.organization,
             "env": settings.environment,
             "job": rental.job_id or "none",
-            "owner": self._installation(),
+            "owner": name_installation(self._folder),
             "machine": lease.machine.id,
         }
         if "id" not in rental.handle:
@@ -309,24 +308,7 @@ class DigitalOceanProvider(RentingProvider):
     def _login_key(self) -> KeyPair:
         from ...links.ssh import make_key_pair  # noqa: PLC0415 - slow to import
 
-        return make_key_pair(self._read_or_make(self._key_path, lambda: make_key_pair().private))
-
-    def _installation(self) -> str:
-        """Name this home. A copy of it elsewhere gets another name, and leaves our Droplets be."""
-        path = self._folder / "installation"
-        seed = self._read_or_make(path, lambda: secrets.token_hex(16))
-        # Not the host's name, which on a laptop can change with the network.
-        place = f"{seed} {path.stat().st_ino} {self.home.resolve()}"
-        return hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
-
-    def _read_or_make(self, path: Path, make: Callable[[], str]) -> str:
-        if not path.exists():
-            self._folder.mkdir(mode=0o700, exist_ok=True)
-            draft = path.with_suffix(".draft")
-            draft.touch(mode=0o600)
-            draft.write_text(make())
-            draft.replace(path)
-        return path.read_text()
+        return make_key_pair(read_or_make(self._key_path, lambda: make_key_pair().private))
 
 
 def _accounts_for(machine: Machine, droplet_id: int) -> bool:
