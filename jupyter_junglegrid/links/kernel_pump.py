@@ -7,6 +7,7 @@ output, that one is private to a client and has no rate limiter, which would dro
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -38,7 +39,7 @@ class Pump:
         with ours, tempfile.TemporaryFile() as errors:
             with theirs:
                 command = subprocess.Popen(
-                    [python or sys.executable, *arguments],
+                    [os.path.expanduser(python) or sys.executable, *arguments],
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=errors,

@@ -91,7 +91,7 @@ class OpenSshLink:
             return
         self._is_closed = True
         self._stdin.close()
-        with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(OSError):
             if self._process.returncode is None and os.name == "posix":
                 os.killpg(self._process.pid, signal.SIGTERM)  # With any jump host's ssh.
             else:

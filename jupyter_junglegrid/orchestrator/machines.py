@@ -143,7 +143,7 @@ class Machines:
     def replace_namesakes(self, machine: Machine) -> None:
         for earlier in self.named(machine.name):
             if earlier is not machine:
-                self.release(earlier, f"Another machine joined as {machine.name}.")
+                self.release(earlier, f"{machine.name} was wiped or replaced, and joined anew.")
 
     def with_token(self, token: str) -> Machine:
         machine = self._store.machine_with_token(hash_token(token))
