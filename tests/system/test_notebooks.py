@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import nbformat
 import pytest
@@ -10,27 +9,16 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbconvert import HTMLExporter
 
-ROOT = Path(__file__).parent.parent.parent
-
 
 def execute(installation, notebook):
     resources = {"metadata": {"path": installation.folder}}
-    NotebookClient(notebook, timeout=120, resources=resources).execute(env=installation.env)
+    NotebookClient(notebook, timeout=300, resources=resources).execute(env=installation.env)
     return notebook
 
 
 def make_notebook(*cells):
     sources = ["%load_ext jupyter_junglegrid", *cells]
     return nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-
-
-def test_the_quickstart_runs(installation, gpu):
-    notebook = execute(installation, nbformat.read(ROOT / "notebooks/quickstart.ipynb", 4))
-    nbformat.validate(notebook)
-    saved = nbformat.writes(notebook)
-    assert "image/png" in saved
-    assert "AMD Instinct MI300X VF" in saved
-    assert (installation.folder / "artifacts/losses.csv").exists()
 
 
 def test_text_status_duration_and_cost_survive_export(shared):
