@@ -15,9 +15,13 @@ from tornado.iostream import StreamClosedError
 from ..model.job import Job
 from ..model.lifecycles import WAITING_PHASES, Phase
 from ..model.machine import Machine
-from ..orchestrator.state import State
+from ..model.sweep import Sweep
+from ..orchestrator.orchestrator import Orchestrator
+from ..orchestrator.sweep_reports import describe_sweep
 from .live import StreamingHandler
 
+# How many sweeps that have ended a panel is told of when it connects.
+MAX_SWEEPS = 50
 _HEARTBEAT_S = 10.0
 _CLUSTER_S = 2.0
 # Changes are gathered for this long, which also keeps the feed out of a warm cell's way.
@@ -29,16 +33,19 @@ _MAX_QUIET_JOBS = 200
 class _Changes:
     """What one panel has yet to be told. Machines are few, so it is always told of them all."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, orchestrator: Orchestrator) -> None:
+        self._orchestrator = orchestrator
+        self._state = state = orchestrator.state
         self._saved = dict(state.jobs.unfinished)
-        self._have_sweeps_changed = True
+        newest = state.store.newest_sweeps(MAX_SWEEPS, before=None, key_id=None)
+        self._sweep_ids = {sweep.id for _, sweep in newest} | set(orchestrator.sweeps.unfinished)
 
     def note(self, saved: object) -> None:
         if isinstance(saved, Job):
             self._saved[saved.id] = saved
-        elif not isinstance(saved, Machine):
-            self._have_sweeps_changed = True
+            self._sweep_ids.update(filter(None, [saved.sweep_id]))
+        elif isinstance(saved, Sweep):
+            self._sweep_ids.add(saved.id)
 
     @property
     def active_jobs(self) -> list[Job]:
@@ -49,11 +56,15 @@ class _Changes:
         newest = itertools.islice(reversed(self._saved.values()), _MAX_QUIET_JOBS)
         jobs = {job.id: job for job in (*newest, *self.active_jobs)}
         update = {
+            "time": time.time(),
             "jobs": [self._describe_job(job) for job in jobs.values()],
             "machines": list(map(self._describe_machine, self._state.machines.unreleased.values())),
-            "have_sweeps_changed": self._have_sweeps_changed,
+            "sweeps": list(filter(None, map(self._describe_sweep, self._sweep_ids))),
+            # Nothing announces these two, so they are as fresh as the last heartbeat.
+            "clusters": [cluster.to_json() for cluster in self._orchestrator.clusters.unreleased],
+            "orphans": self._orchestrator.orphans.unconfirmed,
         }
-        self._saved, self._have_sweeps_changed = {}, False
+        self._saved, self._sweep_ids = {}, set()
         return update
 
     def _describe_job(self, job: Job) -> dict[str, Any]:
@@ -62,6 +73,16 @@ class _Changes:
         if job.phase is Phase.RUNNING and (last := next(files.readings.read_backwards(), None)):
             with contextlib.suppress(msgspec.DecodeError):  # A crash may have cut it short.
                 facts["reading"] = msgspec.json.decode(last[1])
+        return facts
+
+    def _describe_sweep(self, sweep_id: str) -> dict[str, Any] | None:
+        sweeps = self._orchestrator.sweeps
+        stored = next(iter(self._state.store.sweeps_with_prefix(sweep_id, None)), None)
+        sweep = sweeps.unfinished.get(sweep_id, stored)
+        if sweep is None:  # The transaction that saved it was undone.
+            return None
+        facts = describe_sweep(sweep, sweeps.request_of(sweep_id), self._state)
+        del facts["trials"]
         return facts
 
     def _describe_machine(self, machine: Machine) -> dict[str, Any]:
@@ -73,13 +94,13 @@ class _Changes:
 class FeedHandler(StreamingHandler):
     async def get(self) -> None:
         self.start_stream("application/x-ndjson")
-        changes = _Changes(self.state)
+        changes = _Changes(self.orchestrator)
         with self._listening(changes), contextlib.suppress(StreamClosedError):
             while True:
                 self._changed.clear()
                 # An open panel is a client, so an orchestrator with nothing to do stays.
                 self.service.last_active = time.monotonic()
-                update = {"time": time.time(), **changes.take(), **self._describe_other_bills()}
+                update = changes.take()
                 self.write(msgspec.json.encode(update) + b"\n")
                 with contextlib.ExitStack() as watches:
                     # Output and readings are not saved in the store, so they are told apart.
@@ -89,11 +110,6 @@ class FeedHandler(StreamingHandler):
                     has_clusters = bool(update["clusters"])
                     await self._wait_for_change(_CLUSTER_S if has_clusters else _HEARTBEAT_S)
                 await asyncio.sleep(_GATHER_S)
-
-    def _describe_other_bills(self) -> dict[str, Any]:
-        """Nothing announces these, so they are as fresh as the last update or heartbeat."""
-        clusters = [cluster.to_json() for cluster in self.orchestrator.clusters.unreleased]
-        return {"clusters": clusters, "orphans": self.orchestrator.orphans.unconfirmed}
 
     @contextlib.contextmanager
     def _listening(self, changes: _Changes) -> Iterator[None]:

@@ -35,8 +35,8 @@ def register_completion(shell: InteractiveShell, cell_parser: argparse.ArgumentP
     def complete(context: CompletionContext) -> SimpleMatcherResult:
         if match := _MAGIC_LINE.fullmatch(context.text_until_cursor):
             parser = cell_parser if match[1] == "%%" else build_parser("%junglegrid")
-            words = _complete_line(parser, match[2], context.token)
-            # With none to offer, IPython's own files and variables may be what is wanted.
+            words = _complete_line(shell, parser, match[2], context.token)
+            # With none to offer, IPython's own file names may be what is wanted.
             return {"completions": words, "suppress": bool(words)}
         is_remote = _CELL_MAGIC.match(context.full_text) and shell.Completer.use_jedi
         return {"completions": _complete_code(shell, context) if is_remote else []}
@@ -47,14 +47,14 @@ def register_completion(shell: InteractiveShell, cell_parser: argparse.ArgumentP
 
 
 def _complete_line(
-    parser: argparse.ArgumentParser, line: str, token: str
+    shell: InteractiveShell, parser: argparse.ArgumentParser, line: str, token: str
 ) -> list[SimpleCompletion]:
     *before, word = re.split(r"[\s=]+", line)
     for earlier in before:
         parser = _subcommands(parser).get(earlier, parser)
     option = parser._option_string_actions.get(before[-1]) if before else None
     if option and option.nargs != 0:
-        word, kind, choices = word.rpartition(",")[2], "value", _values_of(option)
+        word, kind, choices = word.rpartition(",")[2], "value", _values_of(shell, option)
     elif not word.startswith("-") and _subcommands(parser):
         kind, choices = "command", list(_subcommands(parser))
     else:
@@ -74,7 +74,9 @@ def _subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.Argument
     return next((group.choices for group in groups), {})
 
 
-def _values_of(option: argparse.Action) -> list[str]:
+def _values_of(shell: InteractiveShell, option: argparse.Action) -> list[str]:
+    if "-i" in option.option_strings:
+        return [name for name in shell.user_ns if name not in shell.user_ns_hidden]
     if option.dest == "target":
         return list(dict.fromkeys((*_TARGETS, *_machine_names())))
     return list(_GPU_MODELS if option.dest == "gpu" else option.choices or ())

@@ -18,7 +18,7 @@ export class Grid implements FeedListener {
   machines: Machine[] = [];
   clusters: Cluster[] = [];
   orphans: string[] = [];
-  sweeps: Sweep[] = [];
+  readonly sweeps = new Map<string, Sweep>();
   /** The last minute or so of each machine that is running a job. */
   readings = new Map<string, Reading[]>();
   /** Why what is shown may be out of date. */
@@ -29,7 +29,6 @@ export class Grid implements FeedListener {
   private readonly feed: Feed;
   private readonly jobs = new Map<string, Job>();
   private clockOffset = 0;
-  private sweepsState: "fresh" | "stale" | "loading" | "stale again" = "stale";
 
   constructor(readonly server: Server) {
     this.feed = new Feed(server, this);
@@ -107,7 +106,7 @@ export class Grid implements FeedListener {
     if (isFirst) this.catchUp(update.jobs);
     update.jobs.forEach((job) => this.noteJob(job));
     this.noteReadings(update.jobs);
-    if (update.have_sweeps_changed || this.sweepsState === "stale") void this.loadSweeps();
+    update.sweeps.forEach((sweep) => this.noteSweep(sweep));
     this.announce();
   }
 
@@ -131,8 +130,7 @@ export class Grid implements FeedListener {
     this.jobs.set(job.id, job);
     if (this.jobs.size > MAX_JOBS) this.jobs.delete(this.jobs.keys().next().value as string);
     if (before?.status === job.status) return;
-    if (job.sweep_id) void this.loadSweeps();
-    else this.versions.jobs++;
+    if (!job.sweep_id) this.versions.jobs++;
     if (hasEnded(job)) this.jobEnded.emit(job);
   }
 
@@ -147,22 +145,11 @@ export class Grid implements FeedListener {
     this.readings = readings;
   }
 
-  private async loadSweeps(): Promise<void> {
-    const isLoading = this.sweepsState === "loading" || this.sweepsState === "stale again";
-    this.sweepsState = isLoading ? "stale again" : "loading";
-    if (isLoading) return;
-    const answer = await this.server.get<{ sweeps: Sweep[] }>("sweeps").catch(() => null);
-    const isStale = this.sweepsState === "stale again";
-    this.sweepsState = answer ? "fresh" : "stale";
-    if (!answer) return;
-    const running = new Set(this.sweeps.filter((sweep) => !hasEnded(sweep)).map(({ id }) => id));
-    this.sweeps = answer.sweeps;
+  private noteSweep(sweep: Sweep): void {
+    const before = this.sweeps.get(sweep.id);
+    this.sweeps.set(sweep.id, sweep);
     this.versions.sweeps++;
-    for (const sweep of this.sweeps) {
-      if (running.has(sweep.id) && hasEnded(sweep)) this.sweepEnded.emit(sweep);
-    }
-    this.announce();
-    if (isStale) await this.loadSweeps();
+    if (before && !hasEnded(before) && hasEnded(sweep)) this.sweepEnded.emit(sweep);
   }
 
   private announce(): void {

@@ -23,6 +23,7 @@ export interface Job {
   image?: string;
   notebook?: string;
   artifact_count: number;
+  artifact_revision: number;
   actual_cost_usd: number;
   price_per_hour_usd?: number;
   background?: boolean;
@@ -52,6 +53,7 @@ export interface Artifact {
   filename: string;
   content_type: string;
   size_bytes: number;
+  sha256: string;
   status: "pending" | "ready" | "failed";
 }
 
@@ -131,7 +133,8 @@ export interface Update {
   orphans: string[];
   /** Those that are running, and those that changed since the last update. */
   jobs: Job[];
-  have_sweeps_changed: boolean;
+  /** At first the newest, and from then on those that changed. */
+  sweeps: Sweep[];
 }
 
 export interface Offer {

@@ -6,7 +6,7 @@ export const PROVIDERS = [
     label: "DigitalOcean",
     settings: /^DIGITALOCEAN_/,
   },
-  { name: "amd_hackathon_runner", target: "byo", label: "Runners" },
+  { name: "amd_hackathon_runner", target: "byo", label: "Hackathon runners" },
   { name: "kubernetes", target: "kubernetes", label: "Kubernetes", settings: /KUBE/ },
   { name: "local", target: "local", label: "This computer" },
 ];

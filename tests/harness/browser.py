@@ -53,10 +53,10 @@ def open_browser():
 
 
 @contextlib.contextmanager
-def open_lab(installation, cells, base_url="/", *options):
+def open_lab(installation, cells, base_url="/", *options, kind=Lab):
     write_notebook(installation.folder / "work.ipynb", cells)
     with open_browser() as page:
-        lab = Lab(page, Server(installation, base_url, *options))
+        lab = kind(page, Server(installation, base_url, *options))
         try:
             page.goto(f"{lab.server.url}lab/tree/work.ipynb?token={lab.server.token}")
             lab.wait_until_idle()

@@ -21,13 +21,15 @@ _QUIET = (
 
 
 class Server:
-    def __init__(self, installation, base_url="/", *options, port=0, token=None):
+    def __init__(self, installation, base_url="/", *options, port=0, token=None, python=None):
+        """With another environment's ``python``, the panel is the one installed there."""
         self.token = token or secrets.token_hex(16)
         settings = Path(installation.env["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab")
         (settings / "apputils-extension").mkdir(parents=True, exist_ok=True)
         notices = settings / "apputils-extension/notification.jupyterlab-settings"
         notices.write_text('{"fetchNews": "false"}')
-        argv = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", _PANEL, *_QUIET]
+        argv = [python or sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
+        argv += _QUIET if python else (*_QUIET, _PANEL)
         argv += ["--ip=127.0.0.1", f"--port={port}", f"--ServerApp.base_url={base_url}", *options]
         self.log = installation.root / "jupyter.log"
         with self.log.open("a") as log:

@@ -11,6 +11,8 @@ from jupyter_junglegrid.api.routes import ROUTES
 
 class ReadOnlyForSome(Authorizer):
     def is_authorized(self, handler, user, action, resource):
+        if "X-No-Access" in handler.request.headers:
+            return False
         return action == "read" or "X-Read-Only" not in handler.request.headers
 
 
@@ -96,3 +98,30 @@ async def test_every_route_refuses_a_request_without_a_token(fetch, header, stat
                     headers={"Authorization": header},
                 )
             assert refusal.value.code == status, (method, route)
+
+
+async def test_the_feed_pushes_changes_and_is_not_activity(
+    jp_serverapp, jp_ws_fetch, fetch, shared
+):
+    settings = jp_serverapp.web_app.settings
+    before = settings.get("api_last_activity")
+    feed = await jp_ws_fetch("junglegrid", "feed")
+    assert "machines" in json.loads(await feed.read_message())
+    name = "a\u2028b"
+    job = shared.client.submit(command=["true"], name=name)
+    told = []
+    while (job.id, name, "completed") not in told:
+        told = [
+            (j["id"], j["name"], j["status"]) for j in json.loads(await feed.read_message())["jobs"]
+        ]
+    feed.close()
+    await fetch("panel/jobs", params={"no_track_activity": 1})
+    assert settings.get("api_last_activity") == before
+    await fetch("panel/jobs")
+    assert settings.get("api_last_activity") != before
+
+
+@pytest.mark.parametrize("headers", [{"Authorization": "token wrong"}, {"X-No-Access": "yes"}])
+async def test_the_feed_needs_a_login_and_the_right_to_read(jp_ws_fetch, headers):
+    with pytest.raises(HTTPClientError, match="403"):
+        await jp_ws_fetch("junglegrid", "feed", headers=dict(headers))

@@ -67,6 +67,12 @@ export async function confirm(title: string, body: string, action: string): Prom
   return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
 }
 
+/** Show what the orchestrator had to say of something that it has done, if anything. */
+export async function tell(title: string, notices: string[]): Promise<void> {
+  if (!notices.length) return;
+  await showDialog({ title, body: notices.join(" "), buttons: [Dialog.okButton()] });
+}
+
 interface FieldProps extends React.InputHTMLAttributes<HTMLInputElement> {
   label: string;
   help?: string;

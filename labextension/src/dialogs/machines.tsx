@@ -1,6 +1,5 @@
 /** Starting, extending and stopping machines. The price is always shown first. */
 
-import { Dialog, showDialog } from "@jupyterlab/apputils";
 import * as React from "react";
 
 import { messageOf, route } from "../server";
@@ -11,7 +10,7 @@ import { count, facts, priceOf } from "../ui/format";
 import { Empty, Problem, Prose } from "../ui/parts";
 import { useResource } from "../ui/resource";
 import { dollars } from "../ui/views";
-import { Choice, confirm, showForm } from "./form";
+import { Choice, confirm, showForm, tell } from "./form";
 
 const EXTENSIONS = { "15 minutes": 900, "1 hour": 3600, "4 hours": 14_400, "12 hours": 43_200 };
 
@@ -39,7 +38,7 @@ function Terms({ request }: { request: string }) {
       )
       .catch((error) => setTerms(messageOf(error)));
   }, [grid, request]);
-  return <Prose text={terms} />;
+  return <Prose text={terms.replace("--max-price", "JUNGLEGRID_MAX_PRICE under Providers")} />;
 }
 
 function Offers() {
@@ -102,13 +101,10 @@ export async function startMachine(host: Host): Promise<void> {
     },
   });
   // The terms were shown before the order. Anything else, such as a risk of billing, is news.
-  const news = notices.filter((notice) => !notice.startsWith("Renting")).join(" ");
-  if (news)
-    await showDialog({
-      title: "The machine is starting",
-      body: news,
-      buttons: [Dialog.okButton()],
-    });
+  await tell(
+    "The machine is starting",
+    notices.filter((notice) => !notice.startsWith("Renting")),
+  );
 }
 
 export function extendBy({ grid }: Host, machine: Machine, seconds: number): Promise<unknown> {

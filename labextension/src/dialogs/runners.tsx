@@ -6,7 +6,7 @@ import * as React from "react";
 import { type Host, useGrid, View } from "../ui/context";
 import { when } from "../ui/format";
 import { Action, Dot, Problem } from "../ui/parts";
-import { Field, showForm } from "./form";
+import { Field, showForm, tell } from "./form";
 
 interface Invite {
   id: string;
@@ -21,8 +21,9 @@ const NAME = (
   <Field name="name" label="Name" help="What cells call it, as in --target lab1." required />
 );
 
-export function addRunner(host: Host): Promise<void> {
-  return showForm(host, {
+export async function addRunner(host: Host): Promise<void> {
+  let notices: string[] = [];
+  await showForm(host, {
     title: "Add a runner by its address",
     fields: (
       <>
@@ -38,13 +39,12 @@ export function addRunner(host: Host): Promise<void> {
       </>
     ),
     accept: "Add",
-    submit: ({ name, url, token }) =>
-      host.grid.server.post("runners", {
-        name: name.trim(),
-        url: url.trim(),
-        token: token.trim() || undefined,
-      }),
+    submit: async ({ name, url, token }) => {
+      const body = { name: name.trim(), url: url.trim(), token: token.trim() || undefined };
+      ({ notices } = await host.grid.server.post<{ notices: string[] }>("runners", body));
+    },
   });
+  await tell("The runner is added", notices);
 }
 
 function Copy({ text, children }: React.PropsWithChildren<{ text: string }>) {

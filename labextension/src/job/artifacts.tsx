@@ -2,8 +2,8 @@ import { downloadIcon } from "@jupyterlab/ui-components";
 import * as React from "react";
 
 import { route } from "../server";
-import { type Artifact, hasEnded, type Job } from "../shapes";
-import { useHost, useNow } from "../ui/context";
+import { type Artifact, type Job } from "../shapes";
+import { useHost } from "../ui/context";
 import { count } from "../ui/format";
 import { Empty, Problem } from "../ui/parts";
 import { useResource } from "../ui/resource";
@@ -14,11 +14,9 @@ const MAX_LISTED = 500;
 
 export function Artifacts({ job }: { job: Job }) {
   const { server } = useHost().grid;
-  const [chosenId, setChosenId] = React.useState("");
+  const [chosenName, setChosenName] = React.useState("");
   const [filter, setFilter] = React.useState("");
-  // An artifact's arrival does not change its job, so the feed does not tell of it.
-  const now = useNow(!hasEnded(job));
-  const version = hasEnded(job) ? job.updated_at : Math.floor(now / 2000);
+  const version = `${job.status} ${job.artifact_revision}`;
   const path = route(["jobs", job.id, "artifacts"]);
   const { data, error } = useResource<{ artifacts: Artifact[] }>(path, version);
   if (!data) return <Problem>{error}</Problem>;
@@ -35,7 +33,9 @@ export function Artifacts({ job }: { job: Job }) {
   const artifacts = data.artifacts.filter(({ filename }) =>
     filename.toLowerCase().includes(wanted),
   );
-  const chosen = data.artifacts.find(({ id }) => id === chosenId);
+  const chosen = data.artifacts.find(
+    ({ filename, status }) => filename === chosenName && status === "ready",
+  );
   const pathOf = ({ id }: Artifact) => route(["jobs", job.id, "artifacts", id, "content"]);
   return (
     <div className="junglegrid-artifacts">
@@ -57,7 +57,7 @@ export function Artifacts({ job }: { job: Job }) {
                 className="junglegrid-line"
                 title={artifact.filename}
                 disabled={artifact.status !== "ready"}
-                onClick={() => setChosenId(artifact.id)}
+                onClick={() => setChosenName(artifact.filename)}
               >
                 <span className="junglegrid-grow">{artifact.filename}</span>
                 <span className="junglegrid-note">
@@ -84,7 +84,7 @@ export function Artifacts({ job }: { job: Job }) {
       </div>
       <section aria-label="Preview">
         {chosen ? (
-          <Preview key={chosen.id} artifact={chosen} path={pathOf(chosen)} />
+          <Preview key={chosen.id + chosen.sha256} artifact={chosen} path={pathOf(chosen)} />
         ) : (
           <Empty>Choose a file to preview it.</Empty>
         )}

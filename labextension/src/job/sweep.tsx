@@ -7,7 +7,7 @@ import { route } from "../server";
 import { hasEnded, type Scalar, type Sweep, type Trial } from "../shapes";
 import { useGrid, useHost } from "../ui/context";
 import { count, facts, fileName, sweepProgress } from "../ui/format";
-import { Action, ConnectionProblem, Problem, Prose, StatusMark } from "../ui/parts";
+import { Action, ConnectionProblem, Problem, StatusMark } from "../ui/parts";
 import { useResource } from "../ui/resource";
 import { dollars, duration } from "../ui/views";
 import { cancelSweep } from "./actions";
@@ -129,12 +129,9 @@ function Header({ sweep }: { sweep: Detail }) {
         )}
         {!hasEnded(sweep) && <Action onClick={() => cancelSweep(host, sweep)}>Cancel</Action>}
       </div>
-      <div role="status">
-        <Prose text={sweep.status_message ?? ""} />
-      </div>
+      <div role="status">{sweepProgress(sweep)}.</div>
       <div className="junglegrid-note junglegrid-facts">
         {facts(
-          sweepProgress(sweep),
           dollars(sweep.cost_usd ?? 0) + (budget ? ` of ${dollars(budget)}` : ""),
           new Date(sweep.created_at).toLocaleString(),
           sweep.id,

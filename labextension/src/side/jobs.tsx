@@ -77,7 +77,8 @@ function Page({ text, status }: { text: string; status: string }) {
   const grid = useGrid();
   const filter = `${status} ${text}`;
   const [paging, setPaging] = React.useState({ filter, places: [] as Place[] });
-  const places = paging.filter === filter ? paging.places : [];
+  if (paging.filter !== filter) setPaging({ filter, places: [] });
+  const { places } = paging;
   const place = places.at(-1);
   const path = route(["panel", "jobs"], { text, status, cursor: place?.cursor });
   const { data, error, isCurrent } = useResource<JobPage>(path, grid.versions.jobs);
@@ -87,7 +88,7 @@ function Page({ text, status }: { text: string; status: string }) {
   const jobs = data.jobs.map((job) => grid.latest(job));
   const { next_cursor: cursor } = data;
   const oldest = cursor ? jobs[jobs.length - 1].created_at : "";
-  const sweeps = grid.sweeps.filter(
+  const sweeps = [...grid.sweeps.values()].filter(
     (sweep) =>
       sweep.created_at >= oldest &&
       !(place && sweep.created_at >= place.before) &&

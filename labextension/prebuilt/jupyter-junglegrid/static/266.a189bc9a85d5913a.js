@@ -766,6 +766,9 @@
 .junglegrid-card[data-tone="bad"] {
   background: color-mix(in srgb, var(--jp-error-color1) 10%, transparent);
 }
+[aria-label="Providers"] .junglegrid-card b {
+  white-space: normal;
+}
 .junglegrid-card .junglegrid-charts {
   grid-template-columns: 2fr 3fr;
   gap: 8px;
