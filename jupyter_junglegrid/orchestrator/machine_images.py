@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import re
-
 from msgspec import structs
 
 from ..model.errors import InvalidRequestError
 from ..model.request import JobRequest
 from ..model.session import Session
 from ..model.settings import Settings
-from .setups import _DEFAULT_IMAGES, Choice, choose_setup
-
-_JAX = re.compile(r"""(?:^|[;"']|-c )[ \t]*(?:import|from)[ \t]+(?:jax|flax)\b""", re.MULTILINE)
+from .setups import Choice, choose_setup, image_of, imported_frameworks
 
 
 def named_image(request: JobRequest) -> str | None:
-    return request.image or _DEFAULT_IMAGES.get((request.framework or "").lower())
+    return request.image or image_of((request.framework or "").lower())
 
 
 def machine_image(request: JobRequest, default: str) -> str:
     """Return the image that the request names, else the default, else one that suits its code."""
     if image := named_image(request) or default:
         return image
-    text = request.code or (request.script.text if request.script else " ".join(request.argv))
-    return _DEFAULT_IMAGES["jax-rocm" if "ax" in text and _JAX.search(text) else "pytorch-rocm"]
+    uses_jax = "jax-rocm" in imported_frameworks(request)
+    return str(image_of("jax-rocm" if uses_jax else "pytorch-rocm"))
 
 
 def set_up_in_image(
