@@ -95,6 +95,7 @@ def add_files(
     groups = {}
     if modules := project.local_modules(imports, search_path):
         groups[_MODULES] = modules
+        request["imports"] = sorted(project.packages_used_by(modules))
     for pattern in options.get("file") or ():
         groups[pattern], notices = project.select([pattern])
         for notice in notices:

@@ -90,7 +90,7 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     files: Annotated[dict[PathText, Digest], Meta(max_length=1000)] | None = None
     import_paths: Annotated[list[PathText], Meta(max_length=100)] | None = None
     variables: Annotated[list[Variable], Meta(max_length=MAX_NAMES)] | None = None
-    # The modules that those variables need, and the names that the code assigns or alters.
+    # The modules that those need, and the names that the code assigns or alters.
     imports: Annotated[list[Name], Meta(max_length=MAX_NAMES)] | None = None
     assigns: Annotated[list[Name], Meta(max_length=MAX_NAMES)] | None = None
     outputs: Annotated[list[Name], Meta(max_length=100)] | None = None

@@ -36,7 +36,7 @@ def build_cell_request(
     spool([*offer.blobs, *blobs], options, console, "Sending variables")
     fields = {
         "variables": offer.variables,
-        "imports": modules,
+        "imports": [*modules, *request.get("imports", ())],
         "assigns": [*names.binds, *names.alters],
         "outputs": options.get("fetch"),
         "background": bool(options.get("background")),

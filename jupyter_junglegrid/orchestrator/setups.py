@@ -111,6 +111,7 @@ def describe_setup(
         "installs": installs,
         "index_url": setup.pip_index_url,
         "is_rented": is_rented,
+        "is_pod": bool(setup.machine_image),
         "has_rocm": is_rented or bool(rocm_version),
         # torch brings ROCm with it. JAX needs the machine's, which only our own images surely have.
         "on_demand": {
@@ -184,5 +185,7 @@ def imported_frameworks(request: JobRequest) -> set[str]:
         for found in _IMPORT.finditer(uncommented)
         for clause in (found[1] or found[2]).split(",")
     ]
-    modules = {re.split(r"\W", clause.strip())[0] for clause in clauses}
+    modules = {
+        re.split(r"\W", clause.strip())[0] for clause in (*clauses, *(request.imports or ()))
+    }
     return {_FRAMEWORK_OF_MODULE[module] for module in modules & set(_FRAMEWORK_OF_MODULE)}

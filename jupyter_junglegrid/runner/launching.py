@@ -225,7 +225,7 @@ class Launcher:
         else:
             host = Host(spec.get("python") or sys.executable, workspace, self._home, spec, scratch)
             uses_packages = uses_packages or (not is_cell and _mentions_pip(spec))
-            if is_rented and workspace == job.scratch:
+            if (is_rented or setup.get("is_pod")) and workspace == job.scratch:
                 _link_workspace(workspace)
             if is_rented and (is_cell or uses_packages) and not self._has_sought_pip:
                 await self._seek_pip(job)

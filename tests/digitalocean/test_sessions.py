@@ -86,6 +86,22 @@ def test_cells_share_one_droplet_and_the_first_import_of_torch_works(booting, re
     assert "variables are gone" in later.stderr and "after 10 min idle" in later.stderr
 
 
+def test_a_modules_torch_files_and_packages_outlast_an_idle_droplet(booting, renting_kernel):
+    kernel = renting_kernel
+    (booting.folder / "helper.py").write_text("import torch\nVERSION = torch.__version__")
+    (booting.folder / "data").write_text("rows")
+    kernel.run("%junglegrid use -t digitalocean\nmodel = 'untrained'")
+    kernel.run("%%junglegrid -f data --pip jax-rocm7-plugin\nimport helper\nmodel = 'trained'")
+    booting.move_clock(601)
+    booting.wait_until_nothing_bills()
+    refusal = kernel.fail("%%junglegrid\nmodel").traceback
+    assert "The session assigned model" in refusal and "idle" in refusal and not booting.rented
+    cell = kernel.run(
+        "%%junglegrid\nimport helper, jax_rocm7_plugin\nhelper.VERSION, open('data').read()"
+    )
+    assert cell.result == "('2.9+rocm7.2', 'rows')"
+
+
 def test_a_cuda_torch_is_never_passed_off_or_swapped_in(booting, index):
     code, right = "import torch; print(torch.__version__)", index + "/rocm{rocm}"
     booting.set(JUNGLEGRID_TORCH_INDEX_URL=f"{index}/simple")

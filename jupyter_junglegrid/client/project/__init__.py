@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...model.errors import InvalidRequestError
 from .digests import Digests
-from .modules import ModuleFinder
+from .modules import ModuleFinder, packages_imported_by
 from .walk import Source, Walk, secret_notice
 
 
@@ -54,6 +55,11 @@ class Project:
         """
         found = self._modules.find(imports, search_path)
         return self._describe(found)[0] if found else []
+
+    @staticmethod
+    def packages_used_by(modules: Iterable[ProjectFile]) -> set[str]:
+        found = (packages_imported_by(module.source, module.digest) for module in modules)
+        return set().union(*found).difference(sys.stdlib_module_names)
 
     def import_folders(self, search_path: Sequence[str]) -> list[str]:
         """Return the entries of a ``sys.path`` that lie below the root, relative to it."""

@@ -116,6 +116,10 @@ class ModuleFinder:
                     yield from self._sources(f"{path}{entry.name}/", seen)
 
 
+def packages_imported_by(source: str, digest: str) -> set[str]:
+    return {name.partition(".")[0] for name in _read_imports(source, "", digest)}
+
+
 def _is_installation(folder: Path) -> bool:
     return folder.name in _INSTALLED or any(os.path.lexists(folder / m) for m in FOLDER_MARKS)
 
