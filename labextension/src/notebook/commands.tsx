@@ -18,7 +18,9 @@ const KERNEL = "the kernel";
 function setTarget({ content: notebook, sessionContext }: NotebookPanel, target: string | null) {
   const cells = notebook.widgets.filter((cell) => notebook.isSelectedOrActive(cell));
   for (const { sharedModel: cell, type } of cells.map(({ model }) => model)) {
-    if (type === "code") cell.updateSource(0, ...editFor(cell.getSource(), target));
+    const source = cell.getSource();
+    if (type === "code" && !loadsExtension(source))
+      cell.updateSource(0, ...editFor(source, target));
   }
   if (target === null) return;
   const shared = notebook.model?.sharedModel;
