@@ -10,6 +10,7 @@ import trustme
 
 from jupyter_junglegrid.links import jupyter_server
 from jupyter_junglegrid.model.access import Access
+from tests.api.outside import create_key, open_api, run, stdout_of
 from tests.borrowed.hosts import Nginx, pass_to, stock_python
 from tests.harness.installation import CLI, is_running
 from tests.harness.relay import Relay
@@ -134,6 +135,17 @@ async def test_the_proxy_of_whoever_adds_carries_requests_and_websockets(
     assert "api/sessions" in log.read_text()
 
 
+def test_teammates_with_keys_have_their_own_variables_and_files(shared, hosted):
+    add(shared, hosted.page()).raise_for_status()
+    code = "import os\nprint('x' in dir(), os.path.exists('x'))\nx = open('x', 'w')"
+    ann, bob = (create_key(shared, ["gpu"])["key"] for _ in range(2))
+    for key, seen in ((ann, "False False"), (bob, "False False"), (ann, "True True")):
+        with open_api(shared.address.url, key) as api:
+            assert stdout_of(api, run(api, code=code, session="team")) == seen
+    request = {"name": "other", "url": hosted.page()}
+    assert shared.http("POST", "runners", token=ann, json=request).status_code == 403
+
+
 def test_teammates_on_one_machine_remove_only_their_own(shared, hosted, installation):
     theirs = hosted.api("POST", "kernels")["id"]
     (note := hosted.root / "note.txt").write_text("the user's")
@@ -141,10 +153,10 @@ def test_teammates_on_one_machine_remove_only_their_own(shared, hosted, installa
     for member in (shared, installation):
         add(member, hosted.page()).raise_for_status()
         fresh = "import os\nprint('x' in dir(), os.path.exists('x'))\nx = open('x', 'w')"
-        assert (
-            member.client.submit(fresh, target="gpu", session="team").wait().logs()
-            == "False False\n"
-        )
+        first = member.client.submit(fresh, target="gpu", session="team").wait()
+        assert first.logs() == "False False\n"
+        is_told = any("GPU is shared with" in event["message"] for event in first.events())
+        assert is_told == (member is installation)
         jobs[member] = member.client.submit(command="echo $$; sleep 600", target="gpu")
     pids = {member: int(wait_until(job.logs)) for member, job in jobs.items()}
     folders = {member: Path(member.machine("gpu")["folder"]) for member in jobs}
