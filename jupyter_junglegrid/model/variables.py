@@ -69,7 +69,7 @@ def judge(variable: Variable, holding: Holding | None, kernel: str | None) -> Ve
     is_same_kernel = holding.kernel == kernel
     if is_same_kernel and variable.set_at > holding.at:
         return "send"
-    was_fetched = is_same_kernel and variable.fetched_at >= holding.at
+    was_fetched = is_same_kernel and variable.fetched_at >= max(1, holding.at)
     if holding.digest is None and not (was_fetched or variable.is_module):
         return "lost" if holding.is_lost else "assigned"
     is_unchanged = holding.digest in (None, variable.digest or variable.secret, variable.same_as)

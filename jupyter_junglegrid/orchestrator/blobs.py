@@ -72,16 +72,21 @@ class Blobs:
                 code="BLOBS_MISSING",
             )
 
-    def prune(self, needed: set[str]) -> None:
-        """Of the blobs that nothing needs, keep only the newest few."""
-        kept_bytes, now = 0, time.time()
+    def find_spare(self, needed: set[str]) -> list[Path]:
+        """Of the blobs that nothing needs, return all but the newest few."""
+        spare, kept_bytes, now = [], 0, time.time()
         for changed_at, size, path in sorted(self._list_all(), reverse=True):
             if path.name in needed or now - changed_at < _GRACE_S:
                 continue
             kept_bytes += size
             if kept_bytes > _SPARE_BYTES or now - changed_at > _SPARE_S:
-                path.unlink(missing_ok=True)
-                self._whole_manifests = set()
+                spare.append(path)
+        return spare
+
+    def delete(self, paths: Iterable[Path]) -> None:
+        self._whole_manifests = set()
+        for path in paths:
+            path.unlink(missing_ok=True)
 
     def _list_all(self) -> Iterator[tuple[float, int, Path]]:
         for path in (self._home / FOLDER).glob("*/*"):

@@ -78,7 +78,7 @@ class Connection:
         self._to_forget: list[str] = []
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
-        self._asked_pieces: deque[asyncio.Future[bytes]] = deque()
+        self._asked_pieces: deque[tuple[list[object], asyncio.Future[bytes]]] = deque()
 
     async def serve(self) -> None:
         decoder, pinger = frames.Decoder(), asyncio.create_task(self._ping())
@@ -171,8 +171,7 @@ class Connection:
                 message = f"The job was lost on {self._machine.name}: {missing.cause[:200]}."
                 self._give_up(missing.job, Outcome("lost", f"{message} Run it again."))
             case "piece" if self._asked_pieces:
-                if not (asker := self._asked_pieces.popleft()).done():
-                    asker.set_result(frame.body)
+                self._on_piece(frame)
             case "want":
                 self._send_input(msgspec.convert(frame.fields, _Want))
             case "readings":
@@ -213,8 +212,19 @@ class Connection:
                 intake.acknowledged = intake.offset
                 self._send("ack", job=header.job, offset=intake.offset)
 
+    def _on_piece(self, frame: Frame) -> None:
+        # The runner answers in the order asked, so any other piece is a repeat.
+        place, asker = self._asked_pieces[0]
+        if frame.fields.get("of", place) == place:
+            self._asked_pieces.popleft()
+            if not asker.done():
+                asker.set_result(frame.body)
+
     def _send_input(self, want: _Want) -> None:
-        if intake := self._intakes.get(want.job):
+        intake = self._intakes.get(want.job)
+        # Each piece goes once, or a few bytes of asking could fill our memory with answers.
+        is_piece = want.offset % frames.PIECE_BYTES == 0
+        if intake and is_piece and (want.number, want.offset) not in intake.sent_pieces:
             piece = b""  # The runner then fails the job.
             with (
                 contextlib.suppress(LookupError, OSError),
@@ -222,6 +232,8 @@ class Connection:
             ):
                 file.seek(want.offset)
                 piece = file.read(frames.PIECE_BYTES)
+            if piece:
+                intake.sent_pieces.add((want.number, want.offset))
             self.link.send(frames.encode("input", piece, **msgspec.structs.asdict(want)))
 
     def _on_readings(self, gpus: Readings) -> None:
@@ -238,10 +250,10 @@ class Connection:
         """Fetch what the job has announced, and forget it once it is whole."""
 
         def ask_for_piece(number: int, offset: int) -> asyncio.Future[bytes]:
-            # The runner answers in the order asked.
-            self._asked_pieces.append(asyncio.get_running_loop().create_future())
+            asker = asyncio.get_running_loop().create_future()
+            self._asked_pieces.append(([job.id, number, offset], asker))
             self._send("read", job=job.id, number=number, offset=offset)
-            return self._asked_pieces[-1]
+            return asker
 
         def confirm(numbers: list[int]) -> None:
             self._send("collected", job=job.id, numbers=numbers)

@@ -14,7 +14,7 @@ import msgspec
 
 from ..model import records
 from ..model.job import Artifact, Job, Outcome
-from ..model.lifecycles import JobStep
+from ..model.lifecycles import JobStep, Phase
 from ..model.paths import is_contained_path
 from ..model.units import format_count, format_duration
 from ..model.variables import Fetched
@@ -41,7 +41,8 @@ class Intake:
         self.offset = max(job.journal_offset, logged)
         self.acknowledged = self.offset
         # Whether there may be artifacts or values to fetch or to drop.
-        self.has_news = job.has_results
+        self.has_news = job.has_results or job.phase is Phase.COLLECTING
+        self.sent_pieces: set[tuple[int | str, int]] = set()
 
     def find_input(self, number: int | str) -> Path:
         """Return an upload or a blob of this job, or raise LookupError."""
@@ -110,6 +111,8 @@ class Intake:
         jobs.advance(job, JobStep.START, f"Running on {job.machine_name}: {job.device}.")
 
     def _expect_artifact(self, record: records.Artifact) -> None:
+        if self._is_taken(record.number):
+            return
         is_new = record.path not in self._paths
         if not is_contained_path(record.path) or (is_new and len(self._paths) >= MAX_ARTIFACTS):
             message = f"The artifact {record.path[:200]!r} has no safe place under artifacts/"
@@ -130,12 +133,18 @@ class Intake:
         # A runner must not get to bind a name that was not asked for.
         if record.name not in self.job.outputs or record.name in self.job.values:
             return
+        if record.number is not None and self._is_taken(record.number):
+            return
         fetched = Fetched(record.number, record.size, record.preview, record.problem)
         self.job.values[record.name] = fetched
         if record.number is not None:
             self._expect(
                 Artifact(record.number, record.name, record.size, "", record.time, is_value=True)
             )
+
+    def _is_taken(self, number: int) -> bool:
+        """A number names a file here, whose bytes were checked against its first announcement."""
+        return self._state.store.artifact(self.job.id, number) is not None
 
     def _expect(self, artifact: Artifact) -> None:
         self._state.store.save_artifact(self.job.id, artifact)
@@ -198,6 +207,13 @@ def _parse(line: bytearray) -> records.Record:
     try:
         record: records.Record = _decode_record(line)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        if line.startswith(
+            b'{"kind":"ended"'
+        ):  # No other will come, so the job would wait for ever.
+            message = f"The runner misbehaved: the job's end cannot be read: {str(error)[:200]}"
+            return records.Ended(
+                time=0, reason="lost", exit_code=None, message=message, worker_died=False
+            )
         message = f"An output could not be read and is left out: {str(error)[:200]}"
         return records.Notice(time=0, level="warning", message=message)
     return record

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 # Not at once, since an orchestrator is started by a cell that is waiting for it.
 _FIRST_LOOK_S = 30
 _BATCH = 100
+_BLOBS_AT_ONCE = 2000
 # A failed sweep's trials can be retried for at least this long.
 _RETRY_S = 7 * 86_400
 
@@ -29,7 +30,7 @@ class Retention:
         while True:
             try:
                 await self._prune_jobs(time.time() - self._kept_s)
-                await asyncio.to_thread(self._state.blobs.prune, self._needed_blobs())
+                await self._prune_blobs()
             except (OSError, sqlite3.Error) as error:
                 log.warning("Old jobs and files were not deleted: %s", error)
             await asyncio.sleep(self._interval_s)
@@ -45,6 +46,15 @@ class Retention:
                     await asyncio.to_thread(state.jobs.files(job).delete)
                     state.store.delete_job(job)
             after = batch[-1][0]
+            await asyncio.sleep(0)
+
+    async def _prune_blobs(self) -> None:
+        blobs = self._state.blobs
+        spare = await asyncio.to_thread(blobs.find_spare, self._needed_blobs())
+        for start in range(0, len(spare), _BLOBS_AT_ONCE):
+            # Asked again, and with no await before the deleting: a new job may need an old blob.
+            needed = self._needed_blobs()
+            blobs.delete(p for p in spare[start : start + _BLOBS_AT_ONCE] if p.name not in needed)
             await asyncio.sleep(0)
 
     def _needed_blobs(self) -> set[str]:

@@ -13,6 +13,7 @@ from ..model.machine import Machine
 from ..model.request import JobRequest
 from ..model.session import Session
 from ..model.tokens import new_id
+from ..providers.byo import ByoProvider
 from . import holdings
 from .store import Store
 
@@ -70,6 +71,9 @@ class Sessions:
             return session
         session = session or _new_session(request, caller)
         if not (session.is_open and session.machine_name):
+            # Installing runs code, so a borrowed machine has no say in what another installs.
+            if session.provider == ByoProvider.name and session.machine_name != machine.name:
+                session.pins = []
             session.is_open, session.image, session.gpu_count = True, image, request.gpu_count
             session.machine_name, session.provider = machine.name, machine.provider
         named = request.files or {}

@@ -96,7 +96,7 @@ class Connection:
             path = self._runner.jobs[job].outbox / str(number)
             with path.open("rb", buffering=0) as file:
                 piece = os.pread(file.fileno(), PIECE_BYTES, offset)
-        self._send("piece", piece)
+        self._send("piece", piece, of=[job, number, offset])
 
     def _on_collected(self, job: str, numbers: list[int], **_: Any) -> None:
         if job in self._runner.jobs:
