@@ -82,7 +82,8 @@ class DigitalOceanProvider(RentingProvider):
 
     async def create(self, lease: Lease) -> None:
         settings, notes, api = lease.settings, lease.rental.handle, self._api(lease.settings)
-        if "user_data" not in lease.secrets:
+        # The two are stored apart, so a crash can leave either without the other.
+        if "user_data" not in lease.secrets or "host_key" not in notes:
             await self._prepare(lease)
         order, offer = self._order(lease), lease.rental.offer
         body = {
