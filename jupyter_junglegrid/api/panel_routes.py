@@ -7,6 +7,7 @@ import contextlib
 import functools
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from ..model.errors import InvalidRequestError
 from ..model.job import STATUSES
 from ..model.settings import VARIABLES, Duration
 from ..model.units import format_duration
-from ..orchestrator.files import RecordFile
+from ..orchestrator.files import JobFiles, RecordFile
 from ..orchestrator.log_index import LogIndex
 from .feed import FeedHandler
 from .handler import Handler
@@ -26,7 +27,10 @@ MAX_MATCHES = 10_000
 _MAX_SEARCH_CHARS = 200
 _CHART_POINTS = 300
 
-_index_of = functools.lru_cache(maxsize=16)(LogIndex)
+
+@functools.lru_cache(maxsize=16)
+def _index_of(home: Path, job_id: str) -> LogIndex:
+    return LogIndex(JobFiles(home, job_id).log)
 
 
 class _PanelHandler(Handler):
@@ -37,7 +41,7 @@ class _PanelHandler(Handler):
         return text
 
     def find_log(self, reference: str) -> LogIndex:
-        return _index_of(self.state.jobs.files(self.find_job(reference)).log)
+        return _index_of(self.state.home, self.find_job(reference).id)
 
 
 class JobsHandler(_PanelHandler):

@@ -15,7 +15,7 @@ from tests.panel.pages import LOAD, PanelLab
 from tests.rigs.droplet import DropletHost
 from tests.stand_ins.digitalocean import DigitalOcean
 
-_HEAD = "%%junglegrid --target digitalocean --gpu MI300X"
+_HEAD = "%%junglegrid --target digitalocean --session train"
 _CELL = f"""\
 {_HEAD}
 from time import sleep
@@ -31,9 +31,9 @@ def main():
         cloud = stack.enter_context(DigitalOcean(host=stack.enter_context(DropletHost())))
         renter = stack.enter_context(contextlib.closing(Renter(root, cloud)))
         for name, code in (("Check the GPU", "!rocm-smi"), ("Load the data", "open('data.csv')")):
-            renter.submit(code, name=name, session="setup").wait()
+            renter.submit(code, name=name, session="train").wait()
         lab = stack.enter_context(open_lab(renter, [LOAD, _CELL], kind=PanelLab))
-        lab.page.set_viewport_size({"width": 1200, "height": 600})
+        lab.page.set_viewport_size({"width": 1200, "height": 560})
         lab.command("junglegrid:show-panel")
         lab.command("notebook:run-all-cells")
         expect(lab.page.locator(".jp-OutputArea").last).to_contain_text("epoch 4 of 20")

@@ -25,7 +25,7 @@ def test_binder_opens_on_the_quickstart_with_the_panel_working(installation):
             shutil.copy(ROOT / name, installation.folder / name)
     programs = installation.root / "venv" / "bin"
     subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
-    installation.env |= {"PATH": str(programs), "PIP_NO_COMPILE": "0"}  # pip reads 0 as "skip it".
+    installation.env |= {"PATH": str(programs), "PIP_COMPILE": "false"}
     steps = "pip install -q -r binder/requirements.txt && binder/postBuild"
     subprocess.run(steps, shell=True, env=installation.env, cwd=installation.folder, check=True)
 

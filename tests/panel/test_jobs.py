@@ -166,6 +166,15 @@ def test_a_background_job_shows_its_tail_and_tells_of_its_end(lab, shared):
     expect(lab.log_lines).to_have_text(["warming up"])
 
 
+def test_the_widget_draws_a_transfer(lab):
+    job = {"status_message": "Sending.", "progress": {"done_bytes": 25e6, "total_bytes": 1e8}}
+    lab.set_cells(f"from jupyter_junglegrid.notebook.widget import JobWidget\nJobWidget(job={job})")
+    lab.command("notebook:run-all-cells")
+    widget = lab.page.locator(".junglegrid-job")
+    expect(widget.get_by_role("progressbar")).to_have_js_property("position", 0.25)
+    expect(widget).to_contain_text("25.0 MB of 100.0 MB")
+
+
 def test_a_sweep_is_one_row_and_one_table(lab, shared):
     flaw = shared.root / "flaw"
     flaw.touch()

@@ -613,6 +613,9 @@
   gap: 6px;
   padding: 6px 8px;
 }
+.junglegrid-filter .jp-HTMLSelect {
+  position: relative;
+}
 .junglegrid-filter .jp-InputGroup {
   flex: 1;
   min-width: 0;
