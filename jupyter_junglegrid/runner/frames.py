@@ -6,6 +6,8 @@
 from __future__ import annotations
 
 import json
+import math
+import re
 import struct
 from typing import Any, NamedTuple
 
@@ -24,6 +26,7 @@ ADDRESS_FILE = "socket-path"
 
 _MAGIC = b"JG"
 _PREFIX = struct.Struct(">2sII")
+_SURROGATE = re.compile(rb"\\u[dD]")
 
 
 class ProtocolError(Exception):
@@ -73,12 +76,29 @@ class Decoder:
         end = body_start + body_size
         if len(self._buffer) < end:
             return None
-        try:
-            fields = json.loads(self._buffer[_PREFIX.size : body_start])
-        except (ValueError, RecursionError) as error:
-            raise ProtocolError("a frame's header is not JSON") from error
-        if not isinstance(fields, dict) or not isinstance(fields.get("kind"), str):
-            raise ProtocolError("a frame's header has no kind")
+        fields = _read_header(self._buffer[_PREFIX.size : body_start])
         body = bytes(self._buffer[body_start:end])
         del self._buffer[:end]
         return Frame(fields.pop("kind"), fields, body)
+
+
+def _read_header(header: bytearray) -> dict[str, Any]:
+    """Take only what ``to_json`` could have written, since nothing else can be stored."""
+    try:
+        fields = _decode_json(header.decode())
+        if _SURROGATE.search(header):
+            fields = _decode_json(to_json(fields).decode())
+    except (ValueError, RecursionError) as error:
+        raise ProtocolError("a frame's header is not JSON") from error
+    if not isinstance(fields, dict) or not isinstance(fields.get("kind"), str):
+        raise ProtocolError("a frame's header has no kind")
+    return fields
+
+
+def _read_finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number
+
+
+_decode_json = json.JSONDecoder(parse_float=_read_finite, parse_constant=_read_finite).decode

@@ -51,3 +51,10 @@ def test_a_journal_on_a_full_disk_still_delivers_the_jobs_end(tmp_path):
     journal.append("ended")
     assert journal.write_error.strerror == "No space left on device"
     assert journal.read(0, journal.size).startswith(b'{"kind":"ended"')
+
+
+@pytest.mark.parametrize("number", [b"NaN", b"-Infinity", b"1e999"])
+def test_a_number_that_json_does_not_have_is_refused(number):
+    header = b'{"kind": "x", "a": %s}' % number
+    with pytest.raises(ProtocolError, match="not JSON"):
+        Decoder().feed(b"JG" + len(header).to_bytes(4) + bytes(4) + header)

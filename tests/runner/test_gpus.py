@@ -106,3 +106,9 @@ def test_a_failed_reading_is_a_gap_and_not_a_zero(tmp_path, tools):
     assert [(r["name"], r["utilization_percent"]) for r in telemetry.read()] == [
         (gpu.NAME, None)
     ] * 2
+
+
+@pytest.mark.parametrize("text", ["-1", str((1 << 64) - 1)])
+def test_a_size_that_cannot_be_is_unknown(text):
+    (gpu,) = parse_rocm_smi(json.dumps({"card0": {"VRAM Total Used Memory (B)": text}}))
+    assert gpu.vram_used_bytes is None

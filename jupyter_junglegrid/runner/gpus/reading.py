@@ -50,7 +50,9 @@ def to_number(value: object) -> float | None:
 
 
 def to_bytes(number: float | None, unit_bytes: int = 1) -> int | None:
-    return None if number is None else int(number) * unit_bytes
+    size = -1 if number is None else int(number) * unit_bytes
+    # A driver that cannot read a counter may give it with all of its 64 bits set.
+    return size if 0 <= size < 1 << 63 else None
 
 
 def to_name(*candidates: object) -> str | None:
