@@ -61,8 +61,10 @@ def fill_in(word: str, namespace: Mapping[str, object]) -> str:
             value = functools.reduce(getattr, attributes, namespace[name])
             if rest and not rest.startswith(":"):
                 raise ValueError("only a name can be filled in")
+            if re.search(r"\d{6}", rest):
+                raise ValueError("that is too wide")
             return format(value, rest[1:])
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, OverflowError) as error:
             raise UsageError(f"{placeholder[0]}: {error}. Put its value in a variable.") from None
         except (KeyError, AttributeError):
             raise UsageError(
