@@ -18,11 +18,13 @@ from typing import Any
 
 ROUNDS = 7
 WARM_ROUNDS = 50
-_START_TICK = "cut -d ' ' -f 22 /proc/1/stat"
+# Each prints when the pod's first process started.
+_COMMAND = {"command": "cut -d ' ' -f 22 /proc/1/stat"}
+_CELL = {"code": "print(open('/proc/1/stat').read().split()[21])"}
 
 
-def time_first_output(tenant: Any) -> float:
-    job = tenant.submit(_START_TICK)
+def time_first_output(tenant: Any, request: dict[str, str]) -> float:
+    job = tenant.client.submit(**request)
     _, tick = next(job.output(follow=True))
     # A pod shares this machine's boot clock.
     seconds = time.clock_gettime(time.CLOCK_BOOTTIME) - int(tick) / os.sysconf("SC_CLK_TCK")
@@ -47,11 +49,13 @@ def main() -> None:
         # Nothing is installed, so the package index is a port of the rig's that nobody serves.
         contextlib.closing(harness.Tenant(Path(folder), cluster, index_port=9)) as tenant,
     ):
-        cold = [time_first_output(tenant) for _ in range(ROUNDS)]
+        command = [time_first_output(tenant, _COMMAND) for _ in range(ROUNDS)]
         tenant.lend_python()
+        cell = [time_first_output(tenant, _CELL) for _ in range(ROUNDS)]
         _, *warm = [time_warm_cell(tenant) for _ in range(WARM_ROUNDS + 1)]
-    median = statistics.median(cold)
-    print(f"Pod start to first output: median {median:.2f} s, max {max(cold):.2f} s, n={ROUNDS}")
+    for kind, seconds in (("a command", command), ("a cell, with IPython in the image", cell)):
+        figures = f"median {statistics.median(seconds):.2f} s, max {max(seconds):.2f} s, n={ROUNDS}"
+        print(f"Pod start to the first output of {kind}: {figures}")
     print(f"Warm cell in a pod: median {statistics.median(warm) * 1000:.0f} ms, n={WARM_ROUNDS}")
 
 

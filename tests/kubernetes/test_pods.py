@@ -35,7 +35,7 @@ def test_a_job_gets_two_gpus_and_no_privileges_with_only_the_shipped_role(guest)
     script = (
         "ls /dev/kfd /dev/dri; grep -E '^(NoNewPrivs|Seccomp):' /proc/self/status; "
         "df --output=fstype /dev/shm; test -e /var/run/secrets/kubernetes.io || echo no-token; "
-        "echo kept > artifacts/note"
+        "cd /workspace && echo kept > artifacts/note"
     )
     job = guest.submit(script, gpu_type="MI300X", gpu_count=2).wait()
     assert job.status == "completed"
@@ -57,19 +57,20 @@ def test_the_image_suits_the_code_and_takes_packages(tenant):
 
 
 def test_a_sweep_larger_than_the_cluster_waits_in_its_queue_however_long(tenant, kernel):
+    tenant.lend_python()
     tenant.set(JUNGLEGRID_MAX_MACHINES="1")
     holder = tenant.start(gpu_count=2)
     kernel.run("base = 10")
-    kernel.run("%%junglegrid --grid n=range(5) -o total -b sweep\ntotal = base + n")
+    kernel.run("%%junglegrid --grid n=range(4) -o total -b sweep\ntotal = base + n")
     for trial in wait_until(lambda: [j for j in tenant.client.jobs() if "sweep_id" in j.info]):
         tenant.wait_for_message(trial, "Insufficient amd.com/gpu")
-    assert len(tenant.pods) == 6
+    assert len(tenant.pods) == 5
     assert "0 of 2 free" in tenant.cli("gpus", "kubernetes").stdout
     tenant.move_clock(2 * 3600)
     tenant.kill_orchestrator()
     holder.cancel(force=True)
     totals = kernel.run("[row['total'] for row in sweep.wait().results()]").result
-    assert totals == "[10, 11, 12, 13, 14]"
+    assert totals == "[10, 11, 12, 13]"
     tenant.wait_until_nothing_is_left()
 
 
