@@ -8,10 +8,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..model.aliases import read_sweep
 from ..model.job import Job
 from ..model.keys import Scope
 from ..model.request import check_secrets
-from ..model.sweep import Sweep, SweepRequest
+from ..model.sweep import Sweep
 from ..orchestrator.sweep_reports import describe_sweep
 from .handler import Handler
 from .job_routes import CancelRequest
@@ -39,7 +40,7 @@ class SweepsHandler(_SweepsHandler):
         )
 
     async def post(self) -> None:
-        request, settings = self.read_body(SweepRequest), self.read_settings()
+        request, settings = read_sweep(self.request.body), self.read_settings()
         sweep = await self.orchestrator.sweeps.submit(
             request, settings, self.caller, self.read_idempotency_key()
         )
@@ -51,7 +52,7 @@ class EstimateHandler(Handler):
     scopes = {"POST": Scope.ESTIMATE}  # noqa: RUF012
 
     async def post(self) -> None:
-        request, settings = self.read_body(SweepRequest), self.read_settings()
+        request, settings = read_sweep(self.request.body), self.read_settings()
         self.answer(await self.orchestrator.sweeps.estimate(request, settings, self.caller))
 
 

@@ -12,6 +12,7 @@ from .callbacks import Callback
 from .documents import convert, parse_document
 from .errors import InvalidRequestError
 from .request import Amount, JobRequest
+from .sweep import SweepRequest
 
 Priority = Literal["low", "balanced", "high"]
 
@@ -112,6 +113,19 @@ def read_submission(body: bytes) -> Submission:
         fields, spellings = _normalise(fields)
     callback = convert(fields, Callback, spellings) if "callback_url" in fields else None
     return Submission(convert(fields, JobRequest, spellings), callback)
+
+
+def read_sweep(body: bytes) -> SweepRequest:
+    """Read the body of a sweep, whose ``job`` may be spelled as any other job."""
+    document = parse_document(body)
+    if isinstance(job := document.get("job"), dict):
+        document["job"] = fields = _normalise(job)[0]
+        for name in ("callback_url", "input_files", "script_files"):
+            if fields.get(name):
+                raise InvalidRequestError(
+                    f"A sweep takes no `{name}`. Submit single jobs for that."
+                )
+    return convert(document, SweepRequest)
 
 
 def _snake_case(name: str) -> str:

@@ -76,10 +76,12 @@ class Sweeps:
         self, request: SweepRequest, settings: Settings, caller: Caller, idempotency_key: str | None
     ) -> Sweep:
         inquiry, store = Inquiry(request.job, settings, caller), self._state.store
+        if earlier := self._find_repeat(request, idempotency_key):
+            return earlier
         plan, pool = await self._plan(inquiry, request.trial_count, request.parallel)
-        if earlier := store.sweep_with_key(idempotency_key or ""):
-            self._state.secrets.keep(earlier.id, request.job.secrets)
-            return self.unfinished.get(earlier.id, earlier)
+        # The same request may have been admitted while this one was being planned.
+        if earlier := self._find_repeat(request, idempotency_key):
+            return earlier
         warnings = self._check(request, inquiry, plan)
         sweep = Sweep(
             id=new_id("sweep"),
@@ -148,6 +150,12 @@ class Sweeps:
                 self._enforce_budget(sweep, sweep.budget_usd)
             if sweep.waiting:
                 self._fill_slots(sweep)
+
+    def _find_repeat(self, request: SweepRequest, idempotency_key: str | None) -> Sweep | None:
+        earlier = self._state.store.sweep_with_key(idempotency_key or "")
+        if earlier and not earlier.has_ended:
+            self._state.secrets.keep(earlier.id, request.job.secrets)
+        return earlier and self.unfinished.get(earlier.id, earlier)
 
     async def _plan(self, inquiry: Inquiry, count: int, parallel: int | None) -> tuple[Plan, Pool]:
         if is_for_gang(inquiry.request):
