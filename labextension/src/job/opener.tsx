@@ -32,11 +32,8 @@ export function addOpener(
     tab.toolbar.hide();
     tab.id = id;
     Object.assign(tab.title, { label: id, caption: id, icon: gridIcon });
-    if (area !== "main") {
-      // A side area has no way to close a tab, so it holds only the latest.
-      tracker.forEach((earlier) => earlier.dispose());
-      tab.node.style.minWidth = "480px";
-    }
+    // A side area has no way to close a tab, so it holds only the latest.
+    if (area !== "main") tracker.forEach((earlier) => earlier.dispose());
     shell.add(tab, area);
     void tracker.add(tab);
     return tab;
