@@ -73,6 +73,10 @@ class Leases:
     def __init__(self, home: Path, state: State, preferences: Preferences) -> None:
         self._parts = (home, state, preferences)
         self._open: dict[str, StoredLease] = {}
+        # A crash can fall between a change to the store and the change to the file.
+        for path in home.glob("leases/*"):
+            if path.stem not in state.machines.unreleased:
+                path.unlink()
 
     def __getitem__(self, machine: Machine) -> StoredLease:
         if machine.rental is None:
