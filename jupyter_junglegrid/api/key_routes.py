@@ -21,4 +21,6 @@ class KeysHandler(Handler):
 
 class KeyHandler(Handler):
     def delete(self, name: str) -> None:
-        self.answer({"revoked": self.service.keys.revoke(name).name})
+        key = self.service.keys.revoke(name)
+        self.orchestrator.sweeps.stop_those_of(key.id)
+        self.answer({"revoked": key.name})

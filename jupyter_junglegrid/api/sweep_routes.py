@@ -84,7 +84,7 @@ class CancelHandler(_SweepsHandler):
     def post(self, reference: str) -> None:
         sweep, request = self.find_sweep(reference), self.read_body(CancelRequest)
         had_ended = sweep.has_ended
-        self.orchestrator.sweeps.cancel(sweep, "Cancelled.", force=request.force)
+        self.orchestrator.trials.cancel(sweep, "Cancelled.", force=request.force)
         self.orchestrator.wake()
         self.answer({**self.describe(sweep), "cancelled": not had_ended})
 

@@ -64,6 +64,8 @@ class Diagnostics(Struct):
     rocm_smi: Annotated[str, Meta(max_length=20_000)]
     docker: Docker
     disk: Disk
+    # Such as HIP_VISIBLE_DEVICES, by which its owner keeps jobs to some of the GPUs.
+    gpu_selectors: Annotated[dict[str, str], Meta(max_length=20)] = {}
     # Measured by the orchestrator.
     link: LinkReport | None = None
 

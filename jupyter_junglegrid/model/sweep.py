@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field, structs
 
 from .demand import Demand
 from .errors import InvalidRequestError, TooLargeError
-from .job import Setup
+from .job import Meter, Setup
 from .limits import MAX_TRIALS
 from .rental import Rental
 from .request import JobRequest
@@ -38,6 +38,11 @@ class SweepRequest(Struct, kw_only=True):
             raise InvalidRequestError("A sweep keeps no machine. Leave out --keepalive.")
         if self.job.code is not None and None in self.blobs:
             raise InvalidRequestError("Each value in a cell's `grid` needs the `digest` of a blob.")
+
+        # Now, since a trial's own request is made only when its turn comes.
+        for name, points in self.grid.items() if self.job.code is None else ():
+            for point in points:
+                JobRequest(environment={name: str(point.label)})
 
     @property
     def trial_count(self) -> int:
@@ -91,8 +96,10 @@ class Sweep(Struct, kw_only=True, omit_defaults=True):
     own_settings: dict[str, str] = {}
     budget_usd: float | None = None
     max_cost_usd: float = 0
-    # What its ended trials cost on machines that it does not pay for whole.
-    shared_cost_usd: float = 0
+    # For a machine that was warm already, it pays while it runs: before its last retry, and since.
+    earlier_usd: float = 0
+    meter: Meter | None = None
+    last_start: float = 0
 
     # Each trial's latest job, the trials that wait for one, and the jobs that have not ended.
     job_ids: list[str | None]

@@ -32,7 +32,9 @@ class Variable(Struct, kw_only=True, omit_defaults=True):
     is_forced: bool = False
     # A module is only imported, so none is older than another.
     is_module: bool = False
-    # When the notebook's own code last set it, and when the job that it was fetched from began.
+    # Such as a model, which a cell may well change without assigning it.
+    is_object: bool = False
+    # When it was last set here; and if that was by a fetch, the tick of the job that sent it.
     set_at: Tick = 0
     fetched_at: Tick = 0
 
@@ -49,6 +51,10 @@ class Holding(Struct, omit_defaults=True):
     # Of the value that was sent; None if the session assigned it.
     digest: str | None = None
     is_lost: bool = False
+    # The tick of the job that sent the session's value back, if it has not been assigned since.
+    fetched_at: int = 0
+    # Of the notebook's value when it was last offered, whether or not it was taken.
+    offered: str | None = None
 
 
 class Fetched(Struct, omit_defaults=True):
@@ -67,10 +73,11 @@ def judge(variable: Variable, holding: Holding | None, kernel: str | None) -> Ve
         return "send"
     # Another kernel's ticks say nothing, so only -i replaces what its jobs assigned.
     is_same_kernel = holding.kernel == kernel
+    if is_same_kernel and variable.fetched_at and variable.fetched_at == holding.fetched_at:
+        return "send" if holding.is_lost else "held"
     if is_same_kernel and variable.set_at > holding.at:
         return "send"
-    was_fetched = is_same_kernel and variable.fetched_at >= max(1, holding.at)
-    if holding.digest is None and not (was_fetched or variable.is_module):
-        return "lost" if holding.is_lost else "assigned"
     is_unchanged = holding.digest in (None, variable.digest or variable.secret, variable.same_as)
-    return "held" if (is_unchanged or was_fetched) and not holding.is_lost else "send"
+    if holding.digest is None and not variable.is_module:
+        return "lost" if holding.is_lost else "assigned"
+    return "held" if is_unchanged and not holding.is_lost else "send"

@@ -51,6 +51,8 @@ class NotebookConsole(Console):
         self.variables = NotebookVariables(shell)
         # All that this notebook's jobs have imported, in order.
         self.imports: dict[str, None] = {}
+        self.secrets: dict[str, str] = {}
+        self._background_ticks: dict[str, int] = {}
         # A kernel starts in its notebook's folder, and may be moved later by %cd.
         self.folder = Path(shell.starting_dir)
         self._notebook = str(self.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
@@ -86,11 +88,15 @@ class NotebookConsole(Console):
         if options.get("background"):
             headers = {"Idempotency-Key": uuid.uuid4().hex}
             job = Job(transport, transport.request("POST", "jobs", request, headers=headers))
+            self._background_ticks[job.id] = request["origin"]["tick"]
             self._leave_in_background(job, options, request.get("secrets"))
             return
         job = self._watch(EventStream(transport, request=request))
         if options.get("fetch"):
             self._take_values(job, options, request["origin"]["tick"])
+            size = sum(fetched["size_bytes"] for fetched in job.info["values"].values())
+            if size > _MAX_KEPT_VALUE_BYTES:
+                transport.request("DELETE", route("jobs", job.id, "values"))
 
     def watch(self, stream: EventStream) -> int:
         self._watch(stream)
@@ -120,8 +126,7 @@ class NotebookConsole(Console):
             self._leave_in_background(handle, options, None)
         else:
             job = self._watch(EventStream(self.client.transport, job_id=handle.id))
-            # With no tick, as the session may have assigned these names again since.
-            self._take_values(job, options, None)
+            self._take_values(job, options, self._background_ticks.get(job.id))
         return 0
 
     def _watch(self, stream: EventStream) -> Job:
@@ -153,11 +158,8 @@ class NotebookConsole(Console):
             arrival = fetch_values(
                 transport, job.info, self._shell.user_ns, trust=trust, progress=progress
             )
-        self.variables.take(arrival.values, tick or 0)
+        self.variables.take(arrival.values, tick)
         arrival.raise_if_partial()
-        size = sum(fetched["size_bytes"] for fetched in job.info.get("values", {}).values())
-        if tick and size > _MAX_KEPT_VALUE_BYTES:
-            transport.request("DELETE", route("jobs", job.id, "values"))
 
     def _leave_in_background(
         self, job: Job, options: JobOptions, secrets: dict[str, str] | None
@@ -181,7 +183,7 @@ class NotebookConsole(Console):
         watch_sweep(sweep, self, table.show)
         if outputs := sweep.info["outputs"]:
             rows = sweep.results(trust=bool(options.get("trust")))
-            self.variables.take({name: [row[name] for row in rows] for name in outputs}, 0)
+            self.variables.take({name: [row[name] for row in rows] for name in outputs}, None)
         raise_if_sweep_failed(sweep.info)
 
     @property

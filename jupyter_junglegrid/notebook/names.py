@@ -20,9 +20,11 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 class Names(NamedTuple):
     reads: tuple[str, ...] = ()  # What it may read before it certainly binds it, in order.
-    binds: tuple[str, ...] = ()  # What it may bind or delete.
+    binds: tuple[str, ...] = ()  # What it may bind or delete, outside its functions.
     alters: tuple[str, ...] = ()  # Those whose item or attribute it may assign or delete.
     imports: tuple[str, ...] = ()
+    certain: tuple[str, ...] = ()  # What it has bound if it reaches its end.
+    read_later: tuple[str, ...] = ()  # What its functions read whenever they are called.
 
 
 @functools.lru_cache(maxsize=256)
@@ -33,7 +35,8 @@ def analyse(cell: str, transform: Callable[[str], str]) -> Names:
         warnings.simplefilter("ignore")  # Running the cell will show them.
         walker.walk_text(cell)
         walker.settle(list(walker.deferred))
-    return Names(*map(tuple, (walker.reads, walker.binds, walker.alters, walker.imports)))
+    found = (walker.reads, walker.binds, walker.alters, walker.imports)
+    return Names(*map(tuple, (*found, walker.certain, walker.read_later)))
 
 
 class _Scope:
@@ -52,12 +55,17 @@ class _Walker(BranchWalker):
         self.binds: dict[str, None] = {}
         self.alters: dict[str, None] = {}
         self.imports: dict[str, None] = {}
+        self.read_later: dict[str, None] = {}
         # What the bodies of each function and class read. That happens when something uses it,
         # by which time the cell may have bound more.
         self.deferred: dict[str, list[str]] = {}
         self._transform = transform
         self._scopes: list[_Scope] = []
         self._owner: str | None = None
+
+    @property
+    def certain(self) -> list[str]:
+        return [name for name in self.binds if name in self._bound]
 
     def walk_text(self, text: str) -> None:
         try:
@@ -108,6 +116,8 @@ class _Walker(BranchWalker):
     def _read(self, name: str) -> None:
         if not self._is_global(name):
             return
+        if self._is_in_function():
+            self.read_later[name] = None
         if self._owner and self._is_in_function():
             self.deferred.setdefault(self._owner, []).append(name)
             return
@@ -119,7 +129,8 @@ class _Walker(BranchWalker):
         if self._scopes and name not in self._scopes[-1].global_names:
             self._scopes[-1].local_names.add(name)
             return
-        self.binds[name] = None
+        if not self._is_in_function():
+            self.binds[name] = None
         if is_certain and not self._scopes:
             self._bound.add(name)
 
@@ -131,7 +142,7 @@ class _Walker(BranchWalker):
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> None:
         self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load):
+        if not (isinstance(node.ctx, ast.Load) or self._is_in_function()):
             root: ast.expr = node
             while isinstance(root, ast.Attribute | ast.Subscript):
                 root = root.value

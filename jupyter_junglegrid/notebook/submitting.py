@@ -25,10 +25,12 @@ def build_cell_request(
     request = build_request(JobOptions({**options.given, "file": None}), console, code=code)
     request["origin"] |= console.describe_cell() | {"tick": tick}
     points, blobs, uses, modules = _pack_grid(grid, console)
-    reads = () if options.get("no_auto") else (*names.reads, *uses)
-    offer = variables.offer(
-        reads, options.get("send") or (), request.get("secrets", {}), without=grid
-    )
+    reads = () if options.get("no_auto") else (*variables.reads_of(names), *uses)
+    # Earlier cells' too, since a variable that holds one may be read by a cell that names none.
+    console.secrets |= request.get("secrets", {})
+    offer = variables.offer(reads, options.get("send") or (), console.secrets, without=grid)
+    for name in (entry["secret"] for entry in offer.variables if "secret" in entry):
+        request.setdefault("secrets", {})[name] = console.secrets[name]
     modules += offer.modules
     # Earlier cells' too, since this one may call what they imported, and that may be edited.
     console.imports.update(dict.fromkeys([*names.imports, *modules]))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import types
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -39,6 +40,9 @@ class NotebookVariables:
         self.tick = 1
         self._shell = shell
         self._identities: dict[str, int] = {}
+        self._references: dict[str, weakref.ref[object]] = {}
+        # For each name that a job's cell bound, what the functions behind it may read.
+        self._remote_uses: dict[str, set[str]] = {}
         self._set_at: dict[str, int] = {}
         # The tick of the job that each was fetched from, and its digest as it arrived.
         self._fetched: dict[str, tuple[int, str | None]] = {}
@@ -96,16 +100,32 @@ class NotebookVariables:
         modules = {module: None for packed in packs.values() for module in packed.modules}
         return Offer(ordered, blobs, list(modules))
 
-    def take(self, values: Mapping[str, Any], tick: int) -> None:
-        """Bind what the job of that tick sent back."""
+    def take(self, values: Mapping[str, Any], tick: int | None) -> None:
+        """Bind what the job of that tick sent back; with no tick, as if a cell here had set it."""
         self._shell.user_ns.update(values)
+        if tick is None:
+            self._note_changes(values)
+            return
+        self._remember_identities()
         for name, value in values.items():
-            self._identities[name] = id(value)
-            self._set_at.pop(name, None)
+            self._set_at[name] = tick
+            self._remote_uses.pop(name, None)
             digest = None
             with contextlib.suppress(Exception):
                 digest = digest_of(self.pack(value).pieces())
             self._fetched[name] = (tick, digest)
+
+    def reads_of(self, names: Names) -> list[str]:
+        """Return what a job's cell reads, also through the functions that earlier ones defined."""
+        reads, later = list(names.reads), set(names.read_later)
+        seen = set(reads)
+        for name in reads:
+            later |= (uses := self._remote_uses.get(name, set()))
+            reads += sorted(uses - seen)
+            seen |= uses
+        # An object that the cell makes may have such functions as its methods.
+        self._remote_uses.update(dict.fromkeys(names.binds, later))
+        return [name for name in reads if name in names.reads or name not in names.certain]
 
     def pack(self, value: object) -> Packed:
         from ..runner.values import pack  # noqa: PLC0415 - most cells move no variable
@@ -134,6 +154,7 @@ class NotebookVariables:
         entry["set_at"] = self._set_at.get(name, 0)
         entry["fetched_at"] = self._fetched.get(name, (0, None))[0]
         entry["is_module"] = isinstance(value, types.ModuleType)
+        entry["is_object"] = _is_object(value)
         return packed
 
     def _earlier_digest(self, name: str, value: object, digest: str) -> str | None:
@@ -199,21 +220,33 @@ class NotebookVariables:
         for name in (*names.reads, *names.binds):
             self._untouched.pop(name, None)
         # Setting a number again leaves no trace, where a new object has a new identity.
-        same_again = [name for name in names.binds if isinstance(namespace.get(name), _IMMUTABLE)]
+        same_again = [name for name in names.certain if isinstance(namespace.get(name), _IMMUTABLE)]
         self._note_changes([*same_again, *names.alters])
 
     def _note_changes(self, named: Iterable[str]) -> None:
         before = self._identities
+        # A new object may have been given the place, and so the id, of one that is gone.
+        gone = [name for name, reference in self._references.items() if reference() is None]
         self._remember_identities()
         self.tick += 1
-        for name in (*named, *(n for n, _ in self._identities.items() - before.items())):
+        for name in (*named, *gone, *(n for n, _ in self._identities.items() - before.items())):
             self._set_at[name] = self.tick
             self._fetched.pop(name, None)
+            self._remote_uses.pop(name, None)
 
     def _remember_identities(self) -> None:
         namespace = self._shell.user_ns.copy()
         # IPython adds a name or two with each cell, which would add up in a long day.
-        self._identities = {
-            name: id(namespace[name])
-            for name in namespace.keys() - self._shell.user_ns_hidden.keys()
+        names = namespace.keys() - self._shell.user_ns_hidden.keys()
+        self._identities = {name: id(namespace[name]) for name in names}
+        self._references = {
+            name: weakref.ref(namespace[name])
+            for name in names
+            if type(namespace[name]).__weakrefoffset__
         }
+
+
+def _is_object(value: object) -> bool:
+    package = type(value).__module__.partition(".")[0]
+    is_data = package in ("builtins", "collections", "numpy", "pandas", "pathlib", "datetime")
+    return not (is_data or isinstance(value, type))

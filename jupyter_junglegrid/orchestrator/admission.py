@@ -24,7 +24,7 @@ from ..model.tokens import new_id
 from ..model.units import format_count, format_duration
 from ..providers.byo import ByoProvider
 from .billing import describe_sleep_risk, describe_terms
-from .holdings import refuse_if_lost, warn_of_older
+from .holdings import refuse_if_lost, warn_of_conflicts
 from .leases import Leases
 from .planning import Plan, Planner
 from .rentals import Rentals
@@ -96,10 +96,8 @@ class Admission:
             session = sessions.carried_on(request, caller, name, renter)
             refuse_if_lost(request, session)
             _refuse_other_gpus(request, session)
-        kernel = request.origin.kernel if request.origin else None
-        if request.has_session or kernel is None:
-            return []
-        return warn_of_older(request, sessions.of_client(kernel))
+        others = [s for s in sessions.open if s is not session and s.key_id == caller.key_id]
+        return warn_of_conflicts(request, session, others)
 
     async def warm_up(self, inquiry: Inquiry) -> tuple[Machine, list[str]]:
         # Planned as a session's first cell would be, since that is what will use it.

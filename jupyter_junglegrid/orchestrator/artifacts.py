@@ -51,12 +51,15 @@ class Collector:
 
     async def fetch_pending(self) -> None:
         artifacts = self._state.store.artifacts(self._job.id)
-        pending = [a for a in artifacts if a.status == "pending" and not a.is_withdrawn]
+        # What failed in mid-job, as on a full disk, gets another try at the end.
+        due = ("pending", "failed") if self._job.journal_is_complete else ("pending",)
+        pending = [a for a in artifacts if a.status in due and not a.is_withdrawn]
         self._done_bytes, self._total_bytes = 0, sum(a.size_bytes for a in pending)
         queue = iter(pending)
         await asyncio.gather(*(self._fetch_each(queue) for _ in pending[:_FILES_AT_ONCE]))
-        self._confirm([artifact.number for artifact in artifacts])
-        self._drop_replaced({artifact.number for artifact in artifacts if artifact.is_withdrawn})
+        artifacts = self._state.store.artifacts(self._job.id)
+        self._confirm([a.number for a in artifacts if a.status == "ready" or a.is_withdrawn])
+        self._drop_replaced(artifacts)
 
     def end_job(self) -> None:
         job = self._job
@@ -67,18 +70,22 @@ class Collector:
             outcome = Outcome("artifact_lost", message, outcome.exit_code)
         self._state.jobs.end(job, outcome)
 
-    def _drop_replaced(self, withdrawn: set[int]) -> None:
+    def _drop_replaced(self, artifacts: list[Artifact]) -> None:
         """Only now, so that an old checkpoint is kept until the one that follows it is here."""
         job, store = self._job, self._state.store
         replaced: set[tuple[bool, str]] = set()
+        is_all_here = True
         with store.transaction():
-            for artifact in reversed(store.artifacts(job.id)):
+            for artifact in reversed(artifacts):
                 identity = (artifact.is_value, artifact.path)
-                if identity in replaced or artifact.number in withdrawn:
+                is_spare = artifact.is_withdrawn and (is_all_here or artifact.status != "ready")
+                if identity in replaced or is_spare:
                     store.delete_artifact(job.id, artifact.number)
                     self._files.artifact(artifact.number).unlink(missing_ok=True)
                 elif artifact.status == "ready":
                     replaced.add(identity)
+                else:
+                    is_all_here = False
             job.artifact_count = len(list_artifacts(job, self._state))
             job.artifact_revision += 1
             self._state.jobs.save(job)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec import structs
+
 from ..model.errors import ConflictError
 from ..model.request import MAX_NAMES, JobRequest, Origin
 from ..model.session import Session
 from ..model.variables import Holding, Variable, Verdict, judge
+
+_MAX_WARNINGS = 10
 
 
 def describe_variables(request: JobRequest, session: Session | None) -> dict[str, Any]:
@@ -42,43 +46,75 @@ def refuse_if_lost(request: JobRequest, session: Session | None) -> None:
         )
 
 
-def warn_of_older(request: JobRequest, sessions: list[Session]) -> list[str]:
-    """Warn a job that gets the notebook's value of a name that a session has a newer one of."""
-    names = {
-        variable.name: None
-        for session in sessions
-        for variable, verdict in _judge_all(request, session)
-        if verdict in ("assigned", "lost")
-    }
-    if not names:
-        return []
-    return [
-        f"This uses the notebook's {', '.join(names)}, though another session assigned that later. "
-        f"To use that session's, first fetch it there with -o {','.join(names)}."
-    ]
+def warn_of_conflicts(
+    request: JobRequest, session: Session | None, others: list[Session]
+) -> list[str]:
+    """Warn wherever a job may not get the value that its author has in mind."""
+    origin, warnings = request.origin or Origin(), []
+    for variable, verdict in _judge_all(request, session):
+        name = variable.name
+        holding = session.variables.get(name) if session else None
+        if variable.is_forced:
+            continue
+        if verdict == "send" and any(_is_newer(s, variable, origin.kernel) for s in others):
+            warnings.append(
+                f"This uses the notebook's {name}, though another session assigned that later. "
+                f"To use that session's, first fetch it there with -o {name}."
+            )
+        if holding is None:
+            continue
+        if verdict == "assigned" and holding.offered not in (
+            None,
+            variable.digest,
+            variable.same_as,
+        ):
+            warnings.append(
+                f"The notebook's {name} has changed, but this session assigned its own, which it "
+                f"keeps. To replace that, add -i {name}."
+            )
+        is_unassigned = holding.kernel == origin.kernel and variable.set_at <= holding.at
+        if verdict == "send" and holding.digest and variable.is_object and is_unassigned:
+            warnings.append(
+                f"{name} has changed in the notebook, so it replaces the session's, along with "
+                "whatever the session did to that."
+            )
+        holding.offered = variable.digest
+    return warnings[:_MAX_WARNINGS]
 
 
 def note_job(
     session: Session, request: JobRequest, received: list[str], assigned: list[str]
 ) -> None:
-    origin, arrived = request.origin or Origin(), set(received)
-    for variable in request.variables or ():
+    origin, arrived, holdings = request.origin or Origin(), set(received), session.variables
+    offers = {variable.name: variable.digest for variable in request.variables or ()}
+    for variable, verdict in _judge_all(request, session):
         if variable.name in arrived:
             digest = variable.digest or variable.secret
-            session.variables[variable.name] = Holding(origin.kernel, origin.tick, digest)
-        elif judge(variable, session.variables.get(variable.name), origin.kernel) == "send":
-            session.variables.pop(variable.name, None)
+            holdings[variable.name] = Holding(origin.kernel, origin.tick, digest, offered=digest)
+        elif verdict == "send":
+            holdings.pop(variable.name, None)
     for name in assigned:
-        if name in session.variables or len(session.variables) < MAX_NAMES:
-            session.variables[name] = Holding(origin.kernel, origin.tick)
+        if name in holdings or len(holdings) < MAX_NAMES:
+            offered = offers.get(name) or (holdings[name].offered if name in holdings else None)
+            holdings[name] = Holding(origin.kernel, origin.tick, offered=offered)
+    for name in request.outputs or ():
+        if holding := holdings.get(name):
+            holding.kernel, holding.fetched_at, holding.offered = origin.kernel, origin.tick, None
+            holding.at = origin.tick
 
 
 def note_new_worker(session: Session) -> None:
     session.variables = {
-        name: Holding(holding.kernel, holding.at, is_lost=True)
+        name: structs.replace(holding, is_lost=True)
         for name, holding in session.variables.items()
         if holding.digest is None
     }
+
+
+def _is_newer(session: Session, variable: Variable, kernel: str | None) -> bool:
+    holding = session.variables.get(variable.name)
+    is_ours = holding and holding.kernel == kernel and not holding.is_lost
+    return bool(is_ours) and judge(variable, holding, kernel) == "assigned"
 
 
 def _judge_all(request: JobRequest, session: Session | None) -> list[tuple[Variable, Verdict]]:

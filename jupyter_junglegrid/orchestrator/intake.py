@@ -168,7 +168,7 @@ class Intake:
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
         job.received = record.received[:_MAX_LISTED_NAMES]
         session = self._state.sessions.get(job.session_id)
-        if session and (record.received or record.assigned):
+        if session and (record.received or record.assigned or job.values):
             request = self._state.store.request(job.id)
             self._state.sessions.note_job(session, request, record.received, record.assigned)
         if session and record.worker_died:

@@ -42,6 +42,7 @@ from .retention import Retention
 from .routing import Inquiry, Router
 from .state import State
 from .sweeps import Sweeps
+from .trials import Trials
 
 _STOP_WAIT_S = 25.0
 
@@ -93,11 +94,12 @@ class Orchestrator(LoggingConfigurable):
         self.rentals = Rentals(state, self.fleet, leases, deadlines, self.collect_grace_s)
         self._planner = Planner(state, self.router)
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
-        self.sweeps = Sweeps(state, self.router, self._planner, self._admission, deadlines)
+        self.trials = Trials(state, self._admission, deadlines)
+        self.sweeps = Sweeps(state, self.router, self._planner, self._admission, self.trials)
         self._gangs = Gangs(state, self._admission, self.fleet.spawn)
         patience = Patience(self.kernel_grace_s, self.offline_timeout_s, self.offline_grace_s)
         self._reconciler = Reconciler(
-            state, self.fleet, self.rentals, self.sweeps, deadlines, patience
+            state, self.fleet, self.rentals, self.trials, deadlines, patience
         )
         self.orphans = orphans = Orphans(state, self.renters, leases, self.preferences)
         self.fleet.on_sold_out = self._admission.fall_back

@@ -25,7 +25,7 @@ from .queueing import Queue
 from .rentals import Rentals
 from .routing import explain_mismatch
 from .state import State
-from .sweeps import Sweeps
+from .trials import Trials
 
 _SMI_REMEDY = (
     "Boot the image gpu-amd-base or a snapshot of it; where ROCm has only amd-smi, use that."
@@ -46,7 +46,7 @@ class Reconciler:
         state: State,
         fleet: Fleet,
         rentals: Rentals,
-        sweeps: Sweeps,
+        trials: Trials,
         deadlines: Deadlines,
         patience: Patience,
     ) -> None:
@@ -56,14 +56,14 @@ class Reconciler:
         self._deadlines = deadlines
         self._is_due = deadlines.is_due
         self._patience = patience
-        self._sweeps = sweeps
+        self._trials = trials
         self._queue = Queue()
         self._started_at = time.monotonic()
 
     def reconcile(self) -> float:
         """Make one pass, and return the seconds until the next deadline."""
         has_slept = self._deadlines.begin_pass()
-        self._sweeps.step()
+        self._trials.step()
         for machine in list(self._state.machines.unreleased.values()):
             if has_slept and machine.provider != "local":
                 self._fleet.disconnect(machine)  # Its link is dead, and would be slow to say so.

@@ -33,6 +33,8 @@ class Pool(NamedTuple):
 
     def describe(self, trial_count: int, provider: str) -> str:
         trials, names = format_count(trial_count, "trial"), [m.name for m in self.machines]
+        if self.own_rental:
+            return f"{trials} on {provider}, a pod each. What its nodes cost is not counted here."
         if not self.rentals:
             where = ", ".join(names) or provider
             return f"{trials} on {where}: at most ${self.max_cost_usd:.2f}."

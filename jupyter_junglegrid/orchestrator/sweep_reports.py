@@ -13,16 +13,12 @@ _UNRUN = ("cancelled", "This trial has not been run.")
 
 
 def cost_of(sweep: Sweep, state: State) -> float:
-    """Return what its own machines cost, boot time included, and its share of any other's."""
+    """Return what its own machines cost, boot time included, and its time on a warm one."""
     machines = (
         state.machines.unreleased.get(i) or state.store.machine(i) for i in sweep.rented_ids
     )
-    jobs = (state.jobs.unfinished[job_id] for job_id in sweep.running)
-    return (
-        sweep.shared_cost_usd
-        + sum(machine.rental.cost_usd for machine in machines if machine and machine.rental)
-        + sum(j.meter.cost_usd for j in jobs if j.meter and j.machine_id not in sweep.rented_ids)
-    )
+    own_usd = sum(machine.rental.cost_usd for machine in machines if machine and machine.rental)
+    return own_usd + sweep.earlier_usd + (sweep.meter.cost_usd if sweep.meter else 0)
 
 
 def describe_sweep(sweep: Sweep, request: SweepRequest, state: State) -> dict[str, Any]:

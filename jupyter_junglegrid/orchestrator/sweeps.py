@@ -1,34 +1,27 @@
-"""Runs sweeps: gives each waiting trial a job as soon as a GPU is free for it."""
+"""What clients can ask of sweeps: to price, start, find and retry them."""
 
 from __future__ import annotations
 
-import functools
 import time
-from collections import Counter
 from typing import Any
 
 from msgspec import structs
 
 from ..model.caller import Caller
 from ..model.errors import ConflictError, InvalidRequestError, NotFoundError
-from ..model.job import Job
-from ..model.machine import Machine
+from ..model.job import Meter
 from ..model.rental import Rental
 from ..model.settings import VARIABLES, Settings
 from ..model.sweep import Sweep, SweepRequest
 from ..model.tokens import new_id
-from .admission import Admission, new_job, without_secrets
-from .deadlines import Deadlines
+from .admission import Admission, without_secrets
 from .gangs import is_for_gang
 from .planning import Plan, Planner
 from .routing import Inquiry, Router
 from .state import State
-from .sweep_pools import QUEUED_AT_ONCE, Pool, choose_pool, count_slots
+from .sweep_pools import Pool, choose_pool
 from .sweep_reports import cost_of
-
-# A trial that ends for one of these before its code began is not to blame, and waits again.
-_MACHINE_FAULTS = ("machine_lost", "boot_timeout", "no_gpu", "lifetime", "budget")
-_BUDGET_CHECK_S = 1.0
+from .trials import Trials
 
 
 class Sweeps:
@@ -38,16 +31,14 @@ class Sweeps:
         router: Router,
         planner: Planner,
         admission: Admission,
-        deadlines: Deadlines,
+        trials: Trials,
     ) -> None:
         self._state = state
         self._router = router
         self._planner = planner
         self._admission = admission
-        self._deadlines = deadlines
-        self.request_of = functools.lru_cache(maxsize=16)(state.store.sweep_request)
-        self.unfinished = {sweep.id: sweep for sweep in state.store.unfinished_sweeps()}
-        state.jobs.on_end.append(self._on_job_end)
+        self._trials = trials
+        self.unfinished, self.request_of = trials.unfinished, trials.request_of
 
     def find(self, reference: str, key_id: str | None) -> Sweep:
         store = self._state.store
@@ -132,24 +123,13 @@ class Sweeps:
             sweep.waiting, sweep.stop = [*sweep.waiting, *chosen], None
             if was_idle:
                 self._launch(sweep, inquiry, plan, pool)
-            self._save(sweep)
+            self._trials.save(sweep)
         self._state.secrets.keep(sweep.id, secrets)
         return sweep
 
-    def cancel(self, sweep: Sweep, message: str, *, force: bool, reason: str = "cancelled") -> None:
-        if sweep.has_ended:
-            return
-        self._stop(sweep, "cancelled" if reason == "cancelled" else "failed", message)
-        for job in self._running_jobs(sweep):
-            self._state.jobs.cancel(job, message, force=force, reason=reason)
-
-    def step(self) -> None:
-        """Come before the machines' step, which releases a sweep's machine that has no job."""
-        for sweep in list(self.unfinished.values()):
-            if sweep.budget_usd is not None and sweep.max_cost_usd and not sweep.stop:
-                self._enforce_budget(sweep, sweep.budget_usd)
-            if sweep.waiting:
-                self._fill_slots(sweep)
+    def stop_those_of(self, key_id: str) -> None:
+        for sweep in [sweep for sweep in self.unfinished.values() if sweep.key_id == key_id]:
+            self._trials.stop(sweep, "cancelled", "The sweep's API key was revoked.")
 
     def _find_repeat(self, request: SweepRequest, idempotency_key: str | None) -> Sweep | None:
         earlier = self._state.store.sweep_with_key(idempotency_key or "")
@@ -184,6 +164,8 @@ class Sweeps:
         sweep.max_cost_usd = cost_of(sweep, self._state) + pool.max_cost_usd
         sweep.notices.append(pool.describe(len(sweep.waiting), route.provider.name))
         sweep.machine_ids = [machine.id for machine in pool.machines]
+        if warm := next((machine.rental for machine in pool.machines if machine.rental), None):
+            sweep.meter = Meter(offer=warm.offer, since=time.time(), warm_for_s=None)
         sweep.own_rental = pool.own_rental
         if pool.own_rental:
             kept = (
@@ -201,97 +183,6 @@ class Sweeps:
                 sweep.rented_ids += [machine.id] if rental else []
                 sweep.notices += news[1:]  # The first is one machine's terms.
         self.unfinished[sweep.id] = sweep
-        self._fill_slots(sweep)
-        self._save(sweep)
-
-    def _fill_slots(self, sweep: Sweep) -> None:
-        limit = sweep.parallel or (QUEUED_AT_ONCE if sweep.own_rental else len(sweep.job_ids))
-        if sweep.own_rental:
-            while sweep.waiting and len(sweep.running) < limit:
-                self._start_trial(sweep, sweep.own_rental)
-            return
-        machines = list(filter(None, map(self._state.machines.unreleased.get, sweep.machine_ids)))
-        machines = [m for m in machines if m.is_usable and not (m.rental and m.rental.wind_down)]
-        if not machines:
-            self._give_up(sweep)
-            return
-        # Other sweeps' trials count too, since each is to have a GPU of its own.
-        load = Counter(
-            j.machine_id for s in self.unfinished.values() for j in self._running_jobs(s)
-        )
-        while sweep.waiting and len(sweep.running) < limit:
-            free = [m for m in machines if load[m.id] < self._count_slots(sweep, m)]
-            if not free:
-                return
-            machine = min(free, key=lambda m: load[m.id])
-            load[machine.id] += 1
-            self._start_trial(sweep, machine)
-
-    def _count_slots(self, sweep: Sweep, machine: Machine) -> int:
-        if machine.rental:
-            return count_slots(machine.rental.offer.gpu_count, sweep.demand.count, None)
-        if machine.diagnostics is None:
-            return 1
-        return count_slots(len(machine.diagnostics.gpus), sweep.demand.count, sweep.parallel)
-
-    def _start_trial(self, sweep: Sweep, place: Machine | Rental) -> None:
-        trial = sweep.waiting[0]
-        request = self.request_of(sweep.id).request_of(trial)
-        job = new_job(request, sweep.key_id, sweep.boot_timeout_s)
-        job.sweep_id, job.trial, job.secret_names = sweep.id, trial, sweep.secret_names
-        job.demand, job.setup, job.files = sweep.demand, sweep.setup, request.files or {}
-        with self._state.store.transaction():
-            if isinstance(machine := place, Rental):
-                settings = Settings.from_variables(sweep.own_settings)
-                machine = self._admission.rent_like(machine, job, settings)
-            job.provider, job.machine_id = machine.provider, machine.id
-            job.machine_name, job.share = machine.name, 1 / self._count_slots(sweep, machine)
-            self._state.jobs.add(job, request, None)
-            sweep.job_ids[trial], sweep.running[job.id] = job.id, sweep.waiting.pop(0)
-            self._save(sweep)
-
-    def _give_up(self, sweep: Sweep) -> None:
-        last = self._state.store.machine(sweep.machine_ids[-1]) if sweep.machine_ids else None
-        why = last and (last.rental.wind_down if last.rental else None)
-        cause = why.message if why else last.release_reason if last else sweep.notices[-1]
-        self._stop(sweep, "failed", f"No machine is left for this trial. {cause}")
-
-    def _enforce_budget(self, sweep: Sweep, budget_usd: float) -> None:
-        """For a machine that was warm already, whose lifetime knows nothing of this budget."""
-        if set(sweep.machine_ids) <= set(sweep.rented_ids):
-            return
-        self._deadlines.is_due(_BUDGET_CHECK_S)
-        if cost_of(sweep, self._state) >= budget_usd:
-            message = f"The sweep used up its budget of ${budget_usd:.2f}. Raise --budget."
-            self.cancel(sweep, message, force=False, reason="budget")
-
-    def _stop(self, sweep: Sweep, status: str, message: str) -> None:
-        for trial in sweep.waiting:
-            # A job that never began says less than the reason why there was no other.
-            job = self._state.jobs.get(sweep.job_ids[trial] or "")
-            sweep.job_ids[trial] = job.id if job and job.runner_started_at else None
-        sweep.waiting, sweep.stop = [], sweep.stop or (status, message)
-        self._save(sweep)
-
-    def _on_job_end(self, job: Job) -> None:
-        sweep = self.unfinished.get(job.sweep_id or "")
-        if sweep is None or (trial := sweep.running.pop(job.id, None)) is None:
-            return
-        if job.meter and job.machine_id not in sweep.rented_ids:
-            sweep.shared_cost_usd += job.meter.cost_usd
-        is_faultless = job.runner_started_at is None and not (sweep.stop or sweep.own_rental)
-        if is_faultless and job.outcome and job.outcome.reason in _MACHINE_FAULTS:
-            sweep.waiting.insert(0, trial)
-            if job.machine_id in sweep.machine_ids:
-                sweep.machine_ids.remove(job.machine_id)
-                sweep.notices.append(job.status_message)
-        self._save(sweep)
-
-    def _running_jobs(self, sweep: Sweep) -> list[Job]:
-        return [self._state.jobs.unfinished[job_id] for job_id in sweep.running]
-
-    def _save(self, sweep: Sweep) -> None:
-        if sweep.has_ended:
-            self.unfinished.pop(sweep.id, None)
-            self._state.secrets.drop(sweep.id)
-        self._state.store.save_sweep(sweep)
+        while self._trials.try_next_trial(sweep):
+            pass
+        self._trials.save(sweep)

@@ -44,6 +44,7 @@ def collect(home: Path, telemetry: Telemetry, *, has_just_booted: bool = False) 
         "telemetry": {"source": telemetry.source, "problem": telemetry.problem},
         # The device node can exist with no working GPU behind it.
         "has_amd_gpu": bool(gpus) or (os.path.exists("/dev/kfd") and not telemetry.is_refuted),
+        "gpu_selectors": {k: v for k, v in os.environ.items() if k.endswith("_VISIBLE_DEVICES")},
         "has_nvidia_gpu": nvidia.result(),
         "smi_tools": [name for name in ("rocm-smi", "amd-smi") if tools.find(name)],
         "rocm_version": _rocm_version(),

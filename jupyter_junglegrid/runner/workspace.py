@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import fcntl
 import hashlib
 import os
+import signal
 import stat
+import sys
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -72,7 +75,6 @@ class Workspace:
             await asyncio.wait([has_ended], timeout=_LOOK_INTERVAL_S)
 
     async def _send_all(self, job: Job, found: dict[str, Version]) -> None:
-        self._withdraw_deleted(job, found)
         changed = self._changed(found)
         for name in changed:
             try:
@@ -81,6 +83,8 @@ class Workspace:
             except OSError as error:
                 message = f"artifacts/{name} could not be read: {error.strerror}."
                 job.record("notice", level="warning", message=message)
+        if not self._changed(found):  # Or else what it deleted may be the best that there is.
+            self._withdraw_deleted(job, found)
         if left_out := sum(not self._has_place(name) for name in changed):
             message = (
                 f"The job left {len(self._announced) + left_out:,} artifacts, and only the first "
@@ -92,6 +96,8 @@ class Workspace:
     async def _send(self, job: Job, name: str, version: Version, *, is_final: bool) -> None:
         source, number = self._artifacts / name, next(job.numbers)
         copy = job.outbox / str(number)
+        if not is_final and _is_being_written(source):
+            return
         size, sha256 = await asyncio.to_thread(_snapshot, source, copy, may_link=is_final)
         if not is_final and _version(source.lstat()) != version:
             copy.unlink()
@@ -136,6 +142,20 @@ class Workspace:
 
 def _version(status: os.stat_result) -> Version:
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _is_being_written(path: Path) -> bool:
+    """Linux refuses a read lease on a file that any process has open for writing."""
+    if sys.platform != "linux":
+        return False
+    with path.open("rb") as file:
+        try:
+            # The usual signal for a broken lease would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False
 
 
 def _snapshot(source: Path, copy: Path, *, may_link: bool) -> tuple[int, str]:

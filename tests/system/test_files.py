@@ -121,6 +121,20 @@ def test_a_rewritten_artifact_is_kept_once_in_its_last_form(installation):
     )
 
 
+def test_a_save_that_pauses_does_not_replace_the_last_whole_checkpoint(installation):
+    first, second = installation.gate("first"), installation.gate("second")
+    job = installation.client.submit(
+        f"open('artifacts/a', 'w').write('whole')\n{first.wait}\nfile = open('artifacts/a', 'w')\n"
+        f"open('artifacts/b', 'w').close()\n{second.wait}\nfile.write('new'); file.close()"
+    )
+    wait_until(job.artifacts)
+    first.open()
+    wait_until(lambda: len(job.artifacts()) == 2)
+    assert job.artifacts()[0].read_bytes() == b"whole"
+    second.open()
+    assert {a.filename: a.read_bytes() for a in job.wait().artifacts()} == {"a": b"new", "b": b""}
+
+
 @pytest.fixture
 def small_disk(installation):
     """Return a function that puts a folder on a disk of 48 MB."""
@@ -152,3 +166,16 @@ def test_a_full_disk_fails_one_job_and_harms_no_other(installation, small_disk, 
     )
     gate.open()
     assert other.wait().logs() == "fine\n"
+
+
+def test_a_checkpoint_stays_if_its_successor_cannot_be_stored(installation, small_disk):
+    small_disk(installation.home / "jobs")
+    gate = installation.gate()
+    job = installation.client.submit(
+        f"import os\nopen('artifacts/1', 'w').write('one')\n{gate.wait}\n"
+        "open('artifacts/2', 'wb').write(bytes(60 << 20)); os.remove('artifacts/1')"
+    )
+    wait_until(job.artifacts)
+    gate.open()
+    assert job.wait().info["status_reason"] == "artifact_lost"
+    assert [artifact.read_bytes() for artifact in job.artifacts()] == [b"one"]

@@ -37,7 +37,9 @@ def test_it_is_masked_everywhere_even_in_halves_and_in_later_cells(installation,
     assert later.stdout == "*** False hf_"
     nested = kernel.fail(f"{JG} --secret HF_TOKEN\nheaders")
     assert "It holds the secret HF_TOKEN" in nested.stderr
-    assert_nowhere(installation, first, later, nested)
+    unnamed = kernel.run(f"{JG} --fresh\nprint(token)")
+    assert unnamed.stdout == "***\n"
+    assert_nowhere(installation, first, later, nested, unnamed)
 
 
 def test_an_env_files_tokens_are_secrets_without_being_named(installation):

@@ -142,7 +142,7 @@ def test_a_dry_run_prices_the_whole_sweep(renter):
 
 def test_rented_machines_are_reused_and_then_released(booting):
     words = ("run", "-t", "digitalocean", "--grid", "n=range(6)", "--budget", "4")
-    assert "6 completed" in booting.cli(*words, "--", "true").stdout
+    assert "6 completed" in booting.cli(*words, "--", "sleep", "0.2").stdout
     booting.wait_until_nothing_bills()
     info = booting.client.sweep("last").info
     assert len({trial["machine"] for trial in info["trials"]}) == 2
@@ -159,3 +159,34 @@ def test_the_budget_ends_the_sweep_and_its_machines(booting):
     assert command.communicate(timeout=120)[0].count("used up its budget") == 5
     booting.wait_until_nothing_bills()
     assert "used up its budget" in booting.cli("retry", "last", expect=1).stderr
+
+
+def test_sweeps_take_turns_keep_to_the_allowed_gpus_and_stop_with_their_key(installation):
+    install_rocm_smi(installation.bin, count=4)
+    installation.join("box", env={"HIP_VISIBLE_DEVICES": "2"})
+    key = installation.cli_json("key", "create", "greedy", "--target", "box")["key"]
+
+    def start(labels, token=None):
+        job = {"command": ["sh", "-c", "exec sleep $N"], "provider_target": "box"}
+        grid = {"N": [{"label": label} for label in labels]}
+        return installation.http("POST", "sweeps", token=token, json={"job": job, "grid": grid})
+
+    assert start(["1", "2\0"]).status_code == 400
+    long = installation.client.sweep(start([600] * 5, key).json()["id"])
+    short = installation.client.sweep(start([0]).json()["id"])
+    wait_until(lambda: long.refresh().info["counts"] == {"running": 1, "queued": 4})
+    long.job(0).cancel(force=True)
+    assert short.wait(60).status == "completed"
+    wait_until(lambda: long.refresh().info["counts"].get("running"))
+    installation.cli("key", "revoke", "greedy")
+    assert long.refresh().info["counts"] == {"cancelled": 4, "running": 1}
+
+
+def test_on_a_warm_machine_the_budget_counts_all_of_its_time(booting):
+    booting.cli("up", "-t", "digitalocean")
+    (machine,) = booting.rented
+    words = ("run", "-t", machine["name"], "--grid", "n=range(2)", "--budget", "1")
+    command = booting.spawn_cli(*words, "--", "sleep", "600")
+    wait_until(lambda: booting.client.jobs(status="running"))
+    booting.move_clock(3600 / machine["price_per_hour_usd"])
+    assert command.communicate(timeout=120)[0].count("used up its budget") == 2

@@ -68,6 +68,45 @@ def test_redefining_a_class_does_not_resend_its_instances(notebook):
     assert notebook.run(f"{JG}\ntally.seen").result == "[1]"
 
 
+def test_a_value_fetched_from_one_session_reaches_another(notebook):
+    notebook.run("w = 1")
+    notebook.run(f"{JG}\nw")
+    notebook.run(f"{JG} --session other\nw = 2")
+    assert "first fetch it there with -o w" in notebook.run(f"{JG} --fresh\nw").stderr
+    notebook.run(f"{JG} --session other -o w\npass")
+    assert notebook.run(f"{JG}\nw += 1; w").result == "3"
+    notebook.run(f"{JG} --grid n=[7] -o w\nw = n")
+    assert notebook.run(f"{JG}\nw").result == "[7]"
+
+
+def test_code_that_does_not_run_here_replaces_nothing(notebook):
+    notebook.run("state, best = {'steps': 0}, None")
+    notebook.run(f"{JG}\nstate['steps'], best = 100, 0.9")
+    notebook.run(
+        "def later():\n    global best\n    state['cache'] = best = True\n"
+        "if 'best' not in globals(): best = None"
+    )
+    assert notebook.run(f"{JG}\nstate, best").result == "({'steps': 100}, 0.9)"
+
+
+def test_a_function_of_the_session_gets_the_notebooks_newer_globals(notebook):
+    notebook.run("step = 1")
+    notebook.run(f"{JG}\nclass Walker:\n    def go(self): return step")
+    notebook.run(f"{JG}\nwalker = Walker()")
+    notebook.run("step = 2")
+    assert notebook.run(f"{JG}\nwalker.go()").result == "2"
+
+
+def test_a_change_that_is_not_taken_or_that_undoes_training_is_told(notebook):
+    notebook.run("import argparse\nconfig, net = {'lr': 1}, argparse.Namespace(steps=[])")
+    notebook.run(f"{JG}\nconfig['device'] = 'cuda'; net.steps.append(1)")
+    notebook.run("config.update(lr=3); setattr(net, 'mode', 'eval')")
+    cell = notebook.run(f"{JG}\nconfig['lr'], net.steps")
+    assert cell.result == "(1, [])"
+    assert "add -i config" in cell.stderr and "net has changed in the notebook" in cell.stderr
+    assert notebook.run(f"{JG}\nconfig, net").stderr == ""
+
+
 def test_no_auto_sends_only_what_is_named(notebook):
     notebook.run("named, unnamed = 1, 2")
     cell = notebook.fail(f"{JG} --no-auto -i named\nprint(named); unnamed")

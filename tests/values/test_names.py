@@ -97,12 +97,12 @@ def test_reads(cell, reads):
         ("import a.b, c as d\nfrom e import f, g as h\nfrom i import *", "a d f h", ""),
         ("for a in s:\n    with t as b: pass", "a b", ""),
         ("def f(a):\n    b = 1\nclass C:\n    d = 1\n[e for e in s]", "f C", ""),
-        ("def f():\n    global a\n    a = 1", "a f", ""),
+        ("def f():\n    global a\n    a = 1", "f", ""),
         ("[a := x for x in s]", "a", ""),
         ("%time a = 1\n%timeit b = 1\nc = !ls", "a c", ""),
         ("%%capture --no-stderr out\na = 1", "a out", ""),
         ("a[0] = 1; b.x += 1; del c[0]; d.x[i].y, e.x = v; f().x = 1; g.sort()", "", "a b c d e"),
-        ("def f(a):\n    a[0] = b[0] = 1", "f", "b"),
+        ("def f(a):\n    a[0] = b[0] = 1", "f", ""),
     ],
 )
 def test_binds_and_alters(cell, binds, alters):

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-# The first that is set decides; each counts within what ROCR_VISIBLE_DEVICES leaves.
-_SELECTORS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+from .variables import SELECTORS, allowed_gpus
+
 _MAX_SHARERS = 256
 _TURN_WAIT_S = 0.5
 
@@ -20,7 +20,7 @@ class GpuClaim:
 
     def __init__(self, gpu_count: int, wanted: int | None, environment: Mapping[str, str]) -> None:
         """Take the ``wanted`` least shared GPUs of those that the environment allows, or all."""
-        allowed = _allowed_gpus(gpu_count, environment)
+        allowed = allowed_gpus(gpu_count, environment)
         self._seats: dict[str, int] = {}
         with _taking_turns():
             by_load = sorted(allowed, key=lambda index: _count_sharers(allowed[index]))
@@ -29,7 +29,7 @@ class GpuClaim:
                 self._sit_at(allowed[index])
         self.variables: dict[str, str] = {}
         if len(chosen) < len(allowed):
-            names = [name for name in _SELECTORS if name in environment] or _SELECTORS[:1]
+            names = [name for name in SELECTORS if name in environment] or SELECTORS[:1]
             self.variables = dict.fromkeys(names, ",".join(map(str, chosen)))
         self._gpus = [allowed[index] for index in chosen]
 
@@ -51,17 +51,6 @@ class GpuClaim:
             with contextlib.suppress(OSError):
                 self._seats[gpu] = _lock(f"gpu-{gpu}.{seat}")
                 return
-
-
-def _allowed_gpus(gpu_count: int, environment: Mapping[str, str]) -> dict[int, str]:
-    """Map each usable GPU's number, as HIP counts, to a name that all runners agree on."""
-    listed = environment.get("ROCR_VISIBLE_DEVICES")
-    names = range(gpu_count) if listed is None else filter(None, listed.split(","))
-    visible = {n: "".join(filter(str.isalnum, str(name))) for n, name in enumerate(names)}
-    selected = next((environment[name] for name in _SELECTORS if name in environment), None)
-    if selected is None:
-        return visible
-    return {n: name for n, name in visible.items() if str(n) in map(str.strip, selected.split(","))}
 
 
 def _folder() -> Path:
