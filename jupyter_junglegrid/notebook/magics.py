@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
@@ -31,6 +34,7 @@ class JungleGridMagics(Magics):
         # IPython refuses a cell magic with nothing under it, --help or not.
         self._cell_parser.help_command = "%junglegrid use --help"
         add_job_options(self._cell_parser)
+        self._parse = functools.lru_cache(maxsize=64)(self._cell_parser.parse_args)
         register_completion(shell, self._cell_parser)
 
     @no_var_expand
@@ -48,7 +52,7 @@ class JungleGridMagics(Magics):
             execute(words, self._console)
             return
         try:
-            options = self._console.defaults.overridden_by(self._cell_parser.parse_args(words))
+            options = self._console.defaults.overridden_by(self._parse(tuple(words)))
         except HelpShown:
             return
         code = keep_line_numbers(cell)
@@ -56,6 +60,9 @@ class JungleGridMagics(Magics):
         self._console.run_cell(code, options)
 
     def _check_syntax(self, code: str) -> None:
+        with contextlib.suppress(SyntaxError):  # Most cells are plain Python, which is quicker.
+            check_syntax(code, "the cell")
+            return
         try:
             check_syntax(self.shell.input_transformer_manager.transform_cell(code), "the cell")
         except SyntaxError as error:

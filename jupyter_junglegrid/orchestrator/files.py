@@ -13,19 +13,19 @@ _SCAN_BYTES = 256 << 10
 class RecordFile:
     """An append-only file of lines, addressed by byte offset. A missing file is an empty one."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: str | Path) -> None:
         self._path = path
 
     @property
     def size(self) -> int:
         try:
-            return self._path.stat().st_size
+            return os.stat(self._path).st_size
         except FileNotFoundError:
             return 0
 
     def append(self, lines: Iterable[bytes]) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._path.open("ab") as file:
+        Path(self._path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(self._path, "ab") as file:
             file.write(b"".join(line + b"\n" for line in lines))
 
     def repair(self) -> None:
@@ -41,7 +41,7 @@ class RecordFile:
     def is_line_start(self, offset: int) -> bool:
         if not 0 < offset <= self.size:
             return offset == 0
-        with self._path.open("rb") as file:
+        with open(self._path, "rb") as file:
             file.seek(offset - 1)
             return file.read(1) == b"\n"
 
@@ -49,7 +49,7 @@ class RecordFile:
         """Return whole lines, each with the offset after it: about ``max_bytes``, at least one."""
         if offset >= self.size:
             return []
-        with self._path.open("rb") as file:
+        with open(self._path, "rb") as file:
             file.seek(offset)
             lines = file.readlines(max_bytes)
         return [(offset := offset + len(line), line[:-1]) for line in lines if line[-1:] == b"\n"]
@@ -59,7 +59,7 @@ class RecordFile:
         starts = self._line_starts(self.size)
         if not (end := next(starts, 0)):
             return
-        with self._path.open("rb") as file:
+        with open(self._path, "rb") as file:
             for start in starts:
                 file.seek(start)
                 yield start, file.read(end - start - 1)
@@ -68,7 +68,7 @@ class RecordFile:
     def _line_starts(self, end: int) -> Iterator[int]:
         if end == 0:
             return
-        with self._path.open("rb") as file:
+        with open(self._path, "rb") as file:
             while end > 0:
                 start = max(0, end - _SCAN_BYTES)
                 file.seek(start)
@@ -82,13 +82,14 @@ class RecordFile:
 
 class JobFiles:
     def __init__(self, home: Path, job_id: str) -> None:
-        self._folder = home / "jobs" / job_id
-        self.log = RecordFile(self._folder / "log.jsonl")
-        self.readings = RecordFile(self._folder / "gpus.jsonl")
+        # As text, since making these paths would be a twentieth of our work for a warm cell.
+        self._folder = f"{home}/jobs/{job_id}"
+        self.log = RecordFile(f"{self._folder}/log.jsonl")
+        self.readings = RecordFile(f"{self._folder}/gpus.jsonl")
 
     def delete(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def artifact(self, number: int) -> Path:
         # By number: no path from a runner is ever joined to one of ours.
-        return self._folder / "artifacts" / str(number)
+        return Path(self._folder, "artifacts", str(number))

@@ -76,6 +76,11 @@ class WorkerShell(InteractiveShell):
             return None
         return error, self._traceback
 
+    def should_run_async(self, raw_cell: str, *arguments: Any, **options: Any) -> bool:
+        # IPython finds out by compiling the cell once more.
+        may_await = "await" in raw_cell or "async" in raw_cell
+        return may_await and bool(super().should_run_async(raw_cell, *arguments, **options))
+
     def record_display(self, kind: str, data: Any, metadata: Any, **fields: Any) -> None:
         # A widget's model lives in this process, where no browser can reach it.
         data = {mime: value for mime, value in data.items() if mime != _WIDGET_VIEW}
