@@ -119,7 +119,7 @@ function Header({ sweep }: { sweep: Detail }) {
       <div className="junglegrid-header">
         <StatusMark status={sweep.status} />
         <h2 title={sweep.name}>{sweep.name}</h2>
-        {notebook && (
+        {notebook?.endsWith(".ipynb") && (
           <Action onClick={() => host.commands.execute(Command.openNotebook, { notebook })}>
             Go to {fileName(notebook)}
           </Action>

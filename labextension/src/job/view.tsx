@@ -28,7 +28,7 @@ function Header({ job, source }: { job: Job; source: string }) {
         <StatusMark status={job.status} />
         <h2 title={job.name}>{job.name}</h2>
         {sweep && <Action onClick={run(Command.openSweep, { id: sweep })}>Open sweep</Action>}
-        {notebook && (
+        {notebook?.endsWith(".ipynb") && (
           <Action onClick={run(Command.openNotebook, { notebook, source })}>
             Go to {fileName(notebook)}
           </Action>
