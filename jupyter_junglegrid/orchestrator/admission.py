@@ -104,7 +104,8 @@ class Admission:
         request = structs.replace(inquiry.request, code="", client_id=new_id("up"))
         inquiry = inquiry._replace(request=request)
         plan = await self._planner.plan(inquiry)
-        machine, news = self.machine_for(plan.route, inquiry, None)
+        with self._state.store.transaction():
+            machine, news = self.machine_for(plan.route, inquiry, None)
         return machine, [*plan.notices, *news]
 
     async def fall_back(self, sold_out: Machine, cause: str) -> None:
@@ -121,7 +122,9 @@ class Admission:
                 self._state.sessions.close(session, cause)
             with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.
                 plan = await self._planner.plan(inquiry)
-                if not job.has_ended:
+                if job.has_ended:
+                    continue
+                with self._state.store.transaction():
                     machine, news = self.machine_for(plan.route, inquiry, job.id)
                     self._place(job, machine, plan, inquiry)
                     for notice in (f"Falling back to {machine.name}. {cause}", *news):
