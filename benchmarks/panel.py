@@ -77,7 +77,8 @@ def time_log(page: Any, job_id: str) -> None:
     jumps, searches = [], []
     for run in range(1, RUNS + 1):
         share = run / (RUNS + 1)
-        jump = f"find('[role=log]').scrollTop = find('[role=log]').scrollHeight * {share}"
+        log = "find('[role=log]')"
+        jump = f"{log}.scrollTop = ({log}.scrollHeight - {log}.clientHeight) * {share}"
         jumps.append(time_ms(page, jump, row(int(LINES * share) + 10)))
     for number in range(100_001, 100_001 + RUNS * 100_000, 100_000):
         search = f"type(find('[aria-label=\"Search the log\"]'), 'line {number}.')"
