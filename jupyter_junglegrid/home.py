@@ -12,6 +12,7 @@ from jupyter_core.paths import jupyter_data_dir
 
 from .model.errors import JungleGridError
 from .model.settings import clean_value
+from .runner.disk import write_private
 
 
 class Address(NamedTuple):
@@ -62,7 +63,4 @@ class Home:
             return None
 
     def write_address(self, address: Address) -> None:
-        draft = self._address_file.with_suffix(".draft")
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps(address._asdict()))
-        draft.replace(self._address_file)
+        write_private(self._address_file, json.dumps(address._asdict()).encode())

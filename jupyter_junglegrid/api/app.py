@@ -66,6 +66,7 @@ class OrchestratorApp(Application):
 
     def start(self) -> None:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        logging.getLogger("httpx").setLevel(logging.WARNING)  # Or it logs every request.
         home = Home()
         try:
             home.create()

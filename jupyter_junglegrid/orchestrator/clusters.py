@@ -22,6 +22,7 @@ from ..providers.base import NotYetError, Provider
 from ..providers.digitalocean.api import ApiError
 from ..providers.digitalocean.cluster_order import ClusterLostError, ClusterOrder
 from ..providers.digitalocean.provider import DigitalOceanProvider
+from ..runner.disk import write_private
 from .cluster_tenants import Tenants
 from .preferences import Preferences
 from .private_file import PrivateFile
@@ -193,7 +194,7 @@ class Clusters(Configurable):
             elif time.time() > cluster.kubeconfig_renews_at or not self.kubeconfig_path.exists():
                 kubeconfig = await order.fetch_kubeconfig(self.kubeconfig_lifetime_s)
                 if cluster.state is state:
-                    self._write_kubeconfig(kubeconfig)
+                    write_private(self.kubeconfig_path, kubeconfig.encode())
                     cluster.kubeconfig_renews_at = time.time() + self.kubeconfig_lifetime_s / 2
                     cluster.state = ClusterState.READY
 
@@ -249,12 +250,6 @@ class Clusters(Configurable):
 
     def _write(self, cluster: Cluster, settings: Settings) -> None:
         self._file.write({"cluster": msgspec.to_builtins(cluster), "settings": settings.variables})
-
-    def _write_kubeconfig(self, text: str) -> None:
-        draft = self.kubeconfig_path.with_suffix(".draft")
-        draft.touch(mode=0o600)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(self.kubeconfig_path)
 
 
 def _explain_to_jobs(cluster: Cluster) -> str:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from ..model.errors import JungleGridError
+from ..runner.disk import write_private
 
 
 class PrivateFile:
@@ -25,14 +25,7 @@ class PrivateFile:
             ) from None
 
     def write(self, content: dict[str, Any]) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = self._path.with_suffix(".draft")
-        draft.touch(mode=0o600)
-        with draft.open("w") as file:
-            json.dump(content, file, indent=2)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        write_private(self._path, json.dumps(content, indent=2).encode(), sync=True)
 
     def delete(self) -> None:
         self._path.unlink(missing_ok=True)

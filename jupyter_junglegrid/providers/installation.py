@@ -8,6 +8,8 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
+from ..runner.disk import write_private
+
 
 def name_installation(folder: Path) -> str:
     """Name the home that has this folder. A copy gets another name, and leaves our machines be."""
@@ -20,9 +22,5 @@ def name_installation(folder: Path) -> str:
 
 def read_or_make(path: Path, make: Callable[[], str]) -> str:
     if not path.exists():
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        draft.touch(mode=0o600)
-        draft.write_text(make())
-        draft.replace(path)
+        write_private(path, make().encode())
     return path.read_text()

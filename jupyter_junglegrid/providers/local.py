@@ -17,6 +17,7 @@ from ..model.diagnostics import Diagnostics
 from ..model.errors import JungleGridError
 from ..model.machine import Machine
 from ..runner.diagnostics import collect
+from ..runner.disk import write_private
 from ..runner.gpus.telemetry import Telemetry
 from ..runner.gpus.variables import is_gpu_variable
 from ..runner.upgrade import build_of
@@ -82,8 +83,6 @@ class LocalProvider(FreeProvider):
         content = build_zipapp()
         path = folder / f"runner-{build_of(content)}.pyz"
         if not path.exists():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            draft = path.with_suffix(".draft")
-            draft.write_bytes(content)
-            draft.replace(path)
+            write_private(path, content)
+            path.chmod(0o644)  # For a container that runs as another user.
         return path

@@ -1,4 +1,4 @@
-"""Refuses a large write that would fill a disk, since that would fail every other job too."""
+"""Writes that neither fill a disk nor leave half a file."""
 
 from __future__ import annotations
 
@@ -13,5 +13,19 @@ _RESERVE_BYTES = 16 << 20
 
 
 def require_room(folder: Path, size_bytes: int) -> None:
+    """Refuse a large write that would fill the disk, since that would fail every other job too."""
     if size_bytes > _SMALL_BYTES and shutil.disk_usage(folder).free < size_bytes + _RESERVE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def write_private(path: Path, content: bytes, *, sync: bool = False) -> None:
+    """Replace a file in one step, with one that only its owner can read."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    draft.touch(mode=0o600)
+    with draft.open("wb") as file:
+        file.write(content)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
+    draft.replace(path)

@@ -13,6 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .disk import write_private
+
 log = logging.getLogger(__name__)
 
 _CHECK_S = 1.0
@@ -38,10 +40,7 @@ class SelfDelete:
         }
         self._is_armed.set()
         with contextlib.suppress(OSError):  # Needed only if the runner is restarted.
-            draft = self._path.with_suffix(".draft")
-            draft.touch(mode=0o600)
-            draft.write_text(json.dumps(self._terms))
-            draft.replace(self._path)
+            write_private(self._path, json.dumps(self._terms).encode())
 
     async def watch(self, is_needed: Callable[[], bool]) -> None:
         """``is_needed`` tells whether the orchestrator is in touch, or has results to collect."""

@@ -9,6 +9,8 @@ import os
 import sys
 from pathlib import Path
 
+from .disk import write_private
+
 log = logging.getLogger(__name__)
 
 
@@ -28,8 +30,8 @@ def restart_as(zipapp: bytes, home: Path) -> None:
     """Only for a runner that has no jobs and no workers. If it fails, this one carries on."""
     path = home / f"runner-{build_of(zipapp)}.pyz"
     try:
-        path.with_suffix(".upgrade").write_bytes(zipapp)
-        path.with_suffix(".upgrade").replace(path)
+        write_private(path, zipapp)
+        path.chmod(0o644)  # For a container that runs as another user.
         log.info("Upgrading to %s.", path.name)
         os.execv(sys.executable, [sys.executable, str(path), sys.argv[1], str(home)])  # noqa: S606
     except OSError as error:
