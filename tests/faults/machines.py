@@ -1,0 +1,180 @@
+"""A simulated machine. Its runner is the real one; only the processes that it starts are not."""
+
+import asyncio
+import itertools
+import json
+import os
+import time
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from jupyter_junglegrid.runner.connection import Connection
+from jupyter_junglegrid.runner.daemon import Runner
+from jupyter_junglegrid.runner.job import Outcome
+from tests.faults.processes import Process
+
+_STEP_S = 0.7
+_RESTART_S = 1
+REPORT = {
+    "hostname": "simulated",
+    "system": "Linux",
+    "cpu_count": 1,
+    "python": {"version": "3.12.0", "executable": "python3", "has_ipython": True},
+    "gpus": [{"name": "AMD Instinct MI300X"}],
+    "telemetry": {"source": None, "problem": None},
+    "has_amd_gpu": True,
+    "has_nvidia_gpu": False,
+    "smi_tools": ["rocm-smi"],
+    "rocm_version": None,
+    "rocm_smi": "",
+    "docker": {"version": None, "problem": None},
+    "disk": {"free_bytes": 1 << 40, "total_bytes": 1 << 40},
+}
+
+
+def content_of(name, token):
+    """Return bytes that differ for every file and every piece of it."""
+    return "".join(f"{name} of {token}, part {part}\n" for part in range(25)).encode()
+
+
+@dataclass
+class Run:
+    """What a job really did, to compare with what the orchestrator has of it."""
+
+    job_id: str
+    token: str
+    printed: str = ""
+    has_finished: bool = False
+    artifacts: dict = field(default_factory=dict)
+
+
+class Machine:
+    def __init__(self, world, address, boot_s):
+        self._world = world
+        self._home = world.folder / address
+        self._home.mkdir()
+        self._is_destroyed = False
+        self.address = address
+        self.process = self.runner = self._serving = None
+        world.network.later(boot_s, self._start)
+
+    def destroy(self):
+        self._is_destroyed = True
+        if self.process:
+            self._world.network.cut(is_silent=True, process=self.process)
+            self.process.kill()
+
+    def dial(self, caller):
+        """Return the caller's end of a new link, which takes the place of any other."""
+        if not (self.runner and self._world.network.is_up):
+            raise ConnectionError("no answer")
+        near, far = self._world.network.link(caller, self.process)
+        if self._serving:
+            self._serving.cancel()
+        self._serving = self.process.create_task(Connection(self.runner, far, far).serve())
+        return near
+
+    def _start(self):
+        def serve():
+            self.runner = Runner(self._home, is_rented=False)
+
+        if not self._is_destroyed:
+            self.process = Process(self._world.clock, self._on_death)
+            self.process.runs = self._world.runs
+            self.process.call_soon(serve)
+
+    def _on_death(self):
+        for job in self.runner.jobs.values() if self.runner else ():
+            os.close(job.journal._fd)
+            job.journal._fd = -1
+        self._world.network.cut(is_silent=False, process=self.process)
+        self.process = self.runner = self._serving = None
+        self._world.network.later(_RESTART_S, self._start)
+
+
+async def prepare_host(launcher, job, spec, workspace):
+    return SimpleNamespace(workspace=workspace)
+
+
+class NoGpuClaim:
+    def __init__(self, *_):
+        self.variables = {}
+
+    def describe_sharing(self):
+        return None
+
+    def release(self):
+        pass
+
+
+class Worker:
+    """Plays a cell whose code is a JSON plan, and is its own process."""
+
+    _numbers = itertools.count()
+
+    def __init__(self, host, env):
+        self.id = f"{next(self._numbers):016x}"
+        self.process = self
+        self.exited = asyncio.get_running_loop().create_future()
+        self.known_modules, self.report = {}, {}
+        self._workspace = host.workspace
+        self._is_interrupted = False
+
+    async def run(self, job, cell):
+        self.report, self._is_interrupted = {}, False
+        job.hand_to(self, is_warm=True)
+        try:
+            return await self._play(job, cell, SimpleNamespace(**json.loads(cell["code"])))
+        finally:
+            job.release_process()
+
+    async def _play(self, job, cell, plan):
+        run, exchange = Run(job.id, plan.token), self._workspace / cell["folder"]
+        asyncio.get_running_loop().runs.append(run)
+        job.mark_started(self.id)
+        if plan.has_inputs:
+            arrived = {entry["name"]: exchange / entry["blob"] for entry in cell["variables"]}
+            assert arrived["given"].read_bytes() == content_of("given", plan.token)
+            assert (self._workspace / "data").read_bytes() == content_of("data", plan.token)
+            self.report["received"] = list(arrived)
+        for step in range(plan.steps):
+            line = f"{job.id} is at step {step}.\n"
+            run.printed += line
+            job.record_output("stdout", line)
+            # Each file stands still for long enough to be sent in mid-job.
+            if "checkpoint" in plan.writes and step % 4 == 0:
+                self._write(run, "checkpoint", content_of(step, job.id))
+            if "scratch" in plan.writes and step == 0:
+                self._write(run, "scratch", content_of("scratch", job.id))
+            await asyncio.wait([self.exited], timeout=_STEP_S)
+            if self.exited.done() or (self._is_interrupted and plan.obeys):
+                return Outcome("crashed", 137)
+        if run.artifacts.pop("scratch", None):
+            (self._workspace / "artifacts" / "scratch").unlink()
+        for name in cell["outputs"]:
+            size = (exchange / name).write_bytes(content_of(name, job.id))
+            self.report["values"] = [{"name": name, "file": name, "size": size}]
+        run.has_finished = not job.stop_reason
+        return Outcome("completed", 0)
+
+    def _write(self, run, name, content):
+        path = self._workspace / "artifacts" / name
+        path.write_bytes(content)
+        os.utime(path, (time.time(), time.time()))
+        run.artifacts[name] = content
+
+    def interrupt(self):
+        self._is_interrupted = True
+
+    def kill(self):
+        if not self.exited.done():
+            self.exited.set_result(-9)
+
+    def kill_children(self, started_after):
+        pass
+
+    def detach(self):
+        pass
+
+    async def close(self):
+        self.kill()

@@ -1,0 +1,104 @@
+"""What has to hold of a simulated world, whatever has befallen it."""
+
+import json
+from collections import Counter
+
+from jupyter_junglegrid.orchestrator.files import JobFiles
+from tests.faults.machines import content_of
+from tests.faults.world import BORROWED
+
+# All other reasons mean that something was lost on the way, which no fault here can excuse.
+_FAIR_ENDS = {
+    "completed",
+    "cancelled",
+    "machine_lost",
+    "boot_timeout",
+    "lifetime",
+    "budget",
+    "timed_out",
+    "runner_stopped",
+    "secrets_lost",
+}
+
+
+class Judge:
+    def __init__(self, world):
+        self._world = world
+        self._store = world.store
+        self._logs_seen = {}
+        # What clients were told: for each request, the id of its job or sweep.
+        self.accepted = {}
+        # The jobs and sweeps that were cancelled, and the machines that were taken away.
+        self.excused = set()
+        self.has_retried = False
+
+    def check_always(self):
+        self._check_droplets_are_known()
+        self._check_single_runs()
+        for run in self._world.runs:
+            log = self._read_log(run.job_id)
+            assert run.printed.startswith(log), f"output was doubled or skipped: {log}"
+            assert log.startswith(self._logs_seen.get(run.job_id, "")), "output was taken back"
+            self._logs_seen[run.job_id] = log
+
+    def list_unfinished(self):
+        store, world = self._store, self._world
+        runners = [machine.runner for machine in world.machines.values() if machine.runner]
+        return {
+            "a request is never answered": world.unanswered,
+            "a job never ends": store.unfinished_jobs(),
+            "a sweep never ends": store.unfinished_sweeps(),
+            "a Droplet is forgotten": list(world.cloud.droplets),
+            "a machine is never released": [
+                m for m in store.unreleased_machines() if m.name != BORROWED
+            ],
+            "a runner keeps a job for ever": [job for runner in runners for job in runner.jobs],
+        }
+
+    def check_in_the_end(self):
+        for complaint, found in self.list_unfinished().items():
+            assert not found, f"{complaint}: {found}"
+        self.check_always()
+        assert not list(self._world.home.glob("leases/*")), "credentials are left behind"
+        runs = {run.job_id: run for run in self._world.runs}
+        jobs = {job.id: job for _, job in self._store.newest_jobs(10_000)}
+        sweeps = {sweep.id: sweep for _, sweep in self._store.newest_sweeps(10_000)}
+        assert set(self.accepted.values()) <= {*jobs, *sweeps}, "an accepted request is lost"
+        for job in jobs.values():
+            self._check_job(job, runs.get(job.id))
+        for sweep in sweeps.values():
+            assert sweep.stop or self.has_retried or all(sweep.job_ids), "a trial is left out"
+            own = (job for job in jobs.values() if job.sweep_id == sweep.id)
+            done = [job.trial for job in own if job.status == "completed"]
+            assert len(done) == len(set(done)), "a trial runs twice"
+
+    def _check_job(self, job, run):
+        assert job.outcome.reason in _FAIR_ENDS, f"a job is lost: {job.events}"
+        if job.journal_is_complete and run:
+            assert self._read_log(job.id) == run.printed, "output is lost"
+        if job.status == "completed":
+            self._check_results(job, run)
+        elif run and run.has_finished and job.outcome.reason != "runner_stopped":
+            is_excused = self.excused & {job.id, job.sweep_id, job.machine_id}
+            assert is_excused, f"finished work is thrown away: {job.events}"
+
+    def _check_droplets_are_known(self):
+        known = {m.id.rpartition("_")[2] for m in self._store.unreleased_machines()}
+        for droplet in self._world.cloud.droplets.values():
+            assert droplet.name.rpartition("-")[2] in known, f"a Droplet is forgotten: {droplet}"
+
+    def _check_single_runs(self):
+        runs = self._world.runs
+        counts = Counter(run.job_id if run.token.startswith("sweep") else run.token for run in runs)
+        assert len(counts) == len(runs), f"a job runs twice: {counts.most_common(1)}"
+
+    def _check_results(self, job, run):
+        files = JobFiles(self._world.home, job.id)
+        stored = [(a.path, files.artifact(a.number)) for a in self._store.artifacts(job.id)]
+        found = sorted((name, path.exists() and path.read_bytes()) for name, path in stored)
+        written = run.artifacts | {name: content_of(name, job.id) for name in job.outputs}
+        assert found == sorted(written.items()), f"a result is lost or wrong: {found}"
+
+    def _read_log(self, job_id):
+        lines = JobFiles(self._world.home, job_id).log.read(0, 1 << 20)
+        return "".join(json.loads(line)["text"] for _, line in lines)

@@ -1,0 +1,199 @@
+"""A laptop with the real orchestrator and provider, a borrowed machine, and a cloud."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import random
+import secrets
+import sqlite3
+import sys
+from unittest import mock
+
+import httpx
+
+from jupyter_junglegrid.links import ssh
+from jupyter_junglegrid.model.errors import JungleGridError
+from jupyter_junglegrid.model.lifecycles import MachineState
+from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
+from jupyter_junglegrid.orchestrator.store import Store
+from jupyter_junglegrid.providers import base
+from jupyter_junglegrid.providers.digitalocean import boot
+from jupyter_junglegrid.runner import diagnostics, launching, session
+from tests.faults import machines
+from tests.faults.network import LATENCY_S, Cloud, Network
+from tests.faults.processes import Clock, Process
+from tests.faults.scratch import scratch_folder
+
+BORROWED = "borrowed"
+MAX_LIFETIME_S = 600
+_BOOT_S = 2
+_CALL_HOME_S = 2
+# Small pieces, so that small jobs need many of them and fill their window.
+_SIZES = {"PIECE_BYTES": 256, "WINDOW_BYTES": 8 * 256}
+_PROVIDERS = [
+    point
+    for point in base.entry_points(group="jupyter_junglegrid.providers")
+    if point.name != "kubernetes"
+]
+_make_key_pair = functools.cache(ssh.make_key_pair)
+
+
+class World:
+    def __init__(self):
+        self._cleanup = cleanup = contextlib.ExitStack()
+        self.folder = cleanup.enter_context(scratch_folder())
+        self.home = self.folder / "home"
+        self.home.mkdir()
+        # The judge's own view of what is stored, which no crash takes away.
+        self.store = cleanup.enter_context(contextlib.closing(Store(self.home / "store.sqlite")))
+        self.clock = Clock()
+        self.network = Network(self.clock)
+        self.cloud = Cloud(self, self.network)
+        self.runs = []
+        self.machines = {BORROWED: machines.Machine(self, BORROWED, 0)}
+        self.laptop = self.orchestrator = self._home_link = None
+        self.unanswered = []
+        self.downtime_s = 1
+        self._replace_the_outside()
+        cleanup.callback(self.clock.close)
+        self._start_orchestrator()
+        self.ask(self._invite)
+        self.network.later(LATENCY_S, self._call_home)
+        self.clock.run(1)
+
+    def close(self):
+        self._cleanup.close()
+
+    def ask(self, request):
+        """Make a request as a client does: again and again, until it is answered or refused."""
+        self.unanswered.append(request)
+        if self.orchestrator:
+            self.laptop.create_task(self._answer(request))
+
+    @property
+    def settings(self):
+        return self.orchestrator.preferences.resolve({})
+
+    def boot(self, user_data, name, public_keys):
+        """Be the cloud's host of Droplets."""
+        address = f"127.77.0.{len(self.machines)}"
+        self.machines[address] = machines.Machine(self, address, _BOOT_S)
+        return self.machines[address]
+
+    async def _answer(self, request):
+        with contextlib.suppress(JungleGridError):
+            await request(self.orchestrator)
+        self.laptop.note_effect()
+        self.unanswered.remove(request)
+
+    def _start_orchestrator(self):
+        def serve():
+            self.orchestrator = Orchestrator(self.home, variables, offline_timeout_s=300)
+            for request in self.unanswered:
+                self.laptop.create_task(self._answer(request))
+
+        variables = {
+            "DIGITALOCEAN_API_URL": self.cloud.url,
+            "DIGITALOCEAN_API_TOKEN": self.cloud.token,
+            "DIGITALOCEAN_ENABLE_AMD": "true",
+            "JUNGLEGRID_IDLE_TIMEOUT": "20s",
+            "JUNGLEGRID_BOOT_TIMEOUT": "2m",
+            "JUNGLEGRID_MAX_LIFETIME": f"{MAX_LIFETIME_S}s",
+        }
+        self.laptop = Process(self.clock, self._on_death)
+        self.laptop.databases = []
+        self.laptop.call_soon(serve)
+
+    def _on_death(self):
+        for database in self.laptop.databases:
+            database.close()
+        self.network.cut(is_silent=False, process=self.laptop)
+        self.laptop = self.orchestrator = self._home_link = None
+        self.network.later(self.downtime_s, self._start_orchestrator)
+
+    async def _invite(self, orchestrator):
+        orchestrator.state.machines.join(orchestrator.invite(BORROWED, 60)[0])
+
+    def _call_home(self):
+        def accept():
+            machine = self.orchestrator.state.machines.find(BORROWED)[0]
+            link = self._home_link
+            if link is None or link.is_cut or link.is_closing():
+                assert machine.state is not MachineState.RELEASED
+                with contextlib.suppress(ConnectionError):
+                    self._home_link = self.machines[BORROWED].dial(self.laptop)
+                    self.orchestrator.fleet.attach(machine, self._home_link)
+
+        if self.orchestrator and not self.laptop.is_asleep:
+            self.laptop.call_soon(accept)
+        self.network.later(_CALL_HOME_S, self._call_home)
+
+    async def _log_in(self, address, **_):
+        async def run(command, stdin):
+            return boot.INSTALLED
+
+        await asyncio.sleep(4 * LATENCY_S)
+        link = self.machines[address].dial(self.laptop)
+        link.run, link.start = run, lambda command: asyncio.sleep(0)
+        return link
+
+    def _replace_the_outside(self):
+        ids = random.Random(0)
+        replacements = [
+            (secrets, "token_hex", lambda size: ids.randbytes(size).hex()),
+            (sqlite3, "connect", functools.partial(sqlite3.connect, factory=_MortalDatabase)),
+            (httpx, "AsyncClient", functools.partial(httpx.AsyncClient, transport=self.cloud)),
+            (base, "entry_points", lambda group: _PROVIDERS),
+            (ssh, "make_key_pair", _make_key_pair),
+            (ssh.SshLink, "log_in", self._log_in),
+            (diagnostics, "collect", lambda *_, **__: machines.REPORT),
+            (launching.Launcher, "prepare", machines.prepare_host),
+            (session, "Worker", machines.Worker),
+            (session, "GpuClaim", machines.NoGpuClaim),
+            (logging.getLogger("jupyter_junglegrid"), "handlers", [_Alarm(self.clock)]),
+            (logging.getLogger("traitlets"), "handlers", [_Alarm(self.clock)]),
+            *_sized_modules(),
+        ]
+        for replacement in replacements:
+            self._cleanup.enter_context(mock.patch.object(*replacement))
+
+
+@functools.cache
+def _sized_modules():
+    ours = [module for name, module in sys.modules.items() if name.startswith("jupyter_junglegrid")]
+    return [(m, name, size) for m in ours for name, size in _SIZES.items() if name in vars(m)]
+
+
+class _MortalDatabase(sqlite3.Connection):
+    """Lets its process be killed just before or just after any write."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self._process = asyncio.get_running_loop()
+        self._process.databases.append(self)
+
+    def execute(self, statement, values=()):
+        if statement.startswith("SELECT"):
+            return super().execute(statement, values)
+        self._process.note_effect()
+        cursor = super().execute(statement, values)
+        self._process.note_effect()
+        return cursor
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self._process.note_effect()
+
+
+class _Alarm(logging.Handler):
+    """An exception that is logged and lived through is still a fault of ours."""
+
+    def __init__(self, clock):
+        super().__init__(logging.ERROR)
+        self._clock = clock
+
+    def emit(self, record):
+        if not asyncio.get_running_loop().is_dead:
+            error = record.exc_info[1] if record.exc_info else AssertionError(record.getMessage())
+            self._clock.errors.append(error)
