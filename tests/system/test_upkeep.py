@@ -46,34 +46,38 @@ def start_older_runner(installation, protocol):
     (folder / "older.pyz").write_bytes(older.getvalue())
     argv = [sys.executable, folder / "older.pyz", "start", folder]
     subprocess.run(argv, env=installation.env, check=True, capture_output=True)
-    return installation.local_runner_pid()
+    # The first orchestrator is of the runner's own time.
+    (installation.home / "junglegrid_config.py").write_text(
+        "import pathlib\nfrom jupyter_junglegrid.orchestrator import connection\n"
+        f"connection.frames.PROTOCOL_VERSION = {protocol}\n"
+        f"connection.build_zipapp = pathlib.Path({str(folder / 'older.pyz')!r}).read_bytes\n"
+    )
+
+
+def upgrade_orchestrator(installation):
+    (installation.home / "junglegrid_config.py").unlink()
+    installation.kill_orchestrator()
 
 
 def test_a_runner_of_another_build_keeps_its_sessions_and_is_upgraded_after_them(installation):
-    pid, client = start_older_runner(installation, PROTOCOL_VERSION), installation.client
-    client.submit("x = 1", session="s").wait()
-    installation.kill_orchestrator()
-    assert client.submit("print(x)", session="s").wait().logs() == "1\n"
+    start_older_runner(installation, PROTOCOL_VERSION)
+    client, pid = installation.client, installation.local_runner_pid()
+    client.submit("import sys", session="s").wait()
+    upgrade_orchestrator(installation)
+    assert "older.pyz" in client.submit("print(sys.path)", session="s").wait().logs()
     installation.cli("reset", "--session", "s")
     wait_until(lambda: (installation.home / "runner/pid").read_text() not in ("", str(pid)))
-    assert "older" not in client.submit("import sys; print(sys.path)").wait().logs()
+    assert "runner-" in client.submit("import sys; print(sys.path)").wait().logs()
 
 
 def test_an_outdated_runners_job_can_be_read_and_cancelled_and_then_it_is_upgraded(installation):
     start_older_runner(installation, PROTOCOL_VERSION - 1)
-    # An orchestrator of the runner's own time gives it a job, and is then replaced by ours.
-    config = installation.home / "junglegrid_config.py"
-    config.write_text(
-        "from jupyter_junglegrid.runner import frames\n"
-        f"frames.PROTOCOL_VERSION = {PROTOCOL_VERSION - 1}\n"
-    )
     client = installation.client
     old = client.submit("import time; print('begun'); time.sleep(600)", session="s")
     wait_until(old.logs)
-    config.unlink()
-    installation.kill_orchestrator()
+    upgrade_orchestrator(installation)
     new = client.submit("import sys; print(sys.path)", session="t")
     wait_until(lambda: "upgrade" in client.job(new.id).info["status_message"])
     old.cancel()
     assert (old.wait().status, old.logs()[:6]) == ("cancelled", "begun\n")
-    assert new.wait().status == "completed" and "older" not in new.logs()
+    assert new.wait().status == "completed" and "older.pyz" not in new.logs()
