@@ -133,11 +133,12 @@ class Clock:
     def run(self, seconds):
         """Let the processes run for that long, and raise any exception that one did not handle."""
 
-        def wall_clock():
-            return _EPOCH + self.now
+        # Threads that other tests have left behind keep the real time.
+        def wall_clock(real=time.time):
+            return _EPOCH + self.now if _running_process() else real()
 
-        def monotonic_clock():
-            return asyncio.get_running_loop().time()
+        def monotonic_clock(real=time.monotonic):
+            return process.time() if (process := _running_process()) else real()
 
         until, turns = self.now + seconds, 0
         with mock.patch.multiple(time, time=wall_clock, monotonic=monotonic_clock):
@@ -156,3 +157,8 @@ class Clock:
     def close(self):
         while self.processes:
             self.processes[-1].kill()
+
+
+def _running_process():
+    loop = asyncio._get_running_loop()
+    return loop if isinstance(loop, Process) else None

@@ -36,6 +36,7 @@ _PROVIDERS = [
     for point in base.entry_points(group="jupyter_junglegrid.providers")
     if point.name != "kubernetes"
 ]
+_LOG = logging.getLogger("jupyter_junglegrid")
 _make_key_pair = functools.cache(ssh.make_key_pair)
 
 
@@ -89,7 +90,7 @@ class World:
 
     def _start_orchestrator(self):
         def serve():
-            self.orchestrator = Orchestrator(self.home, variables, offline_timeout_s=300)
+            self.orchestrator = Orchestrator(self.home, variables, offline_timeout_s=300, log=_LOG)
             for request in self.unanswered:
                 self.laptop.create_task(self._answer(request))
 
@@ -151,8 +152,7 @@ class World:
             (launching.Launcher, "prepare", machines.prepare_host),
             (session, "Worker", machines.Worker),
             (session, "GpuClaim", machines.NoGpuClaim),
-            (logging.getLogger("jupyter_junglegrid"), "handlers", [_Alarm(self.clock)]),
-            (logging.getLogger("traitlets"), "handlers", [_Alarm(self.clock)]),
+            (_LOG, "handlers", [_Alarm(self.clock)]),
             *_sized_modules(),
         ]
         for replacement in replacements:
