@@ -29,6 +29,8 @@ class ValuesError(JungleGridError):
 class Arrival(NamedTuple):
     values: dict[str, Any]
     problems: dict[str, str]
+    # What came along, since it shares objects with one of the values.
+    mates: dict[str, Any]
 
     def raise_if_partial(self) -> None:
         if self.problems:
@@ -81,14 +83,23 @@ def fetch_values(
                 return unpack(file, namespace, is_trusted=trust or job["provider"] != _BORROWED)
         raise CannotTravelError("The connection broke again and again. Try once more.")
 
-    arrival = Arrival({}, {})
+    arrival = Arrival({}, {}, {})
+    by_number: dict[int, Any] = {}
     for name in job.get("outputs", ()):
         fetched = job.get("values", {}).get(name, {"problem": "the job did not send it."})
         if "number" not in fetched:
             arrival.problems[name] = fetched.get("problem", "")
             continue
         try:
-            arrival.values[name] = fetch(name, fetched)
+            if (number := fetched["number"]) not in by_number:
+                by_number[number] = fetch(name, fetched)
+            value = by_number[number]
+            if fetched.get("is_bundle"):
+                if not (isinstance(value, dict) and name in value):
+                    raise CannotTravelError("The machine sent something else in its place.")
+                arrival.mates.update(value)
+                value = value[name]
+            arrival.values[name] = value
         except (CannotTravelError, JungleGridError) as error:
             arrival.problems[name] = str(error)
     return arrival

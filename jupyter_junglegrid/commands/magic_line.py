@@ -25,7 +25,12 @@ MAX_LINE_CHARS = 100_000
 
 
 def read_line(line: str, namespace: Mapping[str, object]) -> list[str]:
-    return [fill_in(word, namespace) for word in split_words(line)]
+    words: list[str] = []
+    for word in (fill_in(word, namespace) for word in split_words(line)):
+        # People write -o a, b.
+        is_list_open = words[-2:-1] in (["-i"], ["-o"]) and words[-1].endswith(",")
+        words += [words.pop() + word if is_list_open and word[:1] != "-" else word]
+    return words
 
 
 def split_words(line: str) -> list[str]:

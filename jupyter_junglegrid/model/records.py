@@ -102,6 +102,7 @@ class Value(Record):
     name: Name
     number: _Count | None = None
     size: _Count = 0
+    is_bundle: bool = False
     preview: Preview = None
     problem: _Message | None = None
 

@@ -94,6 +94,8 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     imports: Annotated[list[Name], Meta(max_length=MAX_NAMES)] | None = None
     assigns: Annotated[list[Name], Meta(max_length=MAX_NAMES)] | None = None
     outputs: Annotated[list[Name], Meta(max_length=100)] | None = None
+    # These come back too if they share objects with an output, as its optimizer does.
+    output_mates: Annotated[list[Name], Meta(max_length=100)] | None = None
     background: bool | None = None
 
     # What it runs on.

@@ -63,6 +63,8 @@ class Fetched(Struct, omit_defaults=True):
     # Its number among the job's artifacts.
     number: int | None = None
     size_bytes: int = 0
+    # Whether that holds a dictionary of this variable and those that it shares objects with.
+    is_bundle: bool = False
     preview: Preview = None
     problem: str | None = None
 

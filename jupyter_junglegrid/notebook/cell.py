@@ -70,6 +70,9 @@ def failure_of(job: dict[str, Any], error: dict[str, Any] | None) -> JobFailedEr
         if name == "FileNotFoundError" and (path := _find_local_file(message)):
             hint = f"{path} is here, but not on the machine. Add --file {shlex.quote(path)}."
             traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {hint}")
+        elif name == "KeyError" and (variable := message.strip("'")) in os.environ:
+            hint = f"{variable} is set here, but not in the job. Add --secret {variable} or --env."
+            traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {hint}")
     else:
         name, message = _FAILURE_NAMES.get(job["status_reason"], "JobFailed"), job["status_message"]
         traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {message}")

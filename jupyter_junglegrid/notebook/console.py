@@ -158,7 +158,9 @@ class NotebookConsole(Console):
             arrival = fetch_values(
                 transport, job.info, self._shell.user_ns, trust=trust, progress=progress
             )
-        self.variables.take(arrival.values, tick)
+        mates = self.variables.mates_of(list(arrival.values))
+        along = {name: value for name, value in arrival.mates.items() if name in mates}
+        self.variables.take(arrival.values | along, tick)
         arrival.raise_if_partial()
 
     def _leave_in_background(

@@ -7,6 +7,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -207,6 +208,10 @@ class _Walker(BranchWalker):
         fragments = fragments_of(node)
         if fragments is None:
             self.generic_visit(node)
+        match node:  # How pandas names a variable.
+            case ast.Call(ast.Attribute(attr="query" | "eval"), [ast.Constant(str(text)), *_]):
+                for name in re.findall(r"(?<![\w.])@([^\W\d]\w*)", text):
+                    self._read(name)
         for fragment in fragments or ():
             self._walk_fragment(fragment)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..client.blobs import Blob
+from ..commands.console import say
 from ..commands.job_options import JobOptions
 from ..commands.parsing import UsageError
 from ..commands.submission import add_files, build_request, spool
@@ -31,6 +32,8 @@ def build_cell_request(
     offer = variables.offer(reads, options.get("send") or (), console.secrets, without=grid)
     for name in (entry["secret"] for entry in offer.variables if "secret" in entry):
         request.setdefault("secrets", {})[name] = console.secrets[name]
+    for notice in offer.notices:
+        say(notice)
     modules += offer.modules
     # Earlier cells' too, since this one may call what they imported, and that may be edited.
     console.imports.update(dict.fromkeys([*names.imports, *modules]))
@@ -41,6 +44,7 @@ def build_cell_request(
         "imports": [*modules, *request.get("imports", ())],
         "assigns": [*names.binds, *names.alters],
         "outputs": options.get("fetch"),
+        "output_mates": [] if grid else variables.mates_of(options.get("fetch") or ()),
         "background": bool(options.get("background")),
     }
     if not (grid or options.get("fresh") or options.get("session")):

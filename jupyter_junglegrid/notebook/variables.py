@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import types
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
@@ -33,6 +33,7 @@ class Offer(NamedTuple):
     variables: list[dict[str, Any]]
     blobs: list[Blob]
     modules: list[str]
+    notices: list[str]
 
 
 class NotebookVariables:
@@ -48,6 +49,9 @@ class NotebookVariables:
         self._fetched: dict[str, tuple[int, str | None]] = {}
         # The digests of those that no cell here has mentioned since they were last offered.
         self._untouched: dict[str, str] = {}
+        # What each was last seen to share objects with.
+        self._mates: dict[str, list[str]] = {}
+        self._altered_modules: set[str] = set()
         self._ever_forced: set[str] = set()
         self._remember_identities()
         shell.events.register("post_run_cell", self._note_cell)
@@ -94,11 +98,18 @@ class NotebookVariables:
 
         for name in waiting:
             visit(name)
-        blobs = self._bundle(entries, packs)
+        blobs = self._bundle(entries, packs) if packs else []
         # A bundle is loaded where its first member stands, so that must follow every need.
         ordered = sorted(entries.values(), key=lambda entry: "bundle" in entry)
         modules = {module: None for packed in packs.values() for module in packed.modules}
-        return Offer(ordered, blobs, list(modules))
+        altered = sorted(self._altered_modules & entries.keys())
+        self._altered_modules.difference_update(altered)
+        notices = [
+            f"What the notebook set in the module {name} stays here: the job imports its own. "
+            "Set that in this cell too, if the job needs it."
+            for name in altered
+        ]
+        return Offer(ordered, blobs, list(modules), notices)
 
     def take(self, values: Mapping[str, Any], tick: int | None) -> None:
         """Bind what the job of that tick sent back; with no tick, as if a cell here had set it."""
@@ -114,6 +125,11 @@ class NotebookVariables:
             with contextlib.suppress(Exception):
                 digest = digest_of(self.pack(value).pieces())
             self._fetched[name] = (tick, digest)
+
+    def mates_of(self, names: Sequence[str]) -> list[str]:
+        """Name what would be left holding parts of the old values, were these fetched alone."""
+        mates = {mate for name in names for mate in self._mates.get(name, ())}
+        return sorted(mates.difference(names) & self._shell.user_ns.keys())
 
     def reads_of(self, names: Names) -> list[str]:
         """Return what a job's cell reads, also through the functions that earlier ones defined."""
@@ -135,7 +151,7 @@ class NotebookVariables:
     def _describe(
         self, name: str, entry: dict[str, Any], secrets: Mapping[str, str]
     ) -> Packed | None:
-        from ..runner.values import CannotTravelError  # noqa: PLC0415
+        from ..runner.values import CannotTravelError, is_object  # noqa: PLC0415
 
         value, packed = self._shell.user_ns[name], None
         equal = (key for key, text in secrets.items() if type(value) is str and value == text)
@@ -154,7 +170,7 @@ class NotebookVariables:
         entry["set_at"] = self._set_at.get(name, 0)
         entry["fetched_at"] = self._fetched.get(name, (0, None))[0]
         entry["is_module"] = isinstance(value, types.ModuleType)
-        entry["is_object"] = _is_object(value)
+        entry["is_object"] = is_object(value)
         return packed
 
     def _earlier_digest(self, name: str, value: object, digest: str) -> str | None:
@@ -189,20 +205,16 @@ class NotebookVariables:
 
     def _bundle(self, entries: dict[str, dict[str, Any]], packs: dict[str, Packed]) -> list[Blob]:
         """Pack together what shares objects, as a model and its optimizer do."""
-        groups: list[tuple[list[str], set[int]]] = []
-        for name, packed in packs.items():
-            names, objects = [name], set(packed.shareable)
-            for group in [group for group in groups if not objects.isdisjoint(group[1])]:
-                groups.remove(group)
-                names, objects = group[0] + names, objects | group[1]
-            groups.append((names, objects))
+        from ..runner.values import group_by_sharing  # noqa: PLC0415
+
         blobs = []
-        for names, _ in groups:
+        for names in group_by_sharing(packs):
             packed, digest = packs[names[0]], entries[names[0]]["digest"]
             if len(names) > 1:
-                packed = self.pack({name: self._shell.user_ns[name] for name in sorted(names)})
+                packed = self.pack({name: self._shell.user_ns[name] for name in names})
                 digest = digest_of(packed.pieces())
                 for name in names:
+                    self._mates[name] = names
                     entries[name] |= {"bundle": digest, "size": packed.size}
             blobs.append(Blob(digest, packed.size, ", ".join(names), packed.pieces))
         return blobs
@@ -219,6 +231,8 @@ class NotebookVariables:
         names, namespace = self.analyse(code), self._shell.user_ns
         for name in (*names.reads, *names.binds):
             self._untouched.pop(name, None)
+        altered = (n for n in names.alters if isinstance(namespace.get(n), types.ModuleType))
+        self._altered_modules.update(altered)
         # Setting a number again leaves no trace, where a new object has a new identity.
         same_again = [name for name in names.certain if isinstance(namespace.get(name), _IMMUTABLE)]
         self._note_changes([*same_again, *names.alters])
@@ -244,9 +258,3 @@ class NotebookVariables:
             for name in names
             if type(namespace[name]).__weakrefoffset__
         }
-
-
-def _is_object(value: object) -> bool:
-    package = type(value).__module__.partition(".")[0]
-    is_data = package in ("builtins", "collections", "numpy", "pandas", "pathlib", "datetime")
-    return not (is_data or isinstance(value, type))

@@ -97,7 +97,7 @@ def note_job(
         if name in holdings or len(holdings) < MAX_NAMES:
             offered = offers.get(name) or (holdings[name].offered if name in holdings else None)
             holdings[name] = Holding(origin.kernel, origin.tick, offered=offered)
-    for name in request.outputs or ():
+    for name in (*(request.outputs or ()), *(request.output_mates or ())):
         if holding := holdings.get(name):
             holding.kernel, holding.fetched_at, holding.offered = origin.kernel, origin.tick, None
             holding.at = origin.tick

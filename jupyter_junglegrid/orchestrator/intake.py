@@ -135,7 +135,9 @@ class Intake:
             return
         if record.number is not None and self._is_taken(record.number):
             return
-        fetched = Fetched(record.number, record.size, record.preview, record.problem)
+        fetched = Fetched(
+            record.number, record.size, record.is_bundle, record.preview, record.problem
+        )
         self.job.values[record.name] = fetched
         if record.number is not None:
             self._expect(

@@ -48,6 +48,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> dict[str, Any]:
         "secrets": state.secrets.of(job),
         "assigns": request.assigns,
         "outputs": request.outputs,
+        "output_mates": request.output_mates,
         "import_paths": request.import_paths,
     }
     if job.files or request.variables:

@@ -110,7 +110,10 @@ class Session:
         worker = self._worker = self._worker or Worker(host, gpus if self._is_warm else env)
         modules = self._files.modules
         cell = {
-            **{name: spec.get(name) or [] for name in ("assigns", "outputs", "import_paths")},
+            **{
+                name: spec.get(name) or []
+                for name in ("assigns", "outputs", "output_mates", "import_paths")
+            },
             "code": spec["code"],
             "cells": spec.get("cells"),
             "cell_number": spec.get("cell_number"),

@@ -50,11 +50,14 @@ class Exchange:
         return entries
 
     def collect(self, values: list[dict[str, Any]]) -> None:
+        numbers: dict[str, int] = {}
         for value in values:
             if file := value.pop("file", None):
-                value["number"] = next(self._job.numbers)
-                self._job.outbox.mkdir(exist_ok=True)
-                (self._folder / file).replace(self._job.outbox / str(value["number"]))
+                if file not in numbers:
+                    numbers[file] = next(self._job.numbers)
+                    self._job.outbox.mkdir(exist_ok=True)
+                    (self._folder / file).replace(self._job.outbox / str(numbers[file]))
+                value["number"] = numbers[file]
             self._job.record("value", **value)
 
     def tidy(self) -> None:

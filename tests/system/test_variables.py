@@ -188,6 +188,27 @@ def test_an_optimizer_still_trains_its_model(notebook):
     )
     notebook.run(f"{JG} -o w\nnet(torch.ones(1)).backward(); optimizer.step(); w = net.weight")
     assert notebook.run("w.item()").result == "-1.0"
+    step = (
+        "optimizer.zero_grad(); net(torch.ones(1)).backward(); optimizer.step(); net.weight.item()"
+    )
+    assert notebook.run(f"{JG} -o net\n{step}").result == "-2.0"
+    assert notebook.run("net.eval().weight.item()").result == "-2.0"
+    assert notebook.run(f"{JG}\n{step}").result == "-3.0"
+    assert notebook.run(f"{JG} --fresh\n{step}").result == "-3.0"
+
+
+def test_what_people_expect_to_go_along_does_or_is_explained(shared, notebook):
+    (shared.folder / "pkg").mkdir()
+    (shared.folder / "pkg/__init__.py").write_text("from . import inner\nRATE = 1")
+    (shared.folder / "pkg/inner.py").touch()
+    notebook.run(
+        "import os, pkg, pandas\npkg.RATE, os.environ['MODE'] = 2, 'x'\n"
+        "table, least = pandas.DataFrame({'v': [1, 2, 3]}), 2"
+    )
+    cell = notebook.run(f"{JG} -o a, b\na, b = pkg.RATE, len(table.query('v > @least'))")
+    assert "set in the module pkg stays here" in cell.stderr
+    assert notebook.run("a, b").result == "(1, 1)"
+    assert "Add --secret MODE" in notebook.fail(f"{JG}\nos.environ['MODE']").traceback
 
 
 def test_a_borrowed_machine_of_other_versions_gets_data_and_code_and_needs_trust(installation):

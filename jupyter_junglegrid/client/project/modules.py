@@ -117,7 +117,7 @@ class ModuleFinder:
 
 
 def packages_imported_by(source: str, digest: str) -> set[str]:
-    return {name.partition(".")[0] for name in _read_imports(source, "", digest)}
+    return {name.partition(".")[0] for name in _read_imports(source, "", digest)} - {""}
 
 
 def _is_installation(folder: Path) -> bool:

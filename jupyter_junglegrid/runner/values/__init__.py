@@ -9,6 +9,7 @@ reader that calls nothing but forms can take data from a machine that it does no
 from .errors import CannotTravelError, UntrustedError
 from .glance import estimate_size, preview
 from .packing import Packed, pack
+from .sharing import group_by_sharing, is_object
 from .unpacking import unpack
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "Packed",
     "UntrustedError",
     "estimate_size",
+    "group_by_sharing",
+    "is_object",
     "pack",
     "preview",
     "unpack",

@@ -84,7 +84,10 @@ def serve(home: Path, control: str) -> None:
                 if os.getpid() != pid:  # The cell forked, and this is the child.
                     os._exit(0)
                 if failure is None or _exit_code(failure[0]) == 0:
-                    failure, values = None, variables.send_back(cell["outputs"])
+                    failure, values = (
+                        None,
+                        variables.send_back(cell["outputs"], cell["output_mates"]),
+                    )
         except KeyboardInterrupt as error:
             failure = error, ["KeyboardInterrupt"]
         if os.getpid() != pid:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..disk import require_room
+
+if TYPE_CHECKING:
+    from ..values import Packed
 
 _MAX_NAMES = 10_000
 _MAX_NAME_CHARS = 200
@@ -58,8 +61,27 @@ class Variables:
         names = {*changed, *(before.keys() - now.keys()), *(now.keys() & set(named_in_code))}
         return [name for name in names if _is_users(name)][:_MAX_NAMES]
 
-    def send_back(self, names: list[str]) -> list[dict[str, Any]]:
-        return [{"name": name, **self._pack(name, f"out-{n}")} for n, name in enumerate(names)]
+    def send_back(self, names: list[str], mates: list[str]) -> list[dict[str, Any]]:
+        if not names:
+            return []
+        from ..values import group_by_sharing, is_object, preview  # noqa: PLC0415
+
+        answers: dict[str, dict[str, Any]] = {}
+        packs: dict[str, Packed] = {}
+        for name in (*names, *mates):
+            try:
+                if name not in self._namespace:
+                    raise VariableError("the session has no such variable. Check its spelling.")
+                packs[name] = self._pack(self._namespace[name])
+            except Exception as error:
+                answers[name] = {"problem": _explain(error)}
+        # Data goes by itself, so that it arrives even where objects are not trusted.
+        objects = {name: packs[name] for name in packs if is_object(self._namespace[name])}
+        groups = [*group_by_sharing(objects), *([name] for name in packs if name not in objects)]
+        for number, group in enumerate(g for g in groups if not set(g).isdisjoint(names)):
+            answer = self._write(group, packs, self._folder / f"out-{number}")
+            answers.update({n: {**answer, "preview": preview(self._namespace[n])} for n in group})
+        return [{"name": name, **answers[name]} for name in names]
 
     def _load(self, entry: dict[str, Any], loaded: dict[str, Any]) -> object:
         from ..values import unpack  # noqa: PLC0415 - most cells move no variable
@@ -83,28 +105,30 @@ class Variables:
                 e["name"] for e in entries if e["blob"] == entry["blob"] and e["is_changed"]
             )
             self._warn(
-                f"{name} was sent again, since {mates} shares objects with it."
+                f"{mates} shares objects with {name}, so the notebook's {name} was sent too. It "
+                "replaces the session's, and any training of that."
                 if entry["is_due"]
                 else f"In the notebook {mates} shares objects with {name}, but not with the "
                 f"{name} that this session assigned. Make {mates} in a %%junglegrid cell."
             )
 
-    def _pack(self, name: str, file_name: str) -> dict[str, Any]:
-        from ..values import pack, preview  # noqa: PLC0415
+    def _pack(self, value: object) -> Packed:
+        from ..values import pack  # noqa: PLC0415
 
-        if name not in self._namespace:
-            return {"problem": "the session has no such variable. Check its spelling."}
-        value, path = self._namespace[name], self._folder / file_name
+        return pack(value, self._namespace, is_going_home=True)
+
+    def _write(self, group: list[str], packs: dict[str, Packed], path: Path) -> dict[str, Any]:
         try:
-            packed = pack(value, self._namespace, is_going_home=True)
+            is_bundle, values = len(group) > 1, {name: self._namespace[name] for name in group}
+            packed = self._pack(values) if is_bundle else packs[group[0]]
             self._folder.mkdir(parents=True, exist_ok=True)
             require_room(self._folder, packed.size)
             with path.open("wb") as file:
                 file.writelines(packed.pieces())
-            return {"file": file_name, "size": packed.size, "preview": preview(value)}
         except Exception as error:
             path.unlink(missing_ok=True)
             return {"problem": _explain(error)}
+        return {"file": path.name, "size": packed.size, "is_bundle": is_bundle}
 
 
 def _is_users(name: object) -> bool:
