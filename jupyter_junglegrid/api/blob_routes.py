@@ -17,7 +17,7 @@ from ..runner.frames import Decoder, ProtocolError
 from .handler import Handler
 
 
-class _Digests(Struct):
+class Digests(Struct):
     digests: Annotated[list[Digest], Meta(max_length=100_000)]
 
 
@@ -33,7 +33,7 @@ class BlobsHandler(Handler):
     def post(self) -> None:
         """Answer with the blobs that are lacking, and how much of each has come already."""
         spool = self.state.blobs.spool(self.key_id)
-        lacking = spool.lacks(self.read_body(_Digests).digests)
+        lacking = spool.lacks(self.read_body(Digests).digests)
         self.answer({"missing": {digest: spool.received_bytes(digest) for digest in lacking}})
 
     async def put(self) -> None:
@@ -59,7 +59,7 @@ class BlobsHandler(Handler):
         self.answer({"received": len(pieces)})
 
 
-class _Secrets(Struct):
+class Secrets(Struct):
     secrets: dict[str, str]
 
 
@@ -69,7 +69,7 @@ class SecretsHandler(Handler):
     scopes = {"PUT": Scope.SUBMIT}  # noqa: RUF012
 
     def put(self, holder_id: str) -> None:
-        secrets = self.read_body(_Secrets).secrets
+        secrets = self.read_body(Secrets).secrets
         check_secrets(secrets)
         is_sweep = holder_id.startswith("sweep_")
         holder = self.find_sweep(holder_id) if is_sweep else self.find_job(holder_id)

@@ -12,11 +12,14 @@ from .._version import __version__
 from ..model import aliases
 from ..model.callbacks import Callback
 from ..model.request import JobRequest
+from ..model.sweep import SweepRequest
 from ..model.uploads import UploadReceipt, UploadRequest
 from . import answers, signatures
+from .blob_routes import Digests, Secrets
 from .handler import MAX_IDEMPOTENCY_KEY_CHARS, Handler
 from .job_routes import FILTERS, CancelRequest
 from .live import EVENT_STREAM
+from .sweep_routes import RetryRequest
 
 Schema = dict[str, Any]
 _JSON = "application/json"
@@ -111,6 +114,36 @@ OPERATIONS = {
     ),
     "GET downloads/{job_id}/{artifact_id}": Operation(
         "download", "Read an artifact by its signed URL.", _BYTES, parameters=_SIGNATURE
+    ),
+    "POST jobs/{job_id}/rerun": Operation("rerunJob", "Submit it again.", answers.Job, status=202),
+    "GET jobs/{job_id}/values/{name}": Operation("getValue", "Read a packed value.", _BYTES),
+    "DELETE jobs/{job_id}/values": Operation("deleteValues", "Delete a job's values.", dict),
+    "POST blobs": Operation("findBlobs", "Ask which blobs are lacking.", dict, Digests),
+    "PUT blobs": Operation("sendBlobs", "Send pieces of blobs, as frames.", dict, _BYTES),
+    "PUT secrets/{job_id}": Operation(
+        "resendSecrets", "Give a job or a sweep its secrets again.", dict, Secrets
+    ),
+    "POST sweeps": Operation(
+        "submitSweep", "Start a sweep.", dict, SweepRequest, (_IDEMPOTENCY_KEY,), 202
+    ),
+    "POST sweeps/estimate": Operation(
+        "estimateSweep", "Price a sweep. Starts nothing.", answers.Estimate, SweepRequest
+    ),
+    "GET sweeps": Operation("listSweeps", "List sweeps, newest first.", dict, parameters=_PAGE),
+    "GET sweeps/{sweep_id}": Operation(
+        "getSweep", "Show a sweep and its trials.", dict, parameters=(_count("wait", 20),)
+    ),
+    "POST sweeps/{sweep_id}/cancel": Operation("cancelSweep", "Stop a sweep.", dict, CancelRequest),
+    "POST sweeps/{sweep_id}/retry": Operation(
+        "retrySweep", "Run trials again.", dict, RetryRequest, status=202
+    ),
+    "GET sessions": Operation("listSessions", "List the open sessions.", dict),
+    "DELETE sessions/{session_id}": Operation("resetSession", "Clear a session.", answers.Removal),
+    "GET clients/{client_id}": Operation(
+        "holdClient", "Keep a kernel's default sessions while this stays open.", EVENT_STREAM
+    ),
+    "DELETE clients/{client_id}": Operation(
+        "dismissClient", "End a kernel's default sessions.", answers.Removal
     ),
     "POST job-inputs": Operation(
         "createInput",

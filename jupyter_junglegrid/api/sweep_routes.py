@@ -89,7 +89,7 @@ class CancelHandler(_SweepsHandler):
         self.answer({**self.describe(sweep), "cancelled": not had_ended})
 
 
-class _RetryRequest(Struct):
+class RetryRequest(Struct):
     trials: list[int] | None = None
     secrets: dict[str, str] = {}
 
@@ -98,7 +98,7 @@ class RetryHandler(_SweepsHandler):
     scopes = {"POST": Scope.SUBMIT}  # noqa: RUF012
 
     async def post(self, reference: str) -> None:
-        sweep, request = self.find_sweep(reference), self.read_body(_RetryRequest)
+        sweep, request = self.find_sweep(reference), self.read_body(RetryRequest)
         check_secrets(request.secrets)
         sweep = await self.orchestrator.sweeps.retry(
             sweep, request.trials, request.secrets, self.read_settings(), self.caller

@@ -59,7 +59,8 @@ def test_a_scope_opens_its_own_routes_only(site, scope):
 
 
 def test_a_key_opens_nothing_else_of_the_orchestrator(api):
-    others = [r for r in ROUTES if not r.startswith(("job", "mcp/jobs", "nodes", "openapi"))]
+    for_jobs = ("job", "mcp/jobs", "nodes", "openapi", "blobs", "secrets")
+    others = [r for r in ROUTES if not r.startswith((*for_jobs, "sweeps", "sessions", "clients"))]
     assert {"keys", "machines", "shutdown"} <= set(others)
     for route in others:
         for method in ("GET", "POST", "PUT", "DELETE"):
@@ -83,7 +84,7 @@ def test_a_key_sees_only_its_own_jobs_and_inputs(site, api):
         theirs = read(other.post("/v1/jobs", json={"command": "sleep 600"}), 202)["id"]
     assert [job["id"] for job in read(api.get("/v1/jobs"))["jobs"]] == [own["id"]]
     assert read(api.get("/v1/jobs/last"))["id"] == read(api.get("/v1/jobs/job_"))["id"] == own["id"]
-    for route in (route for route in ROUTES if "jobs/{}" in route):
+    for route in (route for route in ROUTES if route.startswith(("jobs/{}", "mcp/jobs/{}"))):
         for reference in (theirs, theirs[:-1]):
             path = "/v1/" + route.replace("{}", reference, 1).replace("{}", "art_0")
             answer = api.request(ROUTES[route].methods()[0], path)
@@ -94,6 +95,20 @@ def test_a_key_sees_only_its_own_jobs_and_inputs(site, api):
     stolen = api.post("/v1/jobs", json={"command": "true", "input_files": [input_id]})
     assert "`input_files`" in read(stolen, 404)["message"]
     assert site.client.job(theirs).cancel(force=True)
+
+
+def test_a_key_cannot_touch_anothers_sweeps_sessions_or_secrets(site, api):
+    job = site.client.submit("kept = 1", session="owners").wait()
+    body = {"job": {"command": "true"}, "grid": {"N": [{"label": 1}]}}
+    sweep = read(site.http("POST", "sweeps", json=body), 202)["id"]
+    session = read(site.http("GET", "sessions"))["sessions"][-1]["id"]
+    assert read(api.get("/v1/sweeps"))["sweeps"] == read(api.get("/v1/sessions"))["sessions"] == []
+    for line in (
+        *(f"GET sweeps/{sweep}", f"POST sweeps/{sweep}/cancel", f"POST sweeps/{sweep}/retry"),
+        *(f"PUT secrets/{sweep}", f"PUT secrets/{job.id}", f"DELETE sessions/{session}"),
+    ):
+        method, path = line.split()
+        assert api.request(method, f"/v1/{path}", json={"secrets": {}}).status_code == 404, line
 
 
 def test_a_key_cannot_enter_the_owners_session(site):

@@ -72,7 +72,8 @@ def test_generated_requests_get_no_500_and_only_documented_answers(installation,
     argv += [f"--header=Authorization: Bearer {token}", f"--checks={CHECKS}", "--seed=1"]
     argv += ["--phases=coverage,fuzzing", "--max-examples=10", "--generation-database=none"]
     # The twins share their handlers, so those that are slow to generate for are left out.
-    argv += ["--exclude-operation-id-regex=^(submit|estimate)JobMcp$"]
+    # So are the sweeps, whose body is a job's again, and the one answer that never ends.
+    argv += ["--exclude-operation-id-regex=^((submit|estimate)(JobMcp|Sweep)|holdClient)$"]
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
     result = subprocess.run(
         argv,

@@ -1,6 +1,7 @@
 """Each fault ends with no Droplet of ours, or with one shown as "may still be billing"."""
 
 import contextlib
+import itertools
 import time
 
 import pytest
@@ -55,7 +56,14 @@ def test_an_unanswered_order_is_not_called_gone_until_it_has_had_time_to_appear(
     job.cancel()
     wait_until(lambda: "watching for its Droplet" in renter.rented[0]["status_message"])
     assert "MAY STILL BE BILLING" in renter.cli("machines").stdout
-    renter.move_clock(301)
+    name, seconds = renter.rented[0]["name"], itertools.count(301, 15)
+
+    def look_a_little_later():
+        renter.move_clock(next(seconds))
+        renter.http("POST", f"machines/{name}/down")  # Has it try again at once.
+        return not renter.rented
+
+    wait_until(look_a_little_later)
     renter.wait_until_nothing_bills()
     assert renter.client.job(job.id).info["actual_cost_usd"] == 0
 

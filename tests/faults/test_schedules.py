@@ -173,3 +173,12 @@ def test_a_planted_fault_is_caught(monkeypatch, plant, complaint):
     plant(monkeypatch.setattr)
     # A fault can break several promises, and a search stops at the first.
     assert any(search(seed).startswith(complaint) for seed in range(30))
+
+
+def test_a_faulty_listing_on_waking_does_not_close_an_unanswered_order():
+    with schedule() as followed:
+        followed.upset_the_cloud("lose an order's reply")
+        followed.upset_the_cloud("hide Droplets")
+        followed.submit(WORK | {"target": "digitalocean"}, None, 0.15)
+        followed.close_the_lid(1200, 2)
+        assert reasons(followed)

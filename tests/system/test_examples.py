@@ -42,6 +42,8 @@ def test_it_runs_on_local(installation, gpu, name):
     choice.source = 'TARGET = "local"' if is_named else "%junglegrid use --target local"
     installation.env["HF_TOKEN"] = TOKEN
     nbformat.validate(execute(installation, notebook))
-    outputs = str([cell.get("outputs") for cell in notebook.cells])
+    # One line can come in two outputs.
+    shown = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+    outputs = "".join(output.get("text") or str(output) for output in shown)
     assert [pattern for pattern in patterns if not re.search(pattern, outputs)] == [], outputs
     assert TOKEN not in nbformat.writes(notebook)

@@ -23,6 +23,7 @@ _NO_CAPACITY = re.compile(
     r"size is not available|size is unavailable|region is not available", re.I
 )
 _OVER_QUOTA = re.compile(r"exceed your (gpu|droplet) limit", re.I)
+_MAX_GAP_S = 15
 
 
 class Patience(NamedTuple):
@@ -52,7 +53,9 @@ class DropletOrder:
         if self._lease.machine.state is not MachineState.RENTING:
             raise NotYetError("The machine is no longer wanted")
         earlier = dict(notes)
-        notes.update(open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time())
+        notes.update(
+            open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time(), watched_s=0
+        )
         self._lease.note_ordered()
         try:
             answer = await self._api.call_once("POST", "droplets", body)
@@ -86,12 +89,15 @@ class DropletOrder:
 
     async def delete(self) -> None:
         """Return only when every Droplet that was ordered is known to be gone."""
+        # Before the search, whose answer may be read only after this computer has slept.
+        had_settled = not self._has_open_orders
         if self._notes.get("open_orders"):
             await self._search()
         notes, rental = self._notes, self._lease.rental
         if remaining := await self._delete_each(notes.get("ids", [])):
             raise NotYetError(f"DigitalOcean has not confirmed that Droplet {remaining[0]} is gone")
-        if self._has_open_orders:
+        is_watched = notes.get("watched_s", 0) >= self._patience.settle_s / 2
+        if notes.get("open_orders") and not (had_settled and is_watched):
             raise NotYetError("An order went unanswered; watching for its Droplet to appear")
         if "id" not in notes:
             rental.rented_at = None  # No order made a Droplet, so there is nothing to pay.
@@ -146,6 +152,10 @@ class DropletOrder:
 
     async def _search(self) -> list[int]:
         found = [d["id"] for d in await account.list_droplets(self._api) if self._is_ours(d)]
+        # Time asleep does not count, or one faulty listing on waking would close an order.
+        notes, now = self._notes, time.time()
+        gap_s = min(max(0, now - notes.get("searched_at", now)), _MAX_GAP_S)
+        notes.update(watched_s=notes.get("watched_s", 0) + gap_s, searched_at=now)
         for droplet_id in set(found).difference(self._notes.get("ids", ())):
             self._notes["was_seen"] = True
             self._account_for(droplet_id)
