@@ -1,6 +1,7 @@
 """`junglegrid cluster` against the stand-in: what is ordered, and that nothing is left billing."""
 
 import contextlib
+import itertools
 import stat
 import subprocess
 
@@ -49,6 +50,11 @@ class ClusterRenter(Renter):
         wait_until(lambda: not self.clusters)
         assert not list(self.home.glob("clusters/*"))
         return self.http("GET", f"clusters/{name}").json()
+
+    def stay_awake_until_gone(self):
+        seconds = itertools.count(301, 15)
+        wait_until(lambda: self.move_clock(next(seconds)) or not self.clusters)
+        return self.wait_until_gone()
 
     def count(self, method, words="/kubernetes/"):
         return sum(r.method == method and words in r.path for r in self.cloud.requests)
@@ -207,8 +213,7 @@ def test_a_lost_answer_and_a_late_listing_leave_one_cluster(renter, has_unique_n
     kept = renter.wait_for(state="ready")["provider_id"]
     wait_until(lambda: [cluster.id for cluster in cloud.clusters] == [kept])
     renter.down()
-    renter.move_clock(301)
-    renter.wait_until_gone()
+    renter.stay_awake_until_gone()
     assert not cloud.clusters
 
 
@@ -219,8 +224,22 @@ def test_an_unanswered_order_is_not_called_gone_until_it_has_had_time_to_appear(
     renter.down()
     renter.wait_for_message("watching for what it made")
     assert renter.clusters[0]["may_still_be_billing"]
-    renter.move_clock(301)
-    assert renter.wait_until_gone()["cost_usd"] == 0
+    assert renter.stay_awake_until_gone()["cost_usd"] == 0
+
+
+def test_a_faulty_listing_on_waking_does_not_close_an_unanswered_order(renter):
+    renter.cloud.drop_reply(*CREATE)
+    renter.cloud.hide_from_listings(None)
+    renter.order()
+    wait_until(lambda: renter.count("POST"))
+    renter.down()
+    renter.wait_for_message("watching for what it made")
+    renter.move_clock(1200)
+    listings = renter.count("GET")
+    wait_until(lambda: not renter.clusters or renter.count("GET") > listings + 2)
+    renter.cloud.clear_faults()
+    renter.wait_until_gone()
+    assert not renter.cloud.clusters
 
 
 def test_a_cluster_that_cannot_serve_is_deleted_with_the_reason(renter):

@@ -1,14 +1,12 @@
 """The life of a cluster, or of our pool in another's, from the order to the proof that it is gone.
 
-As with a Droplet, each order is noted before it is sent, and stays *open* until something with our
-mark accounts for it or enough time has passed. The mark is a tag on a cluster, and a pool's name:
-a pool also inherits its cluster's tags, whoever added it.
+Ours is known by a tag on a cluster, and by a pool's name: a pool also inherits its cluster's tags,
+whoever added it.
 """
 
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +16,7 @@ from ...model.settings import Settings
 from ..base import NotYetError
 from . import account, tags
 from .api import Api, ApiError, RateLimitedError
-from .droplet import Patience, explain_refusal
+from .orders import Orders, Patience, explain_refusal
 
 CLUSTERS = "kubernetes/clusters"
 POOL_PREFIX = "junglegrid-gpu-"
@@ -37,9 +35,9 @@ class ClusterOrder:
     ) -> None:
         self._api = api
         self._cluster = cluster
-        self._patience = patience
         self._save = save
         self._notes = cluster.handle
+        self._orders = Orders(self._notes, patience, self._list_ours, save)
         self._host_id = cluster.plan.site.host_id
         self._collection = f"{CLUSTERS}/{self._host_id}/node_pools" if self._host_id else CLUSTERS
         self._kind = "node_pool" if self._host_id else "kubernetes_cluster"
@@ -52,40 +50,36 @@ class ClusterOrder:
         notes, cluster = self._notes, self._cluster
         if "team" not in notes:
             notes["team"] = await account.find_team(self._api)
-        if notes.get("open_orders") and "id" not in notes:
-            await self._search()
-            if "id" not in notes and time.time() < notes["ordered_at"] + self._patience.reorder_s:
-                raise NotYetError("DigitalOcean's answer was lost; looking for what it made")
+        if await self._orders.is_too_soon_to_repeat():
+            raise NotYetError("DigitalOcean's answer was lost; looking for what it made")
         if "id" in notes or not is_wanted():
             return
-        earlier = dict(notes)
-        notes.update(open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time())
-        cluster.meter(cluster.plan.first_nodes)
-        self._save()
+        body = self._body(settings)
         try:
-            answer = await self._api.call_once("POST", self._collection, self._body(settings))
+            with self._orders.sending():
+                cluster.meter(cluster.plan.first_nodes)
+                self._save()
+                answer = await self._api.call_once("POST", self._collection, body)
         except (ApiError, RateLimitedError) as error:
-            notes.clear()
-            notes.update(earlier)
-            if not notes.get("open_orders"):
+            if not self._orders.are_unanswered:
                 cluster.stop_meter(0)
-            elif self._has_open_orders:
+            elif self._orders.are_recent:
                 # The name or the quota may be taken by what the unanswered order made.
                 raise NotYetError(f"Looking for what an earlier order made. {error}") from None
             offer = cluster.plan.offer
             raise explain_refusal(error, offer.size, offer.region) from None
-        self._account_for(answer[self._kind]["id"])
+        self._orders.account_for(answer[self._kind]["id"])
 
     async def inspect(self) -> str | None:
         """Refresh the node count and the endpoint; return what is not running yet, if anything."""
-        if self._has_open_orders:
-            await self._search()
+        if self._orders.are_recent:
+            await self._orders.search()
         await self._delete_each(self._notes["ids"][1:])
         found = await self._api.find(self._cluster_path)
         document = found["kubernetes_cluster"] if found else {}
         pool = self._own_pools(document).get(self._gpu_pool)
         if not (pool if self._host_id else document):
-            if self._is_absence_certain:
+            if self._orders.is_absence_certain:
                 raise ClusterLostError("Someone else deleted it.")
             return "DigitalOcean does not list it yet"
         self._notes["was_seen"] = True
@@ -112,11 +106,10 @@ class ClusterOrder:
     async def delete(self) -> None:
         """Return only when all that was ordered is known to be gone."""
         notes = self._notes
-        if notes.get("open_orders"):
-            await self._search()
+        are_closed = await self._orders.try_to_close()
         if await self._delete_each(notes.get("ids", [])):
             raise NotYetError("DigitalOcean has not confirmed that it is gone")
-        if self._has_open_orders:
+        if not are_closed:
             raise NotYetError("An order went unanswered; watching for what it made to appear")
         if "id" not in notes:
             self._cluster.stop_meter(0)
@@ -134,19 +127,6 @@ class ClusterOrder:
     @property
     def _cluster_path(self) -> str:
         return f"{CLUSTERS}/{self._host_id or self._notes['id']}"
-
-    @property
-    def _has_settled(self) -> bool:
-        return bool(time.time() > self._notes["ordered_at"] + self._patience.settle_s)
-
-    @property
-    def _has_open_orders(self) -> bool:
-        return bool(self._notes.get("open_orders")) and not self._has_settled
-
-    @property
-    def _is_absence_certain(self) -> bool:
-        """Just after an order, a 404 may only mean that it is not visible yet."""
-        return bool(self._notes.get("was_seen")) or self._has_settled
 
     def _body(self, settings: Settings) -> Resource:
         plan = self._cluster.plan
@@ -184,25 +164,12 @@ class ClusterOrder:
                 names[pool["id"]] = pool["name"]
         return {names[pool["id"]]: pool for pool in pools if pool["id"] in names}
 
-    async def _search(self) -> None:
+    async def _list_ours(self) -> list[str]:
         if self._host_id:
             pools = (await self._api.find(self._collection) or {}).get("node_pools") or []
-            ours = [pool["id"] for pool in pools if pool["name"] == self._gpu_pool]
-        else:
-            clusters = await self._api.list_all(CLUSTERS, "kubernetes_clusters")
-            ours = [each["id"] for each in clusters if self._tag in (each.get("tags") or ())]
-        for found_id in ours:
-            if found_id not in self._notes.get("ids", ()):
-                self._notes["was_seen"] = True
-                self._account_for(found_id)
-
-    def _account_for(self, found_id: str) -> None:
-        notes = self._notes
-        notes.setdefault("id", found_id)
-        notes.update(
-            ids=[*notes.get("ids", ()), found_id], open_orders=max(0, notes["open_orders"] - 1)
-        )
-        self._save()
+            return [pool["id"] for pool in pools if pool["name"] == self._gpu_pool]
+        clusters = await self._api.list_all(CLUSTERS, "kubernetes_clusters")
+        return [each["id"] for each in clusters if self._tag in (each.get("tags") or ())]
 
     async def _delete_each(self, ids: list[str]) -> list[str]:
         """Return those that are not known to be gone yet."""
@@ -212,7 +179,7 @@ class ClusterOrder:
         """Ask for a deletion, and tell whether nothing of ours is there any more."""
         answer = await self._api.find(path)
         if answer is None:
-            return self._is_absence_certain
+            return self._orders.is_absence_certain
         self._notes["was_seen"] = True
         pools = answer[self._kind].get("node_pools") or []
         ours = self._own_pools(answer[self._kind]).values()

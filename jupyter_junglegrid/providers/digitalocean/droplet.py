@@ -1,79 +1,54 @@
-"""The life of one machine's Droplet, from the order to the proof that it is gone.
-
-Creating is not idempotent, and an order whose answer is lost may or may not have made a Droplet.
-So each order is noted before it is sent, and stays *open* until a Droplet of this machine's name
-accounts for it or enough time has passed. A machine with an open order is never called gone.
-"""
+"""The life of one machine's Droplet, from the order to the proof that it is gone."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-import re
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...model.errors import JungleGridError, NoCapacityError
+from ...model.errors import JungleGridError
 from ...model.lifecycles import MachineState
 from ..base import Lease, NotYetError
 from . import account, tags
 from .api import Api, ApiError, RateLimitedError
-
-_NO_CAPACITY = re.compile(
-    r"size is not available|size is unavailable|region is not available", re.I
-)
-_OVER_QUOTA = re.compile(r"exceed your (gpu|droplet) limit", re.I)
-_MAX_GAP_S = 15
-
-
-class Patience(NamedTuple):
-    # How long an order with no answer is searched for before another is sent.
-    reorder_s: float
-    # How long a new Droplet may take to show up at all.
-    settle_s: float
+from .orders import Orders, Patience, explain_refusal
 
 
 class DropletOrder:
     def __init__(self, api: Api, lease: Lease, patience: Patience) -> None:
         self._api = api
         self._lease = lease
-        self._patience = patience
         self._notes = lease.rental.handle
+        self._orders = Orders(self._notes, patience, self._list_ours, lease.save)
         self.name = "junglegrid-" + lease.machine.id.rpartition("_")[2]
 
     async def place(self, body: dict[str, Any]) -> None:
         """Make sure that the machine has a Droplet; its id is then in the notes."""
         notes = self._notes
-        if notes.get("open_orders") and "id" not in notes:
-            await self._search()
-            if "id" not in notes and time.time() < notes["ordered_at"] + self._patience.reorder_s:
-                raise NotYetError("DigitalOcean's answer was lost; looking for the Droplet")
+        if await self._orders.is_too_soon_to_repeat():
+            raise NotYetError("DigitalOcean's answer was lost; looking for the Droplet")
         if "id" in notes:
             return
         if self._lease.machine.state is not MachineState.RENTING:
             raise NotYetError("The machine is no longer wanted")
-        earlier = dict(notes)
-        notes.update(
-            open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time(), watched_s=0
-        )
-        self._lease.note_ordered()
         try:
-            answer = await self._api.call_once("POST", "droplets", body)
+            with self._orders.sending():
+                self._lease.note_ordered()
+                answer = await self._api.call_once("POST", "droplets", body)
         except (ApiError, RateLimitedError) as error:
-            notes.clear()
-            notes.update(earlier)
-            if not notes.get("open_orders"):
+            if not self._orders.are_unanswered:
                 self._lease.rental.rented_at = None
             self._lease.save()
             raise explain_refusal(error, body["size"], body["region"]) from None
         actions = (answer.get("links") or {}).get("actions") or [{}]
         notes["action"] = actions[0].get("id")
-        self._account_for(answer["droplet"]["id"])
+        self._orders.account_for(answer["droplet"]["id"])
 
     async def inspect(self) -> None:
         """Refresh the Droplet's address, or raise JungleGridError if it will never serve."""
-        if self._has_open_orders:
-            await self._search()
+        if self._orders.are_recent:
+            await self._orders.search()
         await self._delete_each(self._notes["ids"][1:])
         droplet = await self._find(self._notes["id"])
         if droplet is None and await self._is_absence_certain():
@@ -89,15 +64,11 @@ class DropletOrder:
 
     async def delete(self) -> None:
         """Return only when every Droplet that was ordered is known to be gone."""
-        # Before the search, whose answer may be read only after this computer has slept.
-        had_settled = not self._has_open_orders
-        if self._notes.get("open_orders"):
-            await self._search()
+        are_closed = await self._orders.try_to_close()
         notes, rental = self._notes, self._lease.rental
         if remaining := await self._delete_each(notes.get("ids", [])):
             raise NotYetError(f"DigitalOcean has not confirmed that Droplet {remaining[0]} is gone")
-        is_watched = notes.get("watched_s", 0) >= self._patience.settle_s / 2
-        if notes.get("open_orders") and not (had_settled and is_watched):
+        if not are_closed:
             raise NotYetError("An order went unanswered; watching for its Droplet to appear")
         if "id" not in notes:
             rental.rented_at = None  # No order made a Droplet, so there is nothing to pay.
@@ -136,38 +107,14 @@ class DropletOrder:
             gone += [droplet_id] if is_gone else []
         return [droplet_id for droplet_id in droplet_ids if droplet_id not in gone]
 
-    @property
-    def _has_open_orders(self) -> bool:
-        return bool(self._notes.get("open_orders")) and not self._has_settled
-
-    @property
-    def _has_settled(self) -> bool:
-        return bool(time.time() > self._notes["ordered_at"] + self._patience.settle_s)
-
     def _is_ours(self, droplet: account.Droplet) -> bool:
         # Tags are applied a moment after a Droplet is made, and its name at once.
         return droplet["name"] == self.name or self._lease.machine.id in tags.values(
             droplet, "machine"
         )
 
-    async def _search(self) -> list[int]:
-        found = [d["id"] for d in await account.list_droplets(self._api) if self._is_ours(d)]
-        # Time asleep does not count, or one faulty listing on waking would close an order.
-        notes, now = self._notes, time.time()
-        gap_s = min(max(0, now - notes.get("searched_at", now)), _MAX_GAP_S)
-        notes.update(watched_s=notes.get("watched_s", 0) + gap_s, searched_at=now)
-        for droplet_id in set(found).difference(self._notes.get("ids", ())):
-            self._notes["was_seen"] = True
-            self._account_for(droplet_id)
-        return found
-
-    def _account_for(self, droplet_id: int) -> None:
-        notes = self._notes
-        notes.setdefault("id", droplet_id)
-        notes.update(
-            ids=[*notes.get("ids", ()), droplet_id], open_orders=max(0, notes["open_orders"] - 1)
-        )
-        self._lease.save()
+    async def _list_ours(self) -> list[int]:
+        return [d["id"] for d in await account.list_droplets(self._api) if self._is_ours(d)]
 
     async def _find(self, droplet_id: int) -> account.Droplet | None:
         droplet = await account.find_droplet(self._api, droplet_id)
@@ -177,8 +124,7 @@ class DropletOrder:
         return droplet
 
     async def _is_absence_certain(self) -> bool:
-        """Just after an order, a 404 may only mean that the Droplet is not visible yet."""
-        if self._notes.get("was_seen") or self._has_settled:
+        if self._orders.is_absence_certain:
             return True
         with contextlib.suppress(ApiError):
             if action := self._notes.get("action"):
@@ -192,15 +138,3 @@ class DropletOrder:
         if self._lease.rental.offer.is_spot:
             return "DigitalOcean reclaimed the spot Droplet. Without --spot, that cannot happen."
         return "The Droplet was deleted, by itself at its deadline or by someone else."
-
-
-def explain_refusal(error: ApiError | RateLimitedError, size: str, region: str) -> Exception:
-    if isinstance(error, ApiError) and _NO_CAPACITY.search(error.text):
-        return NoCapacityError(f"DigitalOcean has no {size} for this account in {region}.")
-    if isinstance(error, ApiError) and _OVER_QUOTA.search(error.text):
-        return JungleGridError(
-            f"{error} A new account's GPU limit is zero: ask DigitalOcean to raise it, "
-            "or release another GPU Droplet first.",
-            code="QUOTA",
-        )
-    return error

@@ -27,7 +27,8 @@ from .api import CONFIGURE_HINT, Api, ApiError
 from .check import check_account, explain_unusable, require_usable
 from .cluster_order import ClusterOrder
 from .cluster_plans import plan_cluster
-from .droplet import DropletOrder, Patience
+from .droplet import DropletOrder
+from .orders import Patience
 
 if TYPE_CHECKING:
     from ...links.ssh import KeyPair
