@@ -10,9 +10,11 @@ use_environment() {
     "$python" -m venv .venv || { rm -rf .venv; exit 1; }
   fi
   PATH="$PWD/.venv/bin:$PATH"
+  # Python compiles the few modules that are used, once. pip would take a minute over all of them.
+  unset PYTHONDONTWRITEBYTECODE
   if ! cmp -s pyproject.toml ".venv/installed-$1.toml"; then
     echo "Installing into .venv ..."
-    python -m pip install --quiet --disable-pip-version-check --editable ".[$1]"
+    python -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[$1]"
     cp pyproject.toml ".venv/installed-$1.toml"
   fi
 }
