@@ -178,7 +178,9 @@ def test_a_planted_fault_is_caught(monkeypatch, plant, complaint):
 def test_a_faulty_listing_on_waking_does_not_close_an_unanswered_order():
     with schedule() as followed:
         followed.upset_the_cloud("lose an order's reply")
-        followed.upset_the_cloud("hide Droplets")
-        followed.submit(WORK | {"target": "digitalocean"}, None, 0.15)
-        followed.close_the_lid(1200, 2)
-        assert reasons(followed)
+        followed.world.cloud.hide_from_listings(None)
+        followed.submit(WORK | {"target": "digitalocean"}, None, pause=0)
+        while not followed.world.cloud.created:
+            followed.wait(0.05)
+        followed.close_the_lid(1200, pause=20)
+        assert reasons(followed) == ["lifetime"]
