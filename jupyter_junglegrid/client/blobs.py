@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+import msgspec
 
 from ..model.errors import ConflictError, InvalidRequestError, UnreachableError
 from ..runner.frames import encode
-from ..spool import Pieces, Spool, digest_of
+from ..spool import Pieces, Spool, digest_of, read_pieces
 from .transport import Transport
 
 # Many proxies refuse a body above 1 MB.
@@ -21,16 +21,18 @@ _TRIES = 3
 Progress = Callable[[int, int], None]
 
 
-class Blob(NamedTuple):
+# There may be 100,000, which would have the garbage collector walk all of a kernel's objects.
+class Blob(msgspec.Struct, frozen=True, gc=False):
     digest: str
     size: int
     # What the user knows it as.
     name: str
-    read: Callable[[], Pieces]
+    # A file's path, or else what gives the bytes.
+    source: str | Callable[[], Pieces]
 
     @classmethod
     def of_json(cls, name: str, value: object) -> Blob:
-        text = json.dumps(value, separators=(",", ":")).encode()
+        text = msgspec.json.encode(value)
         return cls(digest_of([text]), len(text), name, lambda: [text])
 
 
@@ -103,6 +105,6 @@ def _slices(blob: Blob, offset: int) -> Iterator[tuple[int, bytes]]:
 
 def _read(blob: Blob) -> Pieces:
     try:
-        yield from blob.read()
+        yield from read_pieces(blob.source) if isinstance(blob.source, str) else blob.source()
     except OSError as error:
         raise InvalidRequestError(f"Cannot read {blob.name}: {error.strerror}.") from None

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..client.blobs import Blob, send_blobs
 from ..model.errors import InvalidRequestError
-from ..spool import read_pieces
 from .console import Console, say
 from .job_options import JobOptions
 from .progress_bar import ProgressBar
@@ -107,7 +106,7 @@ def add_files(
     if paths := project.import_folders(search_path):
         request["import_paths"] = paths
     contents = (
-        Blob(file.digest, file.size, file.path, functools.partial(read_pieces, file.source))
+        Blob(file.digest, file.size, file.path, file.source)
         for files in groups.values()
         for file in files
     )

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from ...model.errors import InvalidRequestError
 from .digests import Digests
 from .modules import ModuleFinder, packages_imported_by
 from .walk import Source, Walk, secret_notice
 
 
-class ProjectFile(NamedTuple):
+class ProjectFile(msgspec.Struct, frozen=True, gc=False):
     path: str  # Relative and "/"-separated: where the job finds it.
     source: str  # Where it is here.
     size: int
