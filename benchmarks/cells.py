@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import platform
@@ -181,7 +182,14 @@ def measure_output(name: str, way: Contender, notebook: Notebook, samples: Sampl
         samples["200,000 lines, lost from the log", name].append(FLOOD_LINES - logged)
 
 
-def measure_array(name: str, way: Contender, notebook: Notebook, samples: Samples) -> None:
+def prime_memory() -> None:
+    """A virtual machine may lend free memory to its host, and then fills it ten times slower."""
+    subprocess.run([sys.executable, "-c", f"b'x' * {6 * ARRAY_MB * 1_000_000}"], check=True)
+
+
+def measure_array(
+    name: str, way: Contender, notebook: Notebook, samples: Samples, *, is_primed: bool = False
+) -> None:
     notebook.run(way.cell.format(code="import numpy"))
     # New numbers each time, or we would find that the machine has them already.
     notebook.run(f"import numpy; array = numpy.random.default_rng().random({ARRAY_MB * 125_000})")
@@ -190,9 +198,11 @@ def measure_array(name: str, way: Contender, notebook: Notebook, samples: Sample
         runner = local_runner()
         groups |= {"orchestrator": [orchestrator()], "machine": [runner, *runner.children()]}
     for direction, code in (("there", way.push), ("back", way.pull)):
+        if is_primed:
+            prime_memory()
         with peak_growth_mb(groups) as growth:
             seconds = notebook.run(code).seconds
-        samples[f"array {direction}, MB/s", name].append(ARRAY_MB / seconds)
+        samples[f"array {direction}{', primed' * is_primed}, MB/s", name].append(ARRAY_MB / seconds)
         for side, size_mb in growth.items() if name == "local" else ():
             samples[f"array {direction}, MB more: {side}", name].append(size_mb)
     notebook.run("assert numpy.array_equal(array, back); array = back = None")
@@ -207,7 +217,8 @@ def measure_round(arguments: argparse.Namespace, samples: Samples) -> None:
                 cell = way.cell.format(code="x = 1")
                 times_ms = [notebook.run(cell).seconds * 1e3 for _ in range(20)]
                 samples["trivial cell, ms", name] += times_ms if block >= 0 else []
-        for measure in () if arguments.quick else (measure_output, measure_array, measure_array):
+        arrays = (measure_array, functools.partial(measure_array, is_primed=True))
+        for measure in () if arguments.quick else (measure_output, *arrays, *arrays):
             for name, (way, notebook) in started.items():
                 measure(name, way, notebook, samples)
 
