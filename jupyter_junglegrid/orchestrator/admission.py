@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ..model.caller import OWNER
+from ..model.caller import OWNER, Caller
 from ..model.errors import ConflictError, JungleGridError
 from ..model.inputs import InputFile
 from ..model.job import Job
@@ -111,13 +111,15 @@ class Admission:
     async def fall_back(self, sold_out: Machine, cause: str) -> None:
         """Move the jobs of a machine that could not be had to the next of their targets."""
         jobs, settings = self._state.jobs, self._leases[sold_out].settings
+        callers: dict[str | None, Caller] = {None: OWNER}
+        callers |= {key.id: key.caller for key in self._state.store.api_keys()}
         for job in jobs.on_machine(sold_out):
-            if not job.fallbacks or job.key_id:
+            if not job.fallbacks or job.key_id not in callers:  # Its key may have been revoked.
                 continue
             request = structs.replace(
                 self._state.store.request(job.id), provider_target=",".join(job.fallbacks)
             )
-            inquiry = Inquiry(request, settings, OWNER)
+            inquiry = Inquiry(request, settings, callers[job.key_id])
             if session := self._state.sessions.get(job.session_id):
                 self._state.sessions.close(session, cause)
             with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.

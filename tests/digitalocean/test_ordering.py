@@ -148,6 +148,23 @@ def test_a_sold_out_provider_falls_back_to_a_joined_runner(renter, is_listed):
     renter.wait_until_nothing_bills()
 
 
+def test_a_keys_job_falls_back_too_and_stays_its_own(renter):
+    install_rocm_smi(renter.bin)
+    renter.join("box")
+    renter.cloud.fail("POST", "/droplets$", 422, "This size is unavailable.", times=None)
+    key = renter.cli_json("key", "create", "tool", "--target", "digitalocean", "--target", "box")
+
+    def run(code, target):
+        request = {"code": code, "provider_target": target, "session": "s"}
+        answer = renter.http("POST", "jobs", token=key["key"], json=request).json()
+        return renter.client.job(answer["job_id"]).wait()
+
+    assert run("kept = 42", "digitalocean,box").info["machine"] == "box"
+    assert run("kept", "box").logs() == "42\n"
+    assert "NameError" in renter.submit("kept", target="box", session="s").wait().logs()
+    renter.wait_until_nothing_bills()
+
+
 def test_cuda_code_is_blocked_before_anything_is_asked_of_the_provider(renter):
     answer = renter.http("POST", "jobs", json={**SMOKE, "args": ["-c", "nvidia-smi"]})
     assert (answer.status_code, answer.json()["code"]) == (422, "SCREENING_BLOCKED")
