@@ -7,7 +7,7 @@ import sys
 import pytest
 import xxhash
 
-from jupyter_junglegrid.client.project import Project, digests, walk
+from jupyter_junglegrid.client.project import Project, ProjectFile, digests, walk
 from jupyter_junglegrid.model.errors import InvalidRequestError
 from tests.waiting import wait_until
 
@@ -40,7 +40,7 @@ def modules(project, *imports, search_path=("",)):
 def test_a_file_is_described(project, root):
     write(root, "bin/go")
     (root / "bin/go").chmod(0o755)
-    expected = ("bin/go", str(root / "bin/go"), 1, xxhash.xxh3_128_hexdigest(b"x"), True)
+    expected = ProjectFile("bin/go", str(root / "bin/go"), 1, xxhash.xxh3_128_hexdigest(b"x"), True)
     assert project.select(["bin", "./bin/go", str(root / "bin")]) == ([expected], [])
 
 
