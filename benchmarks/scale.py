@@ -86,6 +86,24 @@ def idle(folder: Path) -> None:
         print(f"Idle {name}: {share:.2%} of a core, {process.memory_info().rss / 1e6:.0f} MB")
 
 
+def profile(folder: Path) -> None:
+    with contextlib.closing(Notebook(folder, "%%junglegrid\n")) as notebook:
+        notebook.run("%load_ext jupyter_junglegrid", with_magic=False)
+        notebook.run("x = 1")
+        runner = local_runner()
+        worker = max(runner.children(), key=lambda child: child.memory_info().rss)
+        processes = {"kernel": notebook.process, "orchestrator": orchestrator()}
+        processes |= {"runner": runner, "worker": worker}
+        for name, with_magic in (("A plain cell", False), ("A warm cell", True)):
+            before = {part: sum(process.cpu_times()[:2]) for part, process in processes.items()}
+            seconds = sum(notebook.run("x = 1", with_magic=with_magic).seconds for _ in range(JOBS))
+            shares = ", ".join(
+                f"{part} {(sum(process.cpu_times()[:2]) - before[part]) / JOBS * 1e3:.1f}"
+                for part, process in processes.items()
+            )
+            print(f"{name}: {seconds / JOBS * 1e3:.1f} ms; of processor time, {shares}")
+
+
 def throughput(folder: Path) -> None:
     client = Client()
     with joined(RUNNERS):
@@ -159,7 +177,8 @@ def files(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (idle, throughput, history, log, artifact, files)}
+    every = (idle, profile, throughput, history, log, artifact, files)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     for name in parser.parse_args().parts or parts:

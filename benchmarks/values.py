@@ -1,6 +1,6 @@
 """Times packing and unpacking values, and finding the names in a cell.
 
-Run ``python benchmarks/values.py``. Nothing is sent anywhere: values are read back from memory.
+Run ``python -m benchmarks.values``. Nothing is sent anywhere: values are read back from memory.
 """
 
 from __future__ import annotations
