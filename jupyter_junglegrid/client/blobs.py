@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-
-import msgspec
+from typing import NamedTuple
 
 from ..model.errors import ConflictError, InvalidRequestError, UnreachableError
 from ..runner.frames import encode
@@ -21,8 +21,7 @@ _TRIES = 3
 Progress = Callable[[int, int], None]
 
 
-# There may be 100,000, which would have the garbage collector walk all of a kernel's objects.
-class Blob(msgspec.Struct, frozen=True, gc=False):
+class Blob(NamedTuple):
     digest: str
     size: int
     # What the user knows it as.
@@ -32,7 +31,7 @@ class Blob(msgspec.Struct, frozen=True, gc=False):
 
     @classmethod
     def of_json(cls, name: str, value: object) -> Blob:
-        text = msgspec.json.encode(value)
+        text = json.dumps(value, separators=(",", ":")).encode()
         return cls(digest_of([text]), len(text), name, lambda: [text])
 
 

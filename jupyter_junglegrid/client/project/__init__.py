@@ -16,6 +16,7 @@ from .modules import ModuleFinder, packages_imported_by
 from .walk import Source, Walk, secret_notice
 
 
+# There may be 100,000, which would have the garbage collector walk all of a kernel's objects.
 class ProjectFile(msgspec.Struct, frozen=True, gc=False):
     path: str  # Relative and "/"-separated: where the job finds it.
     source: str  # Where it is here.
