@@ -51,6 +51,7 @@ def _install(folder: Path, announce: Callable[[str], None]) -> None:
     staging = folder.with_suffix(".partial")
     shutil.rmtree(staging, ignore_errors=True)
     options = ["--no-input", "--no-cache-dir", "--retries=1", "--disable-pip-version-check"]
+    options.append("--no-compile")  # That takes seconds, and few of the modules are ever imported.
     try:
         subprocess.run(
             [sys.executable, *pip, "install", *options, f"--target={staging}", "ipython"],
