@@ -1,6 +1,6 @@
 """Times screening against its budgets: 1 ms for a trivial cell, and 50 ms for 1,000 lines.
 
-Run ``python benchmarks/screening.py``. It exits with 1 if a median is over its budget.
+Run ``python -m benchmarks.screening``. It exits with 1 if a median is over its budget.
 """
 
 from __future__ import annotations
