@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import yaml
 
 from ..model.errors import InvalidRequestError
+from ..model.pasted_yaml import with_plain_spaces
 from .source import read_text
 
 # Linux allows one argument 128 KiB, and quoting adds to it.
@@ -40,8 +41,6 @@ _INSTEAD = {
 }
 _TARGETS = {"k8s": "kubernetes", "do": "digitalocean"}
 _GB_OF_UNIT = {"k": 2**-20, "m": 2**-10, "g": 1, "t": 2**10, "p": 2**20}
-# Web pages have no-break spaces where YAML needs plain ones: in the indent, and after a key.
-_PASTED_SPACES = re.compile(r"^[ \xa0]*(?:(?:[\w-]+:|-)[ \xa0]+)?", re.MULTILINE)
 _NUMBER = r"([0-9]{1,9}(?:\.[0-9]+)?)"
 
 
@@ -90,7 +89,7 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_task(path: Path) -> Task:
-    text = _PASTED_SPACES.sub(lambda found: found[0].replace("\xa0", " "), read_text(path))
+    text = with_plain_spaces(read_text(path))
     try:
         return _to_task(_parse(text), default_name=path.name)
     except InvalidRequestError as error:

@@ -99,7 +99,7 @@ def raise_if_sweep_failed(sweep: dict[str, Any]) -> None:
     if sweep["status"] == "completed":
         return
     failed = next(trial for trial in sweep["trials"] if trial["status"] != "completed")
-    log = f" Its log: %junglegrid logs {failed['job_id']}" if "job_id" in failed else ""
+    log = f"\nIts log: %junglegrid logs {failed['job_id']}" if "job_id" in failed else ""
     message = (
         f"{sweep['status_message']}. Trial {failed['number']}: {failed['status_message']}{log}\n"
         f"To run the unfinished trials again: %junglegrid retry {sweep['id']}"

@@ -258,6 +258,16 @@ def test_bad_overrides_are_refused_with_the_cause(setting, words):
         read_overrides(setting)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_overrides_copied_from_a_web_page_read_like_clean_ones(tmp_path, encoding):
+    path, text = tmp_path / "pod.yaml", "spec:\r\n  imagePullSecrets:\r\n    - name: a\r\n"
+    path.write_bytes(text.replace(" ", "\xa0").encode(encoding))
+    assert read_overrides(str(path)) == {"spec": {"imagePullSecrets": [{"name": "a"}]}}
+    path.write_bytes(text.replace("  ", "\t").encode(encoding))
+    with pytest.raises(JungleGridError, match=r"line 2.*not tabs"):
+        read_overrides(str(path))
+
+
 def test_the_kubelets_own_eviction_is_told_in_its_words():
     words = "The node was low on resource: ephemeral-storage."
     pod = {"metadata": {}, "status": {"phase": "Failed", "reason": "Evicted", "message": words}}

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ...model.errors import InvalidRequestError
+from ...model.pasted_yaml import with_plain_spaces
 from ...model.setting_values import is_path
 from .kubeconfig import Entry
 
@@ -23,12 +24,13 @@ def read_overrides(setting: str) -> Entry:
         return {}
     source = f"JUNGLEGRID_KUBE_POD ({setting})" if is_path(setting) else "JUNGLEGRID_KUBE_POD"
     try:
-        text = Path(setting).read_bytes() if is_path(setting) else setting.encode()
-        content = yaml.safe_load(text) if len(text) <= _MAX_BYTES else None
+        data = Path(setting).read_bytes() if is_path(setting) else setting.encode()
+        text = with_plain_spaces(data.decode(json.detect_encoding(data)))
+        content = yaml.safe_load(text) if len(data) <= _MAX_BYTES else None
         size = 0
         # Counted as it is written, since a few YAML aliases can stand for gigabytes.
         for part in json.JSONEncoder(default=str).iterencode(content):
-            if max(size := size + len(part), len(text)) > _MAX_BYTES:
+            if max(size := size + len(part), len(data)) > _MAX_BYTES:
                 raise InvalidRequestError(f"{source} is over the limit of {_MAX_BYTES:,} bytes.")
         content = json.loads(json.dumps(content, default=str)) or {}
     except OSError as error:
@@ -36,7 +38,8 @@ def read_overrides(setting: str) -> Entry:
     except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" (see line {mark.line + 1})" if mark else ""
-        raise InvalidRequestError(f"{source} is not YAML{where}. {_EXAMPLE}") from None
+        fix = "Indent with spaces, not tabs." if "'\\t'" in str(error) else _EXAMPLE
+        raise InvalidRequestError(f"{source} is not YAML{where}. {fix}") from None
     if problem := _find_problem(content):
         raise InvalidRequestError(f"{source} {problem}. {_EXAMPLE}")
     return {key: content[key] for key in ("metadata", "spec") if content.get(key)}
