@@ -31,9 +31,9 @@ def keep_line_numbers(cell: str) -> str:
     # IPython would drop a pasted indent, but not below our comment.
     if re.match(r"(?:[ \t]*\n)*[ \t]+\S", cell):
         cell = textwrap.dedent(cell)
-    # A cell magic or a pasted prompt has to come first.
+    # A cell magic or a pasted prompt may follow only blank lines.
     needs_first_line = re.match(r"\s*(?:%%|>>> )", cell)
-    return cell if needs_first_line else f"# %%junglegrid\n{cell}"
+    return f"\n{cell}" if needs_first_line else f"# %%junglegrid\n{cell}"
 
 
 def read_text(path: Path, limit_bytes: int = _MAX_FILE_BYTES) -> str:

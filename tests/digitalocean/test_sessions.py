@@ -75,6 +75,7 @@ def test_cells_share_one_droplet_and_the_first_import_of_torch_works(booting, re
     assert kernel.run("%%junglegrid\nfrom jax import __version__\n__version__").result == "'1.0'"
     assert "reset" in kernel.fail("%%junglegrid --gpu MI325X\n1").traceback
     assert "Line 2" in kernel.fail("%%junglegrid\n!nvidia-smi").traceback
+    assert "Line 3" in kernel.fail("%%junglegrid\n%%bash\nnvidia-smi").traceback
     assert "MI300X" in kernel.run("%%junglegrid --dry-run --fresh\n1").stdout
     assert len(booting.cloud.created) == 1
     assert booting.wait_for_droplet().machine.run("python3 -c 'import torch'").returncode == 1
