@@ -272,6 +272,9 @@ def test_a_ready_cluster_outlasts_faults_and_idleness_and_renews_its_kubeconfig(
         renter.up()
     first, pid = renter.kubeconfig.read_text(), renter.address.pid
     renter.cloud.fail("GET", "/kubernetes/", 403, "Forbidden", times=10)
+    # A look-up that was already answered would go on to ask for the kubeconfig, and be refused.
+    look_ups = renter.count("GET")
+    wait_until(lambda: renter.count("GET") > look_ups + 1)
     renter.move_clock(4 * DAY_S)
     wait_until(lambda: renter.kubeconfig.read_text() != first)
     assert (renter.address.pid, renter.count("DELETE")) == (pid, 0)
