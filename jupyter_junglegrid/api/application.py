@@ -10,6 +10,7 @@ from .body_limit import BoundedApplication
 from .routes import (
     blobs,
     clusters,
+    doors,
     files,
     jobs,
     keys,
@@ -72,6 +73,7 @@ ROUTES: dict[str, type[Handler]] = {
     "openapi.json": DocumentHandler,
     "keys": keys.KeysHandler,
     "keys/{}": keys.KeyHandler,
+    **doors.ROUTES,
     **machines.ROUTES,
     **clusters.ROUTES,
     **panel.ROUTES,

@@ -17,6 +17,7 @@ from ..model.uploads import UploadReceipt, UploadRequest
 from ..wire import aliases
 from .routes import signatures
 from .routes.blobs import Digests, Secrets
+from .routes.doors import ForwardRequest
 from .routes.handler import MAX_IDEMPOTENCY_KEY_CHARS, Handler
 from .routes.jobs import FILTERS, CancelRequest
 from .routes.live import EVENT_STREAM
@@ -56,6 +57,8 @@ _IDEMPOTENCY_KEY = {
     **_query("Idempotency-Key", maxLength=MAX_IDEMPOTENCY_KEY_CHARS),
     "in": "header",
 }
+_WISH = tuple(map(_query, wire.Wish.__annotations__))
+_IN_WORKSPACE = (*_WISH, _query("path"))
 
 OPERATIONS = {
     "POST jobs": Operation(
@@ -177,6 +180,34 @@ OPERATIONS = {
     ),
     "GET job-inputs/{input_id}": Operation("getInput", "Show an input.", wire.Input),
     "DELETE job-inputs/{input_id}": Operation("deleteInput", "Delete an input.", wire.Removal),
+    "GET forwards": Operation(
+        "listForwards", "List a machine's forwarded ports.", wire.ForwardList, parameters=_WISH
+    ),
+    "POST forwards": Operation(
+        "forward", "Forward a machine's port.", wire.Forward, ForwardRequest, _WISH
+    ),
+    "DELETE forwards": Operation(
+        "stopForward",
+        "Stop forwarding a port.",
+        wire.Removal,
+        parameters=(*_WISH, _count("port", 65535)),
+    ),
+    "GET workspace/files": Operation(
+        "listFiles",
+        "List a folder of a workspace.",
+        wire.WorkspaceFiles,
+        parameters=(*_IN_WORKSPACE, _query("deep", type="boolean")),
+    ),
+    "GET workspace/content": Operation(
+        "getFile", "Read a file of a workspace.", _BYTES, parameters=_IN_WORKSPACE
+    ),
+    "GET workspace/shell": Operation(
+        "openShell",
+        "Run a shell or a command, over a WebSocket.",
+        _BYTES,
+        parameters=(*_WISH, _query("shell")),
+        status=101,
+    ),
     "GET nodes": Operation("listNodes", "List the machines within reach.", wire.NodeList),
     "GET openapi.json": Operation("getDocument", "Read this document.", dict),
 }

@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import os
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,32 +59,7 @@ class Artifact:
         return root / (spell_for_windows(self.filename) if os.name == "nt" else self.filename)
 
     def save_as(self, path: Path, root: Path) -> Download:
-        # The second test is for a link that leads out of the folder.
-        if not is_contained_path(self.filename) or not path.parent.resolve().is_relative_to(
-            root.resolve()
-        ):
-            raise JungleGridError(f"The artifact {self.filename!r} would land outside {root}.")
-        draft = path.with_name(f".junglegrid-{uuid.uuid4().hex}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            present = _checksum(path)
-            kept_copy = None
-            if present != self.sha256:
-                self._fetch(draft)
-                if os.path.lexists(path) and present != self._read_receipt(path):
-                    kept_copy = path.rename(_free_name(path))
-                replace(draft, path)
-                self._write_receipt(path)
-        except OSError as error:
-            raise JungleGridError(f"Cannot save {path}: {error.strerror}.") from None
-        except RecursionError:
-            raise JungleGridError(
-                f"Cannot save {path.name}: its folders nest too deeply."
-            ) from None
-        finally:
-            with contextlib.suppress(OSError):
-                draft.unlink()
-        return Download(path, kept_copy)
+        return _save(self._api, self.filename, path, root, self._fetch, self.sha256)
 
     def remove_copy(self, path: Path) -> None:
         """Delete a download, unless it has been changed since."""
@@ -102,23 +78,58 @@ class Artifact:
                 return
         raise JungleGridError(f"The artifact {self.filename!r} did not arrive whole.")
 
-    def _receipt(self, path: Path) -> Path:
-        """Return the file that holds the checksum of what a job last wrote at a path."""
-        name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
-        return self._api.home.path / "receipts" / name
 
-    def _read_receipt(self, path: Path) -> str:
-        try:
-            return self._receipt(path).read_text()
-        except OSError:
-            return ""
+def save_workspace_file(api: Api, name: str, root: Path, fetch: Callable[[Path], None]) -> Download:
+    """Save what ``fetch`` writes as an artifact is saved, at its own path under ``root``."""
+    path = root / (spell_for_windows(name) if os.name == "nt" else name)
+    return _save(api, name, path, root, fetch, None)
 
-    def _write_receipt(self, path: Path) -> None:
-        # Without a receipt, the worst that follows is a copy that was not needed.
-        with contextlib.suppress(OSError, JungleGridError):
-            self._api.home.create()
-            self._receipt(path).parent.mkdir(exist_ok=True)
-            self._receipt(path).write_text(self.sha256)
+
+def _save(
+    api: Api, name: str, path: Path, root: Path, fetch: Callable[[Path], None], sha256: str | None
+) -> Download:
+    # The second test is for a link that leads out of the folder.
+    if not is_contained_path(name) or not path.parent.resolve().is_relative_to(root.resolve()):
+        raise JungleGridError(f"The artifact {name!r} would land outside {root}.")
+    draft = path.with_name(f".junglegrid-{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        present = _checksum(path)
+        if sha256 and present == sha256:
+            return Download(path, None)
+        fetch(draft)
+        sha256, receipt, kept_copy = sha256 or str(_checksum(draft)), _receipt(api, path), None
+        if present == sha256:
+            return Download(path, None)
+        if os.path.lexists(path) and present != _read_receipt(receipt):
+            kept_copy = path.rename(_free_name(path))
+        replace(draft, path)
+    except OSError as error:
+        raise JungleGridError(f"Cannot save {path}: {error.strerror}.") from None
+    except RecursionError:
+        raise JungleGridError(f"Cannot save {path.name}: its folders nest too deeply.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    # Without a receipt, the worst that follows is a copy that was not needed.
+    with contextlib.suppress(OSError, JungleGridError):
+        api.home.create()
+        receipt.parent.mkdir(exist_ok=True)
+        receipt.write_text(sha256)
+    return Download(path, kept_copy)
+
+
+def _receipt(api: Api, path: Path) -> Path:
+    """Return the file that holds the checksum of what a job last wrote at a path."""
+    name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
+    return api.home.path / "receipts" / name
+
+
+def _read_receipt(receipt: Path) -> str:
+    try:
+        return receipt.read_text()
+    except OSError:
+        return ""
 
 
 def _read_piece(response: Any) -> bytes:

@@ -123,6 +123,13 @@ class Transport:
             f"Cannot reach the orchestrator: {cause}. See {self.home.log_file}."
         )
 
+    def find_address(self, *, may_start: bool) -> Address:
+        if self.remote or may_start:
+            return self.remote or find_or_start(self.home)
+        if address := launcher.running_address(self.home):
+            return address
+        raise UnreachableError("No orchestrator is running.", code="NOT_RUNNING")
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().connection.close()
@@ -145,13 +152,7 @@ class Transport:
         with contextlib.suppress(IndexError):
             if may_be_idle:
                 return self._idle.pop()
-        if self.remote:
-            return _dial(self.remote)
-        if not may_start:
-            if address := launcher.running_address(self.home):
-                return _dial(address)
-            raise UnreachableError("No orchestrator is running.", code="NOT_RUNNING")
-        return _dial(find_or_start(self.home))
+        return _dial(self.find_address(may_start=may_start))
 
 
 def find_or_start(home: Home) -> Address:

@@ -9,7 +9,7 @@ from ..submit.frontend import Frontend
 from ..submit.parsing import Subcommands, UsageError
 
 # As model.keys.Scope has them, which is not imported since msgspec would slow %load_ext.
-SCOPES = ("jobs:estimate", "jobs:submit", "jobs:write", "jobs:read", "logs:read")
+SCOPES = ("jobs:estimate", "jobs:submit", "jobs:write", "jobs:read", "logs:read", "machines:access")
 
 
 def add_commands(commands: Subcommands) -> None:
@@ -32,7 +32,7 @@ def add_commands(commands: Subcommands) -> None:
         metavar="S",
         action="extend",
         type=_words,
-        help=f"repeatable; default: all of {', '.join(SCOPES)}",
+        help=f"repeatable, of {', '.join(SCOPES)}; default: all but the last",
     )
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(action=create)

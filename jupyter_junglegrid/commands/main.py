@@ -16,6 +16,7 @@ from ..submit.parsing import HelpShown, Parser, UsageError
 from . import (
     cluster,
     configure,
+    doors,
     jobs,
     keys,
     machines,
@@ -37,6 +38,7 @@ def build_parser(program: str) -> Parser:
     for group in (
         jobs,
         sweeps,
+        doors,
         screen,
         machines,
         runners,

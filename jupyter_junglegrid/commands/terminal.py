@@ -38,6 +38,8 @@ class Terminal:
     def __init__(self) -> None:
         self.defaults = JobOptions()
         self.folder = Path.cwd()
+        self.root = str(self.folder)
+        self.wish: wire.Wish = {}
 
     @functools.cached_property
     def client(self) -> Client:

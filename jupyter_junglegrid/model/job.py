@@ -32,6 +32,8 @@ class Event(Struct):
     phase: Phase
     message: str
     level: str = "info"
+    # A notice of a forwarded port has its address.
+    url: str | None = None
 
 
 class Artifact(Struct):
@@ -154,6 +156,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     values: dict[str, Fetched] = {}
     expected_artifacts: list[str] = []
     output_paths: list[str] = []
+    ports: list[str] = []
     # It is a notebook's cell that is told what it has changed; and it has changed something.
     is_auto: bool = False
     has_changes: bool = False

@@ -22,6 +22,8 @@ class Scope(StrEnum):
     WRITE = "jobs:write"
     READ = "jobs:read"
     LOGS = "logs:read"
+    # Ports, a shell and the workspace's files. No key has it unless it is named.
+    ACCESS = "machines:access"
 
 
 class KeyRequest(Struct):
@@ -29,7 +31,7 @@ class KeyRequest(Struct):
 
     name: Label
     targets: Annotated[list[Label], Meta(min_length=1, max_length=100)]
-    # None means all.
+    # None means all but ACCESS.
     scopes: Annotated[list[Scope], Meta(min_length=1)] | None = None
 
 

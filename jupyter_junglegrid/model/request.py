@@ -13,6 +13,7 @@ from ..errors import InvalidRequestError, TooLargeError
 from ..text.units import MAX_DURATION_S
 from .auto import Auto, Fetch
 from .paths import is_contained_path
+from .ports import MAX_FORWARDS, read_port
 from .variables import Digest, Name, Tick, Variable
 
 MAX_BODY_BYTES = 4 << 20
@@ -106,6 +107,8 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     output_mates: Annotated[list[Name], Meta(max_length=100)] | None = None
     # Files, folders and globs in the workspace that come back, as artifacts do.
     output_paths: Annotated[list[PathText], Meta(max_length=10_000)] | None = None
+    # Each is [LOCAL:]REMOTE, a port to forward for as long as the job or its session lasts.
+    ports: Annotated[list[Label], Meta(max_length=MAX_FORWARDS)] | None = None
     background: bool | None = None
     auto: Auto | None = None
     fetch: Fetch | None = None
@@ -160,6 +163,8 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
                 raise InvalidRequestError(
                     f"{path[:200]!r} is not a path inside the workspace. Give one such as out/."
                 )
+        for port in self.ports or ():
+            read_port(port)
         if any("\0" in word for word in self.argv):
             raise InvalidRequestError("`command` and `args` cannot hold a NUL character.")
         if self.metadata and len(msgspec.json.encode(self.metadata)) > MAX_METADATA_BYTES:

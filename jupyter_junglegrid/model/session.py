@@ -33,6 +33,8 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     # The manifests that its jobs were given, oldest first, to be restored on a new machine.
     files: dict[str, str] = {}
     gpu_count: int | None = None
+    # The ports that were asked for, as the local and the remote number.
+    ports: list[tuple[int, int]] = []
 
     # When it was closed, by which a dead kernel's session is pruned.
     closed_at: float | None = None

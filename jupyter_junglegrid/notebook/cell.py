@@ -12,8 +12,10 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from .. import wire
 from ..client.api import Api
+from ..client.doors import Doors
 from ..client.events import Event
 from ..errors import JungleGridError
+from .pages import lead_frames_home, render_link
 from .relay import Relay
 from .status import Status
 
@@ -30,6 +32,7 @@ class CellViewer:
     """Shows a job in the cell that is waiting for it."""
 
     def __init__(self, shell: InteractiveShell, api: Api) -> None:
+        self._api = api
         self.status = Status(shell, api)
         self.relay = Relay(shell, self.status.make_room)
         self.error: dict[str, Any] | None = None
@@ -37,6 +40,9 @@ class CellViewer:
     def show(self, event: Event) -> None:
         name, data = event
         if name in _OUTPUT_KINDS:
+            if "data" in data:
+                for problem in lead_frames_home(data, self._doors):
+                    self._warn(problem)
             self.relay.add(name, data)
             if "text" in data:
                 self.status.note_text(data["text"])
@@ -45,9 +51,20 @@ class CellViewer:
             self.error = data
         elif name == "status":
             self.relay.job_id = data["id"]
+        elif name == "notice" and "url" in data:
+            self.relay.add(
+                "display", {"data": render_link(data["message"], data["url"]), "metadata": {}}
+            )
         elif name == "notice" and data["level"] != "info":
-            self.relay.add("stderr", {"text": f"junglegrid: {data['message']}\n"})
+            self._warn(data["message"])
         self.status.note(event)
+
+    @property
+    def _doors(self) -> Doors:
+        return Doors(self._api, {"job": self.relay.job_id})
+
+    def _warn(self, message: str) -> None:
+        self.relay.add("stderr", {"text": f"junglegrid: {message}\n"})
 
     def tick(self) -> float:
         return min(self.relay.tick(), self.status.tick())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -45,8 +44,7 @@ class CellRunner:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self.frontend = frontend = NotebookFrontend(shell)
-        self._notebook = str(frontend.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
+        self.frontend = NotebookFrontend(shell)
         self._present_at: set[Client] = set()
         # All that this notebook's jobs have imported, in order.
         self._imports: dict[str, None] = {}
@@ -120,7 +118,7 @@ class CellRunner:
     def _describe_cell(self, tick: int) -> wire.Origin:
         result = self._shell.displayhook.exec_result
         return {
-            "notebook": self._notebook,
+            "notebook": self.frontend.notebook,
             "cell_number": result.execution_count if result else None,
             "kernel": str(self.frontend.client_id),
             "tick": tick,

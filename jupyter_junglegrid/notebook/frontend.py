@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from .. import wire
 from ..client.artifact_sync import ArtifactSync
 from ..client.client import Client
 from ..client.events import EventStream, Reader
@@ -57,6 +58,7 @@ class NotebookFrontend:
         self.background_ticks: dict[str, int] = {}
         # A kernel starts in its notebook's folder, and may be moved later by %cd.
         self.folder = Path(shell.starting_dir)
+        self.notebook = str(self.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
 
     @functools.cached_property
     def one_notebook(self) -> OneNotebook:
@@ -202,6 +204,18 @@ class NotebookFrontend:
     def root(self) -> str:
         """The folder that a job's workspace stands for."""
         return self.one_notebook.root if "one_notebook" in vars(self) else os.getcwd()
+
+    @property
+    def wish(self) -> wire.Wish:
+        return self.wish_for(self.defaults)
+
+    def wish_for(self, options: JobOptions) -> wire.Wish:
+        return {
+            "kernel": str(self.client_id),
+            "notebook": self.notebook,
+            "session": options.session or "",
+            "target": options.target or "",
+        }
 
     @property
     def _has_cells(self) -> bool:

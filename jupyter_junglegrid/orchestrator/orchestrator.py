@@ -27,6 +27,8 @@ from ..providers.byo import ByoProvider
 from ..providers.loading import Providers
 from ..settings import Duration, Settings
 from .deadlines import Deadlines
+from .doors.forwards import Forwards
+from .doors.places import Places
 from .jobs.admission import Admission, without_secrets
 from .jobs.gangs import Gangs, is_for_gang
 from .jobs.retention import Retention
@@ -106,6 +108,8 @@ class Orchestrator(LoggingConfigurable):
         self.fleet = Fleet(state, leases, tasks)
         self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)
         self.router = Router(state, self.providers)
+        self.places = Places(state, self.fleet, self.router)
+        self.forwards = Forwards(state, self.places, tasks)
         self.rentals = Rentals(state, self.fleet, leases, deadlines, self.collect_grace_s)
         self._planner = Planner(state, self.router)
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
@@ -330,6 +334,10 @@ class Orchestrator(LoggingConfigurable):
             self._next_pass.cancel()
         if self._is_closed:
             return
+        try:  # First, so that a job whose port is taken fails before it is sent.
+            self.forwards.step()
+        except Exception:
+            self.log.exception("Forwarding ports failed.")
         try:
             delay_s = self._reconciler.reconcile()
         except Exception:  # With no next pass, nothing would release a rented machine.

@@ -15,6 +15,7 @@ from .blobs import Blobs
 from .gpus.telemetry import Telemetry
 from .inputs import Inputs
 from .job import Job, Outcome
+from .lookout import Lookout
 from .messages import RunSpec
 from .self_delete import SelfDelete
 from .session import Session, Shared
@@ -39,10 +40,14 @@ class Runner:
         self.inputs = Inputs()
         self.self_delete = SelfDelete(home)
         self._sessions: dict[str, Session] = {}
+        # Those of jobs that name none, until the job is forgotten.
+        self._job_sessions: dict[str, Session] = {}
         self._tasks: set[asyncio.Future[None]] = set()
         self._telemetry = Telemetry()
         self._upgrade: asyncio.Future[None] | None = None
         self._sampler: asyncio.Future[None] | None = None
+        self.lookout = Lookout(self._read_idle_gpus if is_rented else None)
+        self._watch: asyncio.Future[None] | None = None
         self._collected_path = home / "collected"
         self._collected = self._load_collected()
         self._recover_jobs()
@@ -50,7 +55,7 @@ class Runner:
             asyncio.to_thread(diagnostics.collect, home, self._telemetry, has_just_booted=is_rented)
         )
         blobs = Blobs(home, self.inputs)
-        self._shared = Shared(Launcher(home), self.inputs, blobs, self.diagnostics)
+        self._shared = Shared(Launcher(home), self.inputs, blobs, self.diagnostics, self.lookout)
 
     @property
     def is_empty(self) -> bool:
@@ -66,6 +71,21 @@ class Runner:
         self._spawn(self._session_for(job, spec).run(job, spec))
         if self._sampler is None or self._sampler.done():
             self._sampler = self._spawn(self._sample_while_busy())
+        if spec.get("watches_ports") and (self._watch is None or self._watch.done()):
+            self._watch = self._spawn(self.lookout.watch(lambda: not self.is_empty))
+
+    def session_behind(self, door: messages.Door) -> Session:
+        """Return the session that a door names. One that has ended still has its files."""
+        found = self._sessions.get(door.get("session", "")) or self._job_sessions.get(
+            door.get("job", "")
+        )
+        if found is None and "job" in door and door["kind"] in ("list", "file"):
+            raise ValueError(
+                "That job's workspace was deleted when it ended. To keep a file, write it under "
+                "artifacts/ or name it with --output."
+            )
+        folder = self._folder_of(door.get("workspace", ""))
+        return found or Session(folder, self._shared, is_warm=False)
 
     def forget(self, job_id: str) -> None:
         """Drop an ended job that the orchestrator has stored whole."""
@@ -73,6 +93,7 @@ class Runner:
         if job is None or not job.ended:
             return
         del self.jobs[job_id]
+        self._job_sessions.pop(job_id, None)
         self._collected[job_id] = None
         if len(self._collected) > _REMEMBERED_JOBS:
             del self._collected[next(iter(self._collected))]
@@ -110,7 +131,7 @@ class Runner:
         for job in self.jobs.values():
             job.stop("runner_stopped", force=True)
         self.keep_sessions([])
-        for task in (self._sampler, self._upgrade):
+        for task in (self._sampler, self._watch, self._upgrade):
             if task:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -118,12 +139,19 @@ class Runner:
     def _session_for(self, job: Job, spec: RunSpec) -> Session:
         session_id = spec.get("session")
         if session_id is None:
-            return Session(job.scratch, self._shared, is_warm=False)
+            self._job_sessions[job.id] = Session(job.scratch, self._shared, is_warm=False)
+            return self._job_sessions[job.id]
         if session_id not in self._sessions:
-            folder = hashlib.sha256(spec["workspace"].encode()).hexdigest()[:16]
-            workspace = self._home / "workspaces" / folder
-            self._sessions[session_id] = Session(workspace, self._shared, is_warm=True)
+            folder = self._folder_of(spec["workspace"])
+            self._sessions[session_id] = Session(folder, self._shared, is_warm=True)
         return self._sessions[session_id]
+
+    def _folder_of(self, workspace: str) -> Path:
+        return self._home / "workspaces" / hashlib.sha256(workspace.encode()).hexdigest()[:16]
+
+    def _read_idle_gpus(self) -> list[messages.Gpu]:
+        is_sampled = self._sampler is not None and not self._sampler.done()
+        return self._telemetry.read() if self._telemetry.source and not is_sampled else []
 
     def _open_job(self, job_id: str) -> Job:
         # The lambda looks on_growth up anew, since each link replaces it.

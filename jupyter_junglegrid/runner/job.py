@@ -64,6 +64,10 @@ class Job:
         self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._timers: list[asyncio.TimerHandle] = []
 
+    @property
+    def run_s(self) -> float:
+        return boot_clock() - self._handed_at if self._started else 0
+
     def record(self, kind: str, /, **fields: Any) -> None:
         self._append(kind, self._mask(fields))
 
@@ -97,7 +101,7 @@ class Job:
         if self.timeout_s:
             self._call_later(self.timeout_s, lambda: self.stop("timed_out"))
         if self.stop_reason and self._process:
-            self._process.interrupt()
+            self._process.interrupt(self._handed_at if self._process_is_warm else 0)
 
     def stop(self, reason: str, *, force: bool = False) -> None:
         """Interrupt the job, and kill it if it does not obey in time or if ``force`` is set."""
@@ -113,7 +117,7 @@ class Job:
             self._call_later(STOP_GRACE_S, self._process.kill)
             # Before its start a worker would ignore the signal; mark_started sends it then.
             if self._started:
-                self._process.interrupt()
+                self._process.interrupt(self._handed_at if self._process_is_warm else 0)
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:

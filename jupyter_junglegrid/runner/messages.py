@@ -261,6 +261,8 @@ class RunSpec(TypedDict, total=False):
     fetch: Fetch | None
     # After how long to say that a job which computes has left its GPUs idle.
     idle_gpu_s: float | None
+    # Whether to tell of the ports that its processes listen on.
+    watches_ports: bool
 
 
 class CellSpec(TypedDict):
@@ -307,6 +309,8 @@ class WorkerReport(TypedDict, total=False):
     assigned: list[str]
     values: list[Value]
     changes: Changes
+    # It has more open than before, so one may be a server's socket.
+    has_opened_files: bool
 
 
 class Ending(TypedDict):
@@ -330,6 +334,32 @@ class SelfDeleteTerms(TypedDict, total=False):
     kept_until: float
 
 
+class Door(TypedDict, total=False):
+    """What a new stream leads to. Each kind reads its own fields."""
+
+    kind: str
+    # A session with its workspace, or else a job that has none.
+    session: str
+    workspace: str
+    job: str
+    port: int
+    path: str
+    is_deep: bool
+    command: list[str]
+    # Columns and rows.
+    terminal: list[int] | None
+
+
+class FileEntry(TypedDict):
+    """A file or a folder of a workspace."""
+
+    path: str
+    is_folder: bool
+    is_link: bool
+    size_bytes: int
+    modified: float
+
+
 class Command(TypedDict, total=False):
     """The fields of the frames that a runner is sent. The architecture page lists each kind's."""
 
@@ -342,3 +372,5 @@ class Command(TypedDict, total=False):
     jobs: list[str]
     keep: list[str]
     terms: SelfDeleteTerms
+    stream: int
+    door: Door

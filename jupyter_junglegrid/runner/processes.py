@@ -33,8 +33,8 @@ class Process:
         pass_fds: Sequence[int] = (),
         cleanup: Sequence[str] = (),
     ) -> None:
-        """``cleanup`` removes the container that ``argv`` starts, and is run after it ends."""
-        self._is_container = bool(cleanup)
+        """``cleanup`` ends with the name of the container that ``argv`` starts, and removes it."""
+        self.container = cleanup[-1] if cleanup else None
         self._loop = asyncio.get_running_loop()
         self._oom_kills_at_start = _count_oom_kills()
         self._pipes = [OutputPipe(functools.partial(on_output, s)) for s in ("stdout", "stderr")]
@@ -70,8 +70,15 @@ class Process:
         for pipe in self._pipes:
             pipe.drain()
 
-    def interrupt(self) -> None:
-        self._signal_group(signal.SIGINT)
+    def interrupt(self, started_after: float = 0) -> None:
+        """Spare the children from before a ``boot_clock()`` reading, such as a session's server."""
+        if self.container or not started_after or sys.platform != "linux":
+            self._signal_group(signal.SIGINT)
+        elif not self.exited.done():
+            for pid in (self._child.pid, *_find_children(self._child.pid, started_after)):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    if os.getpgid(pid) == self._child.pid:
+                        os.kill(pid, signal.SIGINT)
 
     def kill(self) -> None:
         # Or a shell would see its child die, and go on to its next command.
@@ -89,7 +96,7 @@ class Process:
 
     def cpu_seconds(self) -> float | None:
         """Return how long the process and its children have computed, where that can be seen."""
-        if self._is_container or sys.platform != "linux":
+        if self.container or sys.platform != "linux":
             return None
         ticks = 0
         for pid in (self._child.pid, *_find_children(self._child.pid, 0)):
@@ -101,7 +108,7 @@ class Process:
     def explain_exit(self) -> tuple[str, int, str]:
         """Return the reason, the exit code as a shell gives it, and the end of a sentence."""
         status = self.exited.result()
-        if self._is_container and 128 < status < 160:  # Docker reports a signal as a shell does.
+        if self.container and 128 < status < 160:  # Docker reports a signal as a shell does.
             status = 128 - status
         if status >= 0:
             return "exit_code", status, f"exited with code {status}"

@@ -102,8 +102,11 @@ class _Service:
         calls_home = (self._home / CALL_HOME_FILE).exists()
         if calls_home:
             threading.Thread(target=self._call_home, daemon=True).start()
+        runner = self._runner
         guard = asyncio.ensure_future(
-            self._runner.self_delete.watch(lambda: self._is_linked or bool(self._runner.jobs))
+            runner.self_delete.watch(
+                lambda: self._is_linked or bool(runner.jobs) or runner.lookout.is_busy
+            )
         )
         await self._wait_until_unwanted(stays=calls_home or self._is_rented)
         guard.cancel()

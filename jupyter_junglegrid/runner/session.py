@@ -18,14 +18,19 @@ from .gpus.idleness import IdleGpus
 from .gpus.locks import GpuClaim
 from .inputs import Inputs
 from .job import Job, Outcome, SetupError
+from .lookout import MARK_VARIABLE, Lookout
 from .masking import Masker
 from .messages import CellSpec, RunSpec
-from .setup.launching import Host, Launcher
+from .processes import Process
+from .setup.launching import Host, Launcher, Visit
 from .synced_files import SyncedFiles
 from .variables import Exchange, LostVariablesError
 from .worker_handle import Worker
 from .workspace import Workspace
 from .written_files import WrittenFiles
+
+# No program that a cell starts is listening sooner than this.
+_SERVER_START_S = 0.1
 
 
 class Shared(NamedTuple):
@@ -35,13 +40,14 @@ class Shared(NamedTuple):
     inputs: Inputs
     blobs: Blobs
     diagnostics: asyncio.Future[messages.Diagnostics]
+    lookout: Lookout
 
 
 class Session:
     """Runs jobs one at a time. A job that names no session gets one that lasts just as long."""
 
     def __init__(self, workspace: Path, shared: Shared, *, is_warm: bool) -> None:
-        self._workspace_path = workspace
+        self.folder = workspace
         self._workspace: Workspace | None = None
         self._shared = shared
         self._files = SyncedFiles(workspace, shared.blobs)
@@ -54,6 +60,10 @@ class Session:
         # Those of earlier cells too, since variables may still hold them.
         self._secrets: set[str] = set()
         self._turn: asyncio.Lock = asyncio.Lock()
+        # What a shell goes by: the last job's host and plain variables, and a running command.
+        self._host: Host | None = None
+        self._env: dict[str, str] = {}
+        self._command: Process | None = None
 
     async def run(self, job: Job, spec: RunSpec) -> None:
         """Whatever goes wrong, the job gets its end, or the orchestrator would wait for ever."""
@@ -84,8 +94,18 @@ class Session:
             if self._worker:
                 self._worker.detach()
             await cleanup.aclose()
+            may_listen = self._report.get("has_opened_files") or job.run_s > _SERVER_START_S
             names = await self._record_changes(job, spec)
+            if may_listen and self._is_warm and spec.get("watches_ports"):
+                await self._shared.lookout.look()  # So that this cell is the one to offer the link.
             job.end(outcome, worker_died=worker_died, **names)
+
+    def describe_visit(self, argv: list[str], *, has_tty: bool) -> Visit:
+        """Return how to run a program beside the session's own, as a shell does."""
+        if self._host is None:
+            return argv, dict(os.environ)
+        process = self._command or (self._worker.process if self._worker else None)
+        return self._host.describe_visit(argv, self._env, process, has_tty)
 
     async def close(self) -> None:
         async with self._turn:
@@ -106,31 +126,33 @@ class Session:
         cleanup: contextlib.AsyncExitStack,
     ) -> Outcome:
         job.raise_if_stopped()
-        self._workspace = self._workspace or Workspace(self._workspace_path)
+        self._workspace = self._workspace or Workspace(self.folder)
         self._workspace.prepare()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
         if fetch := spec.get("fetch"):
             return await self._fetch(job, spec, fetch, cleanup)
         if spec.get("inputs"):
-            await self._shared.inputs.fetch_uploads(job, spec["inputs"], self._workspace_path)
+            await self._shared.inputs.fetch_uploads(job, spec["inputs"], self.folder)
         if spec.get("files"):
             await self._files.sync(job, spec)
         if (auto := spec.get("auto")) is not None:
             self._files.make_folders(auto.get("folders", []))
             if self._is_warm:
-                self._written = self._written or WrittenFiles(self._workspace_path)
+                self._written = self._written or WrittenFiles(self.folder)
                 await self._written.begin(self._files.take_just_placed())
-        host = await self._shared.launcher.prepare(job, spec, self._workspace_path)
+        host = await self._shared.launcher.prepare(job, spec, self.folder)
         if self._worker and self._worker.process.exited.done():
             await self._close_worker()
         gpus = await self._claim_gpus(job, spec)
         job.idle_gpus = IdleGpus(spec.get("idle_gpu_s"), self._gpus.gpus if self._gpus else [])
-        env = {**spec["env"], **(spec.get("secrets") or {}), **gpus, "JUNGLEGRID_JOB_ID": job.id}
+        lasting = {**gpus, MARK_VARIABLE: spec.get("session") or job.id}
+        self._host, self._env = host, {**spec["env"], **lasting}
+        env = {**spec["env"], **(spec.get("secrets") or {}), **lasting, "JUNGLEGRID_JOB_ID": job.id}
         if spec.get("code") is None:
             job.raise_if_stopped()
             return await self._run_command(job, spec, host, env)
-        # A warm worker sets variables for one cell at a time, so only its GPUs are baked in.
-        start = functools.partial(Worker, host, gpus if self._is_warm else env)
+        # A warm worker sets the other variables for one cell at a time.
+        start = functools.partial(Worker, host, lasting if self._is_warm else env)
         return await self._run_cell(job, spec, cleanup, env, start)
 
     async def _fetch(
@@ -153,7 +175,7 @@ class Session:
         env: dict[str, str],
         start_worker: Callable[[], Worker],
     ) -> Outcome:
-        exchange = Exchange(job, spec, self._workspace_path)
+        exchange = Exchange(job, spec, self.folder)
         cleanup.callback(exchange.tidy)
         worker_id, auto = self._worker.id if self._worker else None, spec.get("auto")
         if auto and worker_id and auto.get("settings_known_to") == worker_id:
@@ -225,7 +247,7 @@ class Session:
     ) -> Outcome:
         argv = spec["command"]
         if script := spec.get("script"):
-            (self._workspace_path / script["filename"]).write_text(script["text"], encoding="utf-8")
+            (self.folder / script["filename"]).write_text(script["text"], encoding="utf-8")
             argv = [host.python, f"./{script['filename']}", *argv]
             if paths := spec.get("import_paths"):
                 env = {"PYTHONPATH": ":".join(paths), **env}
@@ -236,7 +258,9 @@ class Session:
             return Outcome("start_failed", 127, message)
         job.hand_to(process)
         job.mark_started()
+        self._command = process
         await asyncio.wait([process.exited])
+        self._command = None
         job.release_process()
         reason, exit_code, how = process.explain_exit()
         if exit_code == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Protocol
 
+from .. import wire
 from ..client.client import Client
 from ..client.events import EventStream
 from ..client.job import Job
@@ -27,6 +28,14 @@ class Frontend(Protocol):
 
     @property
     def client(self) -> Client: ...
+
+    @property
+    def root(self) -> str:
+        """The folder that a job's workspace stands for."""
+
+    @property
+    def wish(self) -> wire.Wish:
+        """Which machine and workspace a command means if it names none."""
 
     def watch(self, stream: EventStream) -> int:
         """Show a job until it ends, and fetch its artifacts."""

@@ -15,6 +15,7 @@ from .parsing import (
     dollars,
     duration,
     gpus,
+    port,
     positive_number,
     project_path,
     secret_names,
@@ -112,6 +113,14 @@ class JobOptions:
         "set an environment variable; repeatable",
         action="append",
         type=assignment,
+    )
+    ports: list[str] | None = _option(
+        _HOW,
+        "--port [LOCAL:]REMOTE",
+        "reach this port of the machine from this computer; repeatable",
+        "ports",
+        action="append",
+        type=port,
     )
     image: str | None = _option(_HOW, "--image I", "run in a container of this image", "image")
     mode: str | None = _option(

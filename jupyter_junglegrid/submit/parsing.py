@@ -9,11 +9,14 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from ..errors import InvalidRequestError
 from ..model.paths import is_contained_path
+from ..model.ports import read_port
 from ..text.units import parse_duration, parse_usd
+
+T = TypeVar("T")
 
 
 class UsageError(InvalidRequestError):
@@ -61,8 +64,8 @@ class Parser(argparse.ArgumentParser):
 Subcommands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 
-def _for_argparse(parse: Callable[[str], float]) -> Callable[[str], float]:
-    def convert(text: str) -> float:
+def _for_argparse(parse: Callable[[str], T]) -> Callable[[str], T]:
+    def convert(text: str) -> T:
         try:
             return parse(text)
         except InvalidRequestError as error:
@@ -73,6 +76,11 @@ def _for_argparse(parse: Callable[[str], float]) -> Callable[[str], float]:
 
 duration = _for_argparse(parse_duration)
 dollars = _for_argparse(parse_usd)
+
+
+def port(text: str) -> str:
+    _for_argparse(read_port)(text)
+    return text.strip()
 
 
 def positive_number(text: str) -> int:

@@ -106,7 +106,7 @@ def job(job: Job) -> jobs.Job:
 def event(job: Job, sequence: int) -> jobs.Event:
     event = job.events[sequence]
     phase = _phase_name(job, event.phase)
-    return {
+    described: jobs.Event = {
         "id": f"evt_{job.id.removeprefix('job_')}_{sequence}",
         "sequence": sequence,
         "type": f"job.{phase}" if event.type == "phase" else "notice",
@@ -116,6 +116,9 @@ def event(job: Job, sequence: int) -> jobs.Event:
         "level": event.level,
         "created_at": format_time(event.time),
     }
+    if event.url:
+        described["url"] = event.url
+    return described
 
 
 def artifact(artifact: Artifact, job_id: str) -> files.Artifact:

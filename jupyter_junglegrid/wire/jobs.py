@@ -233,6 +233,8 @@ class Event(TypedDict):
     phase: str
     level: str
     created_at: str
+    # Where a forwarded port is reached.
+    url: NotRequired[str]
 
 
 class EventList(TypedDict):

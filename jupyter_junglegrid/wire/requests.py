@@ -85,6 +85,7 @@ class Request(TypedDict, total=False):
     outputs: list[str]
     output_mates: list[str]
     output_paths: list[str]
+    ports: list[str]
     auto: Auto
     fetch: Fetch
     cells: list[dict[str, int]]

@@ -164,7 +164,7 @@ class Worker:
         os.utime(path, (time.time(), time.time()))
         run.artifacts[name] = content
 
-    def interrupt(self):
+    def interrupt(self, started_after):
         self._is_interrupted = True
 
     def kill(self):

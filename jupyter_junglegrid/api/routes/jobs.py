@@ -48,6 +48,7 @@ class JobsHandler(StreamingHandler):
             self.require(Scope.LOGS)
         idempotency_key = self.read_idempotency_key()
         request, callback = read_submission(self.request.body)
+        self.require(Scope.ACCESS if request.ports else None)
         has_files = request.input_files or request.script_files
         job = await self.orchestrator.submit(
             request,

@@ -18,7 +18,8 @@ class KeysHandler(Handler):
         targets = [target.strip().lower() for target in request.targets]
         for target in targets:
             self.orchestrator.router.machines_of(target)  # Refuses one that is not known.
-        key, token = self.service.keys.create(request.name, targets, request.scopes or list(Scope))
+        scopes = request.scopes or [scope for scope in Scope if scope is not Scope.ACCESS]
+        key, token = self.service.keys.create(request.name, targets, scopes)
         self.answer({**describe.key(key), "key": token}, 201)
 
 

@@ -43,6 +43,7 @@ class SweepsHandler(_SweepsHandler):
 
     async def post(self) -> None:
         request, settings = read_sweep(self.request.body), self.read_settings()
+        self.require(Scope.ACCESS if request.job.ports else None)
         sweep = await self.orchestrator.sweeps.submit(
             request, settings, self.caller, self.read_idempotency_key()
         )

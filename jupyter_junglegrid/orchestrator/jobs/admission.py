@@ -259,6 +259,7 @@ def new_job(request: JobRequest, key_id: str | None, boot_timeout_s: float) -> J
         budget_usd=request.budget_usd,
         expected_artifacts=request.expected_artifacts or [],
         output_paths=request.output_paths or [],
+        ports=request.ports or [],
         is_auto=request.auto is not None,
         is_fetch=request.fetch is not None,
         keepalive=bool(request.keepalive),

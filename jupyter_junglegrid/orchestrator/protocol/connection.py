@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import sqlite3
 import time
@@ -17,6 +18,7 @@ from typing import Annotated, Unpack, cast
 import msgspec
 from msgspec import Meta, Struct
 
+from ...errors import ConflictError
 from ...links.base import Link
 from ...model.diagnostics import Diagnostics, LinkReport, Readings
 from ...model.job import Job, Outcome
@@ -26,7 +28,9 @@ from ...model.variables import Digest
 from ...providers.zipapp import build_zipapp
 from ...runner import frames, messages
 from ...runner.frames import Frame, ProtocolError
+from ...runner.streams import MAX_STREAMS, STREAM_KINDS, Stream, Streams
 from ...runner.upgrade import build_of
+from ...text.plain_text import printable
 from ..state.job_secrets import explain_lost_secrets
 from ..state.state import State
 from ..tasks import persist
@@ -46,6 +50,18 @@ class _Hello(Struct):
     jobs: list[str]
     diagnostics: Diagnostics
     build: str | None = None
+    has_doors: bool = False
+
+
+class _StreamFrame(Struct):
+    stream: int
+    size: Annotated[int, Meta(ge=0)] = 0
+    problem: str = ""
+
+
+class _Listening(Struct):
+    # By the id of the session, or of the job that has none.
+    ports: dict[str, list[Annotated[int, Meta(ge=1, le=65535)]]]
 
 
 class _Records(Struct):
@@ -83,6 +99,8 @@ class Connection:
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
         self._asked_pieces: deque[tuple[list[object], asyncio.Future[bytes]]] = deque()
+        self._streams = Streams(link.send)
+        self._stream_numbers = itertools.count()
 
     async def serve(self) -> None:
         decoder, pinger = frames.Decoder(), asyncio.create_task(self._ping())
@@ -104,6 +122,7 @@ class Connection:
         if self._is_closed:
             return
         self._is_closed = True
+        self._streams.cut()
         self.link.close()
         for collector in self._collectors.values():
             collector.cancel()
@@ -114,6 +133,20 @@ class Connection:
     def is_outdated(self) -> bool:
         """Whether the runner may misread a new job. Those that it has can be read and cancelled."""
         return self._hello is not None and self._hello.protocol < frames.PROTOCOL_VERSION
+
+    def open_stream(self, door: messages.Door) -> Stream:
+        if not (self._hello and self._hello.has_doors):
+            raise ConflictError(
+                f"The runner on {self._machine.name} is an older version, which cannot do this. "
+                "It is upgraded once its jobs have ended and its sessions have been reset."
+            )
+        if len(self._streams.open) >= MAX_STREAMS:
+            raise ConflictError(
+                f"{self._machine.name} has the limit of {MAX_STREAMS} connections. Close some."
+            )
+        stream = self._streams.add(next(self._stream_numbers))
+        self._send("open", stream=stream.number, door=door)
+        return stream
 
     def sync_job(self, job: Job) -> None:
         """Tell the runner whatever it does not know yet about a job that was dispatched to it."""
@@ -192,6 +225,16 @@ class Connection:
                 self._send_input(msgspec.convert(frame.fields, _Want))
             case "readings":
                 self._on_readings(msgspec.convert(frame.fields.get("gpus"), Readings))
+            case "listening":
+                ports = msgspec.convert(frame.fields, _Listening).ports
+                self._state.machines.note_listening(self._machine, ports)
+            case "busy":
+                self._state.machines.note_use(self._machine)
+            case kind if kind in STREAM_KINDS:
+                head = msgspec.convert(frame.fields, _StreamFrame)
+                self._streams.take(
+                    kind, frame.body, head.stream, head.size, printable(head.problem)
+                )
 
     def _become_ready(self, hello: _Hello) -> None:
         if not self._machine.is_usable:

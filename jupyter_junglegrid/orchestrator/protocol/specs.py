@@ -51,6 +51,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         "output_mates": request.output_mates,
         "output_paths": request.output_paths,
         "import_paths": request.import_paths,
+        "watches_ports": not is_here,
     }
     if report and report.gpus and request.auto and imported_frameworks(request):
         spec["idle_gpu_s"] = state.idle_gpu_s

@@ -165,10 +165,12 @@ class Jobs:
             job.status_message, job.progress = message, progress
             self.announce(job)
 
-    def notify(self, job: Job, message: str, level: str = "warning") -> None:
+    def notify(
+        self, job: Job, message: str, level: str = "warning", url: str | None = None
+    ) -> None:
         """Tell the user something, in the cell and in the job's events."""
         if len(job.events) < _MAX_EVENTS:
-            job.events.append(Event("notice", time.time(), job.phase, message, level))
+            job.events.append(Event("notice", time.time(), job.phase, message, level, url))
             self.save(job)
 
     def save(self, job: Job) -> None:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 # How long a runner that has just joined has to open its first link.
 _FIRST_LINK_S = 900
 _FAILURE_SHOWN_S = 86_400
+# Traffic is not written to the store more often than this.
+_USE_STEP_S = 5.0
 
 
 class Machines:
@@ -37,6 +39,8 @@ class Machines:
         # On the monotonic clock and never stored, so that a sleeping laptop or a stopped
         # orchestrator does not use up the time that a machine has to come back.
         self.changed_at = dict.fromkeys(self.unreleased, time.monotonic())
+        # Told where the processes of each of a machine's sessions and jobs listen.
+        self.on_listening: list[Callable[[Machine, dict[str, list[int]]], None]] = []
         store.on_undo.append(self._undo)
         for machine in self.usable:
             if machine.state is MachineState.READY:
@@ -127,6 +131,18 @@ class Machines:
         if machine.rental:
             machine.rental.status_message = ""
         self.advance(machine, MachineStep.LINK)
+
+    def note_use(self, machine: Machine) -> None:
+        """Start a rented machine's idle time afresh, for work that is no job."""
+        if (rental := machine.rental) and rental.idle_since and machine.is_usable:
+            is_due = time.time() - rental.idle_since > min(_USE_STEP_S, rental.idle_timeout_s / 10)
+            if is_due:
+                rental.idle_since = time.time()
+                self.save(machine)
+
+    def note_listening(self, machine: Machine, ports: dict[str, list[int]]) -> None:
+        for listener in self.on_listening:
+            listener(machine, ports)
 
     def invite(self, name: str, provider: str, lifetime_s: float) -> tuple[Machine, str]:
         for earlier in self.named(name):

@@ -139,6 +139,11 @@ class Sessions:
             session.pins = pins
             self._store.save_session(session)
 
+    def note_ports(self, session: Session, ports: list[tuple[int, int]]) -> None:
+        if session.ports != ports and session.id in self._all:
+            session.ports = ports
+            self._store.save_session(session)
+
     def close(self, session: Session, cause: str) -> None:
         """Let the worker go, but remember the session in case its client comes back."""
         _advance(session, SessionStep.CLOSE)

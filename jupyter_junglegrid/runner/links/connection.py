@@ -15,6 +15,7 @@ from ..daemon import Runner
 from ..frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, Decoder, ProtocolError, encode
 from ..job import Job
 from ..messages import RunSpec
+from ..streams import STREAM_KINDS, Streams
 from ..upgrade import own_build
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,8 @@ class Connection:
         self._writer = writer
         self.heard_at = time.monotonic()
         self._followed: dict[str, _Position] = {}
+        self._streams = Streams(self._write)
+        self._visits: set[asyncio.Future[None]] = set()
 
     async def serve(self) -> None:
         runner, decoder = self._runner, Decoder()
@@ -52,16 +55,21 @@ class Connection:
                 pid=os.getpid(),
                 jobs=list(runner.jobs),
                 diagnostics=report,
+                has_doors=True,
             )
-            while data := await self._reader.read(1 << 16):
+            runner.lookout.report_to(self._send)
+            while data := await self._reader.read(PIECE_BYTES):
                 self.heard_at = time.monotonic()
                 for frame in decoder.feed(data):
+                    if frame.kind in STREAM_KINDS:
+                        self._streams.take(frame.kind, frame.body, **frame.fields)
                     # A newer orchestrator may know kinds that we do not.
-                    if handler := getattr(self, f"_on_{frame.kind}", None):
+                    elif handler := getattr(self, f"_on_{frame.kind}", None):
                         handler(body=frame.body, **frame.fields)
         except (OSError, ProtocolError) as error:
             log.info("The link broke: %s", error)
         finally:
+            self._streams.cut()
             self._writer.close()
 
     def _on_ping(self, **_: Any) -> None:
@@ -121,6 +129,13 @@ class Connection:
     def _on_self_delete(self, terms: messages.SelfDeleteTerms, **_: Any) -> None:
         self._runner.self_delete.arm(terms)
 
+    def _on_open(self, stream: int, door: messages.Door, **_: Any) -> None:
+        from ..doors.serving import serve_door  # noqa: PLC0415 - most runners never need it
+
+        visit = asyncio.ensure_future(serve_door(self._streams.add(stream), door, self._runner))
+        self._visits.add(visit)
+        visit.add_done_callback(self._visits.discard)
+
     def _ask_for_input(self, job: str, number: int | str, offset: int) -> None:
         if job in self._followed:
             self._send("want", job=job, number=number, offset=offset)
@@ -140,5 +155,8 @@ class Connection:
             self._send("readings", gpus=gpus)
 
     def _send(self, kind: str, body: bytes = b"", /, **fields: Any) -> None:
+        self._write(encode(kind, body, **fields))
+
+    def _write(self, frame: bytes) -> None:
         if not self._writer.is_closing():
-            self._writer.write(encode(kind, body, **fields))
+            self._writer.write(frame)

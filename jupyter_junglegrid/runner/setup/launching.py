@@ -33,6 +33,8 @@ _PIP = re.compile(r"\bpip3?\b")
 # What Docker gives an image that sets none.
 _DOCKER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OnOutput = Callable[[str, str], None]
+# A program's arguments and its variables.
+Visit = tuple[list[str], dict[str, str]]
 
 
 class Host:
@@ -52,6 +54,7 @@ class Host:
         index_url = self._setup.get("index_url")
         self._pip_env = {"PIP_INDEX_URL": index_url} if index_url else {}
         self._commands_use_environment = False
+        self._is_for_cells = spec.get("code") is not None
 
     @functools.cached_property
     def environment(self) -> Environment:
@@ -102,6 +105,13 @@ class Host:
                 on_output=on_output,
                 pass_fds=[control.fileno()],
             )
+
+    def describe_visit(
+        self, argv: Sequence[str], env: Mapping[str, str], beside: Process | None, has_tty: bool
+    ) -> Visit:
+        """Return how to run a program among the packages that the job's own process has."""
+        variables = self._variables({**env, **self._package_settings()})
+        return self._runner_argv("environment", "exec", *argv), variables
 
     def _start(self, argv: Sequence[str], env: Mapping[str, str], on_output: OnOutput) -> Process:
         return Process(argv, cwd=self._workspace, env=self._variables(env), on_output=on_output)
@@ -195,6 +205,18 @@ class Container(Host):
         loop.add_reader(listener, hand_over)
         process.exited.add_done_callback(close_door)
         return process
+
+    def describe_visit(
+        self, argv: Sequence[str], env: Mapping[str, str], beside: Process | None, has_tty: bool
+    ) -> Visit:
+        if not (beside and beside.container):
+            raise ValueError("The container has ended. Run a cell or a job in it first.")
+        if self._is_for_cells or self._commands_use_environment:
+            argv = self._runner_argv("environment", "exec", *argv)
+        # Docker takes the values from its own variables, where these would mislead it.
+        env = {k: v for k, v in env.items() if not re.match("(PATH|HOME)$|DOCKER_|LD_", k)}
+        options = ["--interactive", *["--tty"] * has_tty, *(f"--env={name}" for name in env)]
+        return ["docker", "exec", *options, beside.container, *argv], {**os.environ, **env}
 
     def _start(
         self,

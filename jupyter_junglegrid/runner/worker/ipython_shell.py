@@ -136,6 +136,10 @@ def _trim_our_frames(frames: types.TracebackType | None) -> None:
 
 def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
     os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+    # TensorBoard's frame would otherwise take the host of Jupyter's page.
+    os.environ.setdefault("TENSORBOARD_PROXY_URL", "http://127.0.0.1:%PORT%/")
+    # As in a local kernel. Plotly takes us for a terminal, and would send its whole library.
+    os.environ.setdefault("PLOTLY_RENDERER", "plotly_mimetype")
     sys.meta_path.insert(0, ProgressBarFinder())
     config = Config()
     config.HistoryManager.enabled = False

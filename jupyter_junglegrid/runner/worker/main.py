@@ -18,7 +18,7 @@ from .local_modules import LocalModules
 from .notebook import run_code
 from .private_ipython import supply_ipython
 from .session_packages import SessionPackages
-from .system import environment, refuse_input
+from .system import count_open_files, environment, refuse_input
 from .variables import VariableError, Variables, is_users
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ class _Worker:
         folder = self._workspace / cell["folder"]
         variables = Variables(self._shell.namespace, folder, self._warn, side)
         values: list[messages.Value] = []
+        open_files = count_open_files()
         try:
             with self._channel.running_cell():
                 if side and cell["auto"] is not None:
@@ -124,6 +125,7 @@ class _Worker:
             "received": variables.received,
             "assigned": assigned,
             "changes": self._collect_changes(cell, assigned, replaced, sent),
+            "has_opened_files": count_open_files() > open_files,
         }
 
     def _side_for(self, cell: CellSpec) -> NotebookSide | None:

@@ -57,8 +57,19 @@ def run_shell_command(command: str) -> int:
                 sys.stdout.write(decoder.decode(data))
         sys.stdout.write(decoder.decode(b"", final=True))
     finally:
+        _keep_reading_if_held(ours)
         os.close(ours)
     return process.wait()
+
+
+def _keep_reading_if_held(terminal: int) -> None:
+    """A child in the background would die at its next print, if nobody read its terminal."""
+    waiting = select.poll()
+    waiting.register(terminal, select.POLLHUP)
+    if not waiting.poll(0):
+        # The shell's own end leaves `cat` to the system, so that no zombie of ours is left.
+        copier = "trap '' INT; exec 3<&0; cat <&3 2>/dev/null &"
+        subprocess.run(["/bin/sh", "-c", copier], stdin=terminal, check=False)
 
 
 def _read_until_exit(fd: int, process: subprocess.Popen[bytes]) -> bytes:
@@ -69,6 +80,13 @@ def _read_until_exit(fd: int, process: subprocess.Popen[bytes]) -> bytes:
             return os.read(fd, 1 << 16)
         if has_exited:
             return b""
+
+
+def count_open_files() -> int:
+    try:
+        return len(os.listdir("/proc/self/fd"))
+    except OSError:
+        return 0
 
 
 @contextlib.contextmanager

@@ -1,0 +1,207 @@
+"""The routes that reach a machine beside its jobs. A key needs a scope of its own for them.
+
+Each takes the fields of a ``Wish`` as its query, to say which machine and workspace it means.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator
+from typing import Annotated, ClassVar, cast
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Meta, Struct
+from tornado.iostream import StreamClosedError
+from tornado.websocket import WebSocketClosedError, WebSocketHandler
+
+from ... import wire
+from ...errors import ConflictError, InvalidRequestError, NotFoundError
+from ...model.documents import convert, parse_document
+from ...model.keys import Scope
+from ...model.paths import is_contained_path
+from ...model.ports import read_port
+from ...orchestrator.doors.places import Place
+from ...runner.frames import Frame, ProtocolError
+from ...runner.messages import Door, FileEntry
+from ...runner.streams import Stream, StreamError
+from .handler import Handler
+
+# A shell that prints counts as in use for this long after its last key, and not for ever.
+_UNATTENDED_S = 3600.0
+_Size = Annotated[int, Meta(ge=0, lt=65536)]
+
+
+class ForwardRequest(Struct):
+    """A port to forward, as ``[LOCAL:]REMOTE``."""
+
+    port: str
+    # The machine named it and no person did, so a borrowed one gets any free local port.
+    is_offered: bool = False
+
+
+class _ShellRequest(Struct):
+    command: list[Annotated[str, Meta(pattern=r"^[^\x00]*$")]] = []
+    # Columns and rows, for a terminal.
+    terminal: tuple[_Size, _Size] | None = None
+
+
+class DoorHandler(Handler):
+    """Knows the place that the query means."""
+
+    scopes: ClassVar = dict.fromkeys(("GET", "POST", "DELETE"), Scope.ACCESS)
+
+    def find_place(self) -> Place:
+        given = {name: self.get_query_argument(name, "") for name in wire.Wish.__annotations__}
+        wish = cast("wire.Wish", {name: value for name, value in given.items() if value})
+        return self.orchestrator.places.find(wish, self.caller)
+
+    async def read_door(self, place: Place, door: Door, **options: float) -> AsyncGenerator[Frame]:
+        stream = await self.orchestrator.places.open(place, door, **options)
+        try:
+            async for frame in stream.read_frames():
+                yield frame
+        except (StreamError, ProtocolError) as error:
+            raise ConflictError(f"{place.machine.name}: {error}") from None
+        finally:
+            stream.close()
+
+    def read_path(self) -> str:
+        path = self.get_query_argument("path", "", strip=False)
+        if path and not is_contained_path(path):
+            raise InvalidRequestError(
+                f"{path[:200]!r} is not a path inside the workspace. Give one such as out/a.pt."
+            )
+        return path
+
+
+class ForwardsHandler(DoorHandler):
+    """Lists a machine's forwarded ports, adds one, and stops one."""
+
+    def get(self) -> None:
+        forwards = self.orchestrator.forwards.on(self.find_place().machine)
+        self.answer({"forwards": [forward.describe() for forward in forwards]})
+
+    def post(self) -> None:
+        request, forwards = self.read_body(ForwardRequest), self.orchestrator.forwards
+        port, place = read_port(request.port), self.find_place()
+        found = (
+            forwards.offer(place, port.remote) if request.is_offered else forwards.add(place, port)
+        )
+        self.answer(found.describe())
+
+    def delete(self) -> None:
+        machine, port = self.find_place().machine, self.read_number("port", 1, 65535) or 0
+        if not self.orchestrator.forwards.remove(machine, port):
+            raise NotFoundError(f"Port {port} is not forwarded. `junglegrid forward` lists them.")
+        self.answer({"removed": str(port)})
+
+
+class FilesHandler(DoorHandler):
+    """Lists a folder of a workspace."""
+
+    async def get(self) -> None:
+        place, is_deep = self.find_place(), self.read_choice("deep", "true", "false") == "true"
+        door: Door = {"kind": "list", "path": self.read_path(), "is_deep": is_deep}
+        listing: wire.WorkspaceFiles = {"machine": place.machine.name, "files": []}
+        async with contextlib.aclosing(self.read_door(place, door)) as frames:
+            body = (await anext(frames, Frame("", {}, b""))).body
+        try:
+            listing["files"] = msgspec.json.decode(body, type=list[FileEntry])
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise ConflictError(f"The runner misbehaved: {str(error)[:200]}.") from None
+        if place.job:
+            listing["job_id"] = place.job.id
+        self.answer(listing)
+
+
+class FileHandler(DoorHandler):
+    """Sends one file of a workspace, as a download that no browser shows as a page."""
+
+    async def get(self) -> None:
+        place, path = self.find_place(), self.read_path()
+        door: Door = {"kind": "file", "path": path}
+        async with contextlib.aclosing(self.read_door(place, door)) as frames:
+            left = (await anext(frames, Frame("", {}, b""))).fields.get("size")
+            if not isinstance(left, int) or left < 0:
+                raise ConflictError("The runner misbehaved: it gave no size for the file.")
+            name = quote(path.rpartition("/")[2], errors="replace")
+            self.set_header("Content-Type", "application/octet-stream")
+            self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{name}")
+            self.set_header("Content-Length", left)
+            with contextlib.suppress(ConflictError, StreamClosedError):
+                while left and (frame := await anext(frames, None)):
+                    self.write(frame.body[:left])
+                    left -= len(frame.body[:left])
+                    self.state.machines.note_use(place.machine)
+                    await self.flush()
+        if left:  # The client knows by the length that the file is short.
+            self.detach().close()
+
+
+class StreamHandler(DoorHandler, WebSocketHandler):
+    """Carries a stream's bytes as binary messages. A text message says why it ended too soon."""
+
+    def choose_door(self) -> Door:
+        raise NotImplementedError
+
+    def note_output(self) -> None:
+        """Bytes have come from the machine."""
+
+    async def get(self) -> None:
+        self.place = self.find_place()
+        self._stream: Stream = await self.orchestrator.places.open(self.place, self.choose_door())
+        self.used_at = time.monotonic()
+        try:
+            await WebSocketHandler.get(self)  # It returns when the socket has closed.
+        finally:
+            self._stream.close()
+
+    def open(self, *_: str, **__: str) -> None:
+        self.set_nodelay(True)
+        self._sender = asyncio.create_task(self._send())
+
+    async def on_message(self, message: str | bytes) -> None:
+        if self.key and not self.service.keys.is_valid(self.key.id):
+            self._stream.close("The key has been revoked.")
+        self.used_at = time.monotonic()
+        self.state.machines.note_use(self.place.machine)
+        with contextlib.suppress(StreamError):
+            await self._stream.write(message.encode() if isinstance(message, str) else message)
+
+    def on_close(self) -> None:
+        self._stream.close()
+
+    async def _send(self) -> None:
+        with contextlib.suppress(WebSocketClosedError):
+            try:
+                while data := await self._stream.read():
+                    self.note_output()
+                    await self.write_message(data, binary=True)
+            except StreamError as error:
+                await self.write_message(f"{self.place.machine.name}: {error}")
+        self.close()
+
+
+class ShellHandler(StreamHandler):
+    """A terminal or one command, as a WebSocket. The query's ``shell`` says which, as JSON."""
+
+    def choose_door(self) -> Door:
+        text = self.get_query_argument("shell", "{}").encode()
+        request = convert(parse_document(text), _ShellRequest)
+        size = list(request.terminal) if request.terminal else None
+        return {"kind": "shell", "command": request.command, "terminal": size}
+
+    def note_output(self) -> None:
+        if time.monotonic() - self.used_at < _UNATTENDED_S:
+            self.state.machines.note_use(self.place.machine)
+
+
+ROUTES: dict[str, type[Handler]] = {
+    "forwards": ForwardsHandler,
+    "workspace/files": FilesHandler,
+    "workspace/content": FileHandler,
+    "workspace/shell": ShellHandler,
+}

@@ -1,0 +1,165 @@
+"""Commands that reach a machine beside its jobs: ``shell``, ``ls``, ``get`` and ``forward``."""
+
+from __future__ import annotations
+
+import argparse
+import posixpath
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from .. import wire
+from ..client.artifacts import save_workspace_file
+from ..client.doors import Doors
+from ..display.printing import print_json, print_table, say
+from ..errors import JungleGridError
+from ..submit.frontend import Frontend
+from ..submit.parsing import Parser, Subcommands, UsageError, port
+from ..text.units import format_bytes, format_count
+from .shell import run_shell
+
+_PARALLEL_FETCHES = 8
+_MAX_LISTED_FILES = 10
+
+
+def add_commands(commands: Subcommands) -> None:
+    def add(name: str, summary: str) -> Parser:
+        parser = commands.add_parser(name, help=summary)
+        parser.add_argument("-t", "--target", metavar="T", help="default: the machine in use")
+        place = parser.add_mutually_exclusive_group()
+        place.add_argument("--session", metavar="NAME", help="this named session's workspace")
+        place.add_argument("--job", metavar="JOB", help="this job's workspace")
+        return parser
+
+    parser = add("shell", "open a terminal on the machine, or run one command there")
+    parser.add_argument("words", metavar="-- COMMAND", nargs=argparse.REMAINDER)
+    parser.set_defaults(action=shell)
+
+    parser = add("ls", "list the files of a workspace")
+    parser.add_argument("path", metavar="PATH", nargs="?", default="")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=list_files)
+
+    parser = add("get", "fetch files and folders of a workspace, to the same paths here")
+    parser.add_argument("paths", metavar="PATH", nargs="+")
+    parser.set_defaults(action=get)
+
+    parser = add("forward", "reach the machine's port from this computer; alone, list those")
+    parser.add_argument("ports", metavar="[LOCAL:]REMOTE", nargs="*", type=port)
+    parser.add_argument("--stop", action="store_true", help="stop forwarding these")
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(action=forward)
+
+
+def _doors(arguments: argparse.Namespace, frontend: Frontend) -> Doors:
+    named: wire.Wish = {
+        "target": arguments.target or "",
+        "session": arguments.session or "",
+        "job": arguments.job or "",
+    }
+    return Doors(frontend.client.api, frontend.wish | (named if any(named.values()) else {}))
+
+
+def shell(arguments: argparse.Namespace, frontend: Frontend) -> int:
+    words: list[str] = arguments.words
+    command = words[1:] if words[:1] == ["--"] else words
+    if frontend.saves_output and not command:
+        raise UsageError(
+            "A cell is no terminal. Open one from the machine's card in the side panel, run "
+            "`junglegrid shell` in a terminal, or give a command: `%junglegrid shell -- rocm-smi`."
+        )
+    code = run_shell(_doors(arguments, frontend), command, has_input=not frontend.saves_output)
+    if code and frontend.saves_output:
+        raise JungleGridError(f"The command exited with code {code}.")
+    return code
+
+
+def list_files(arguments: argparse.Namespace, frontend: Frontend) -> None:
+    path = _tidy(arguments.path)
+    listing = _doors(arguments, frontend).files(path)
+    if arguments.json:
+        print_json(listing["files"])
+    elif listing["files"]:
+        rows = [
+            (
+                entry["path"] + "/" * entry["is_folder"],
+                "" if entry["is_folder"] else format_bytes(entry["size_bytes"]),
+                f"{datetime.fromtimestamp(min(max(entry['modified'], 1e5), 1e10)):%b %d %H:%M}",
+            )
+            for entry in listing["files"]
+        ]
+        print_table(("PATH", "SIZE", "CHANGED"), rows)
+    else:
+        print(f"{path or 'The workspace'} on {listing['machine']} is empty.")
+
+
+def get(arguments: argparse.Namespace, frontend: Frontend) -> None:
+    doors, root = _doors(arguments, frontend), Path(frontend.root)
+    sizes: dict[str, int] = {}
+    for path in map(_tidy, arguments.paths):
+        listing = doors.files(path, is_deep=True)
+        if "job_id" in listing:  # Or a newer job could move us to another workspace halfway.
+            doors = Doors(doors.api, {"job": listing["job_id"]})
+        for entry in listing["files"]:
+            # A runner must not get to write a file that was not asked for.
+            if path and not f"{entry['path']}/".startswith(f"{path}/"):
+                continue
+            if not entry["is_folder"]:
+                sizes[entry["path"]] = entry["size_bytes"]
+            elif entry["is_link"]:
+                say(f"{entry['path']} is a link to a folder. To fetch that too, name it.")
+
+    def fetch(path: str) -> str | None:
+        try:
+            _, kept_copy = save_workspace_file(doors.api, path, root, partial(doors.copy, path))
+        except JungleGridError as error:
+            return error.message
+        if kept_copy:
+            kept.append(f"Your own {path} differed, so it is kept as {kept_copy.name}.")
+        return None
+
+    kept: list[str] = []
+    pool = ThreadPoolExecutor(_PARALLEL_FETCHES)
+    try:
+        problems = dict(zip(sizes, pool.map(fetch, sizes), strict=True))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    for message in (*kept, *filter(None, problems.values())):
+        say(message)
+    saved = [path for path in sizes if not problems[path]]
+    if 0 < len(saved) <= _MAX_LISTED_FILES:
+        for path in saved:
+            frontend.report(f"Saved {path} ({format_bytes(sizes[path])})")
+    else:
+        total = format_bytes(sum(sizes[path] for path in saved))
+        frontend.report(f"Saved {format_count(len(saved), 'file')} ({total})")
+    if failed := len(sizes) - len(saved):
+        raise JungleGridError(f"{format_count(failed, 'file')} could not be fetched.")
+
+
+def forward(arguments: argparse.Namespace, frontend: Frontend) -> None:
+    doors = _doors(arguments, frontend)
+    if arguments.stop:
+        if not arguments.ports:
+            raise UsageError(f"Name the port to stop: `{frontend.program} forward --stop 8000`.")
+        for text in arguments.ports:
+            doors.stop_forwarding(int(text.rpartition(":")[2]))
+            print(f"Stopped forwarding {text}.")
+        return
+    forwards: list[wire.Forward] = [*map(doors.forward, arguments.ports)] or doors.forwards()
+    if arguments.json:
+        print_json(forwards)
+    elif forwards:
+        for each in forwards:
+            print(each["message"])
+        tunnels = " ".join(f"-L {f['local_port']}:127.0.0.1:{f['local_port']}" for f in forwards)
+        host = "THE-ORCHESTRATOR'S-COMPUTER" if doors.api.remote else "THIS-COMPUTER"
+        print(f"For a browser on another computer, first run there: ssh -N {tunnels} {host}")
+    else:
+        print(f"No port is forwarded. Add one with `{frontend.program} forward 8000`.")
+
+
+def _tidy(path: str) -> str:
+    tidied = posixpath.normpath(Path(path).as_posix())
+    return "" if tidied == "." else tidied

@@ -1,0 +1,1 @@
+"""Ways to a machine beside its jobs: ports, a shell, files, widgets. None rents or wakes one."""

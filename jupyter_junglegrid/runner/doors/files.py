@@ -1,0 +1,80 @@
+"""Lists a workspace's files, and sends one."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+from ..frames import MAX_ARTIFACTS, PIECE_BYTES, encode, to_json
+from ..messages import FileEntry
+from ..streams import Stream, StreamError
+
+# Where values are handed to a worker. It holds nothing of the user's.
+_OURS = ".junglegrid"
+
+
+async def list_files(stream: Stream, workspace: Path, path: str, *, is_deep: bool) -> None:
+    entries = await asyncio.to_thread(_list, workspace, path, is_deep)
+    await stream.write(encode("files", to_json(entries)))
+
+
+async def send_file(stream: Stream, workspace: Path, path: str) -> None:
+    """Send the file as long as it is now, so that one which grows comes to an end."""
+    if not _find(workspace, path).is_file():
+        raise StreamError(f"{path} is not an ordinary file.")
+    with (workspace / path).open("rb") as file:
+        before = os.fstat(file.fileno())
+        left = before.st_size
+        await stream.write(encode("size", size=left))
+        while left and (piece := await asyncio.to_thread(file.read, min(left, PIECE_BYTES))):
+            left -= len(piece)
+            now = os.fstat(file.fileno())
+            if now.st_mtime_ns != before.st_mtime_ns and now.st_size <= before.st_size:
+                break
+            await stream.write(encode("piece", piece))
+        else:
+            if not left:
+                return
+    raise StreamError(f"{path} was rewritten while it was being sent. Fetch it again.")
+
+
+def _find(workspace: Path, path: str) -> Path:
+    if path and not (workspace / path).exists():
+        raise StreamError(f"There is no {path} in the workspace.")
+    return workspace / path
+
+
+def _list(workspace: Path, path: str, is_deep: bool) -> list[FileEntry]:
+    start = _find(workspace, path)
+    if not start.is_dir():
+        return [_describe(start, workspace)] if path else []
+    entries: list[FileEntry] = []
+    # The walk follows no link to a folder, which could lead in a circle.
+    for folder, folders, files in os.walk(start):
+        folders[:] = sorted(name for name in folders if not name.startswith(_OURS))
+        for name in (*folders, *sorted(files)):
+            with contextlib.suppress(OSError):  # It has just gone, or is a broken link.
+                entries.append(_describe(Path(folder, name), workspace))
+        if len(entries) > MAX_ARTIFACTS:
+            raise StreamError(
+                f"{path or 'The workspace'} holds more than {MAX_ARTIFACTS:,} files. "
+                "Name a part of it, or pack it with `junglegrid shell -- tar`."
+            )
+        if not is_deep:
+            break
+    return entries
+
+
+def _describe(path: Path, workspace: Path) -> FileEntry:
+    facts = path.stat()
+    is_folder = stat.S_ISDIR(facts.st_mode)
+    return {
+        "path": path.relative_to(workspace).as_posix(),
+        "is_folder": is_folder,
+        "is_link": path.is_symlink(),
+        "size_bytes": 0 if is_folder else facts.st_size,
+        "modified": facts.st_mtime,
+    }

@@ -1,0 +1,48 @@
+"""Serves a new stream according to the door that it names."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable
+
+from ..daemon import Runner
+from ..frames import ProtocolError
+from ..messages import Door
+from ..streams import Stream, StreamError, join
+from .files import list_files, send_file
+from .shell import run_shell
+
+
+async def serve_door(stream: Stream, door: Door, runner: Runner) -> None:
+    try:
+        await _choose(stream, door, runner)
+    except (OSError, ValueError, ProtocolError) as error:
+        stream.close(str(error))
+    finally:
+        stream.close()
+
+
+def _choose(stream: Stream, door: Door, runner: Runner) -> Awaitable[None]:
+    kind = door["kind"]
+    if kind == "port":
+        return _connect(stream, door["port"])
+    session = runner.session_behind(door)
+    if kind == "shell":
+        return run_shell(stream, door, session)
+    if kind == "list":
+        return list_files(stream, session.folder, door["path"], is_deep=door["is_deep"])
+    if kind == "file":
+        return send_file(stream, session.folder, door["path"])
+    raise StreamError(f"This runner has no door called {kind!r}.")
+
+
+async def _connect(stream: Stream, port: int) -> None:
+    # By number, since an image need not know the name localhost.
+    for address in ("127.0.0.1", "::1"):
+        try:
+            reader, writer = await asyncio.open_connection(address, port, limit=1 << 18)
+        except OSError:
+            continue
+        await join(stream, reader, writer)
+        return
+    raise StreamError(f"Nothing listens on the machine's port {port}.")
