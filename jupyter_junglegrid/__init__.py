@@ -11,17 +11,17 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from .client.artifacts import Artifact
-    from .client.client import Client
     from .client.job import Job
     from .client.sweep import Sweep
     from .errors import JungleGridError
+    from .submit.client import Client
 
 __all__ = ["Artifact", "Client", "Job", "JungleGridError", "Sweep", "__version__"]
 
 # Imported on first use, because every one of our processes imports this file.
 _MODULES = {
     "Artifact": ".client.artifacts",
-    "Client": ".client.client",
+    "Client": ".submit.client",
     "Job": ".client.job",
     "JungleGridError": ".model.errors",
     "Sweep": ".client.sweep",

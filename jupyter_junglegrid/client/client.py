@@ -1,4 +1,4 @@
-"""The public Python API."""
+"""Submits requests as they are, and finds jobs. ``submit.client`` adds files and packages."""
 
 from __future__ import annotations
 
@@ -20,14 +20,11 @@ from .launcher import remote_address
 from .sweep import Sweep
 
 _PAGE_SIZE = 100
+_KEYWORDS = ("target", "env", "timeout", "pip", "requirements_file", "env_file")
 
 
 class Client:
-    """Submits and finds jobs.
-
-    It talks to the orchestrator at ``url`` (default ``JUNGLEGRID_URL``) if there is one, and
-    otherwise to that of ``home`` (default ``JUNGLEGRID_HOME``), which it starts when needed.
-    """
+    """A connection to one orchestrator."""
 
     def __init__(
         self,
@@ -50,11 +47,7 @@ class Client:
         timeout: float | str | None = None,
         **fields: Any,
     ) -> Job:
-        """Start a cell's ``code`` or a ``command``, and return at once.
-
-        With no ``session`` the job gets a clean process. Other keywords, such as ``name`` and
-        ``metadata``, are sent as fields of the request.
-        """
+        """Start a job, and return at once. Other keywords are fields of the request."""
         _refuse_unknown(fields)
         request = {
             "code": code,
@@ -66,7 +59,8 @@ class Client:
             "origin": self.describe_origin(),
             **fields,
         }
-        return Job(self.api, self.api.submit_job(cast("wire.Request", request)))
+        info = self.api.submit_job(cast("wire.Request", request))
+        return Job(self.api, info, secrets=fields.get("secrets"))
 
     def describe_origin(self) -> wire.Origin:
         """Return what a job needs to run on this computer as this process itself would."""
@@ -109,6 +103,6 @@ def _refuse_unknown(fields: Mapping[str, object]) -> None:
         "callback_metadata",
     }
     for name in fields.keys() - known:
-        close = difflib.get_close_matches(name, [*known, "target", "env", "timeout"], cutoff=0.5)
+        close = difflib.get_close_matches(name, [*known, *_KEYWORDS], cutoff=0.5)
         hint = f"Did you mean {' or '.join(close)}?" if close else "The API's manual lists them."
         raise InvalidRequestError(f"A job has no field {name!r}. {hint}")

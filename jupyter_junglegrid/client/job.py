@@ -22,8 +22,17 @@ from .values import fetch_values
 class Job:
     """A cell or a command. It lives in the orchestrator, and outlasts this object."""
 
-    def __init__(self, api: Api, info: wire.Job, *, trust: bool = False) -> None:
+    def __init__(
+        self,
+        api: Api,
+        info: wire.Job,
+        *,
+        trust: bool = False,
+        secrets: dict[str, str] | None = None,
+    ) -> None:
         self._trust = trust
+        # Sent again while we wait, should a restart of the orchestrator have lost them.
+        self._secrets = secrets
         self._api = api
         self.id: str = info["id"]
         #: The job as the API last described it.
@@ -47,7 +56,7 @@ class Job:
     def wait(self, timeout: float | None = None) -> Job:
         """Return this job once it has ended, in whatever way, or raise TimeoutError."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        stream = EventStream(self._api, job_id=self.id, cursor="end")
+        stream = EventStream(self._api, job_id=self.id, cursor="end", secrets=self._secrets)
         with contextlib.closing(Reader(stream)) as reader:
             while "completed_at" not in self.info:
                 if time.monotonic() > deadline:
@@ -77,7 +86,7 @@ class Job:
 
     def output(self, *, follow: bool = False) -> Iterator[tuple[str, str]]:
         """Yield ``(stream, text)`` pieces of the output; with ``follow``, until the job ends."""
-        for events in EventStream(self._api, job_id=self.id, follow=follow):
+        for events in EventStream(self._api, job_id=self.id, follow=follow, secrets=self._secrets):
             yield from filter(None, (output_as_text(*event) for event in events))
 
     def events(self) -> list[wire.Event]:

@@ -34,6 +34,7 @@ def add_commands(commands: Subcommands) -> None:
     parser = commands.add_parser("run", help="run a script, a notebook, a task or a command")
     add_job_options(parser)
     _add_save_as(parser)
+    parser.add_argument("--detach", action="store_true", help="print the job's id, and return")
     metavar = "FILE.py | FILE.ipynb | TASK.yaml | -- COMMAND"
     parser.add_argument("words", metavar=metavar, nargs=argparse.REMAINDER)
     parser.set_defaults(action=run, parser=parser)
@@ -88,6 +89,8 @@ def run(arguments: argparse.Namespace, frontend: Frontend) -> int:
             raise UsageError(f"{words[0]} takes no arguments. Pass values with --env NAME=VALUE.")
     if arguments.save_as and suffix != ".ipynb":
         raise UsageError("--save-as is for a notebook. Leave it out here.")
+    if arguments.save_as and arguments.detach:
+        raise UsageError("With --detach, `attach` writes the copy. Give --save-as to that.")
     options = frontend.defaults.overridden_by(arguments)
     for name in options.given.keys() & {"send", "fetch", "background"}:
         raise UsageError(f"{spell_option(name)} is for %%junglegrid cells. Leave it out here.")
@@ -101,14 +104,16 @@ def run(arguments: argparse.Namespace, frontend: Frontend) -> int:
         script, folder = read_script(path), path.absolute().parent
         request = build_request(options, frontend, script=script, script_folder=folder)
         request["args"] = words[1:]
-        for word in {"--target", "--dry-run", "--budget", "--max-price"}.intersection(words):
+        for word in {"--target", "--dry-run", "--budget", "--max-price", "--detach"}.intersection(
+            words
+        ):
             say(f"{word} comes after the file, so it goes to the script. Ours go before it.")
     else:
         raise UsageError(
             "Give a Python file, a notebook or a task's YAML, or a command after `--`: "
             f"`{frontend.program} run -- rocm-smi`."
         )
-    return launch(request, grid, options, frontend)
+    return launch(request, grid, options, frontend, detach=arguments.detach)
 
 
 def _run_document(path: Path, arguments: argparse.Namespace, frontend: Frontend) -> int:

@@ -22,7 +22,12 @@ Points = dict[str, list[wire.Point]]
 
 
 def launch(
-    request: wire.Request, grid: dict[str, list[Any]], options: JobOptions, frontend: Frontend
+    request: wire.Request,
+    grid: dict[str, list[Any]],
+    options: JobOptions,
+    frontend: Frontend,
+    *,
+    detach: bool,
 ) -> int:
     """Run a script's or a command's request, once or over a grid, and return the exit status."""
     if grid:
@@ -30,10 +35,32 @@ def launch(
             name: [{"label": _label(v)} for v in values] for name, values in grid.items()
         }
         sweep = start_sweep(request, grid, points, options, frontend)
-        return sweep if isinstance(sweep, int) else frontend.attach(sweep, JobOptions())
+        if isinstance(sweep, int):
+            return sweep
+        if detach:
+            return _leave(sweep.id, sweep.info["notices"], frontend)
+        return frontend.attach(sweep, JobOptions())
     if options.dry_run:
         return print_estimate(frontend.client.api.estimate_job(request))
+    if detach:
+        return start_detached(request, frontend)
     return frontend.watch(EventStream(frontend.client.api, request=request))
+
+
+def start_detached(request: wire.Request, frontend: Frontend, attach_options: str = "") -> int:
+    api = frontend.client.api
+    job_id = api.submit_job(request)["id"]
+    notices = [each["message"] for each in api.events(job_id)["items"] if each["type"] == "notice"]
+    return _leave(job_id, notices, frontend, attach_options)
+
+
+def _leave(name: str, notices: list[str], frontend: Frontend, attach_options: str = "") -> int:
+    """Print only the id on stdout, for a script to keep. The notices have the price."""
+    print(name, flush=True)
+    for notice in notices:
+        say(notice)
+    say(f"For its output and artifacts, run `{frontend.program} attach {name}{attach_options}`.")
+    return 0
 
 
 def _label(value: Any) -> wire.Scalar:

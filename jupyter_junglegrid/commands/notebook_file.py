@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import shlex
 import signal
 import threading
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ from ..submit.notebook_reader import MAX_NOTEBOOK_BYTES, make_valid, parse_noteb
 from ..submit.parsing import UsageError
 from ..submit.source import read_text
 from ..submit.submission import add_files, build_request
+from .launch import start_detached
 
 
 class NotebookFile:
@@ -60,6 +62,8 @@ class NotebookFile:
         }
         if options.dry_run:
             return print_estimate(frontend.client.api.estimate_job(request))
+        if arguments.detach:
+            return start_detached(request, frontend, f" --notebook {shlex.quote(str(self._path))}")
         return self._watch(EventStream(frontend.client.api, request=request), frontend)
 
     def attach(self, job: Job | Sweep, frontend: Frontend) -> int:

@@ -59,7 +59,7 @@ def run_task(path: Path, arguments: argparse.Namespace, frontend: Frontend) -> i
     _add_variables(request, task, path, grid.keys())
     is_for_context = task.target == "kubernetes" and task.region and not typed.target
     with _setting(_CONTEXT, task.region) if is_for_context else contextlib.nullcontext():
-        return launch(request, grid, options, frontend)
+        return launch(request, grid, options, frontend, detach=arguments.detach)
 
 
 def _find_workdir(task: Task, path: Path) -> Path | None:

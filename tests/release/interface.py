@@ -34,7 +34,8 @@ def describe_commands():
 def describe_python():
     found = {"": jupyter_junglegrid.__all__}
     for name in ("Artifact", "Client", "Job", "Sweep"):
-        for member, value in vars(getattr(jupyter_junglegrid, name)).items():
+        classes = reversed(getattr(jupyter_junglegrid, name).__mro__[:-1])
+        for member, value in (pair for each in classes for pair in vars(each).items()):
             if not member.startswith("_") or (name, member) == ("Client", "__init__"):
                 parameters = inspect.signature(value).parameters if callable(value) else ()
                 found[f"{name}.{member}"] = list(parameters)[1:]
