@@ -210,12 +210,13 @@ def _rule_for_package(requirement: Requirement) -> Rule | None:
         if not rule.before_version or is_old(rule.before_version)
     )
     candidates = [
+        # What a pin says of the build beats what the name says of the default one.
+        *(find_rule(Kind.BUILD, version.partition("+")[2]) for op, version in pins if op != "!="),
         next(by_name, None),
         *(
             find_rule(Kind.EXTRA, f"{name}[{normalise(extra)}]")
             for extra in sorted(requirement.extras)
         ),
-        *(find_rule(Kind.BUILD, version.partition("+")[2]) for op, version in pins if op != "!="),
     ]
     rules = [rule for rule in candidates if rule and rule.severity]
     return min(rules, key=lambda rule: rule.severity is not Severity.BLOCK, default=None)

@@ -9,13 +9,14 @@ nvidia-nccl-cu13 nvidia-cuda-runtime cuda-python PyCUDA numba-cuda cupy.cuda12x 
 cugraph-cu12 faiss-gpu tensorrt tensorrt_llm torch-tensorrt onnxruntime-gpu paddlepaddle-gpu
 mxnet-cu112 nvidia-dali-cuda120 torch==2.4.1+cu121 jaxlib==0.4.7+cuda11.cudnn86 flash-attn-3
 unsloth[cu121-torch240] bitsandbytes==0.43.1 bitsandbytes<0.49 bitsandbytes~=0.45.0
-bitsandbytes==0.48.* spconv-cu120
+bitsandbytes==0.48.* spconv-cu120 nvmath-python[cu12] cuda-cccl cuda-tile nsight-python
 """
 WARNED = """
 bitsandbytes bitsandbytes>=0.43 bitsandbytes~=0.45 bitsandbytes==0.49.0 bitsandbytes<0.49.1
 flash_attn
 xformers vllm sglang[all] cupy unsloth deepspeed apex transformer_engine[pytorch] flashinfer-python
 auto-gptq autoawq mamba-ssm ctranslate2 torch jax tensorflow llama-cpp-python torch==2.4.1+cpu
+warp-lang nvidia-cupynumeric
 """
 CLEAN = """
 nvidia-ml-py nvidia-ml-py3 tritonclient[grpc] triton liger-kernel cupy-rocm-7-0 tensorflow-rocm
@@ -79,3 +80,8 @@ def test_an_index_s_password_stays_out_of_the_message():
     line = "-i https://me:hunter2@example.org/whl/cu121?token=hunter3"
     (finding,) = screen(Workload(requirements=[line])).blocks
     assert "`https://example.org/whl/cu121`" in finding.message
+
+
+def test_a_cpu_build_is_not_called_a_cuda_build():
+    (finding,) = screen(Workload(requirements=["torch==2.4.1+cpu"])).findings
+    assert "is a CPU build" in finding.message
