@@ -9,6 +9,8 @@ from msgspec import Meta, Struct
 
 from .gpu_models import name_card
 
+NO_GPU = "CPU (no AMD GPU found)"
+NVIDIA_GPU = "NVIDIA GPU (no readings)"
 _Text = Annotated[str, Meta(max_length=4096)]
 
 
@@ -100,7 +102,7 @@ class Diagnostics(Struct):
     def device(self) -> str:
         """Name what a job computes on, in a few words."""
         if not self.has_amd_gpu:
-            return "NVIDIA GPU (no readings)" if self.has_nvidia_gpu else "CPU (no AMD GPU found)"
+            return NVIDIA_GPU if self.has_nvidia_gpu else NO_GPU
         if not self.gpus:
             return "AMD GPU (no readings)"
         counts = Counter(gpu.name or "AMD GPU" for gpu in self.gpus)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from ..client.blobs import Blob, send_blobs
 from ..display.printing import say
 from ..display.progress_bar import ProgressBar
 from ..errors import InvalidRequestError
+from ..text.secret_names import looks_secret
 from ..wire.omitting import if_known, pruned
 from .frontend import Frontend
 from .job_options import JobOptions
@@ -23,12 +23,6 @@ from .source import find_imports
 if TYPE_CHECKING:
     from ..client.project import Project, ProjectFile
 
-# An env file's variable with such a name is a secret without being named as one.
-_SECRET_LOOKING = re.compile(
-    r"TOKEN(?!IZ)|SECRET|PASSW|PASS$|CREDENTIAL|(^|_)(API|ACCESS)?KEY(_|$)"
-)
-_CREDENTIALS_IN_URL = re.compile(r"://[^/\s:]*:[^/\s]+@")
-_MIN_GUESSED_SECRET_CHARS = 8
 # The manifest of local modules, which no pattern chose.
 MODULES = ""
 
@@ -165,11 +159,6 @@ def _read_requirements(options: JobOptions) -> list[str]:
 
         lines += read_requirements(Path(path).expanduser())
     return [*lines, *(options.pip or ())]
-
-
-def looks_secret(name: str, value: str) -> bool:
-    is_named_so = _SECRET_LOOKING.search(name.upper()) and len(value) >= _MIN_GUESSED_SECRET_CHARS
-    return bool(is_named_so or _CREDENTIALS_IN_URL.search(value))
 
 
 def _if_name_like(word: str) -> str:

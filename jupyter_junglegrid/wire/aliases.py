@@ -57,7 +57,11 @@ GROUPS: Mapping[str, Mapping[str, str]] = {
 }
 # Each word that a field may hold, and its other spellings.
 WORDS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
-    "workload_type": {"inference": (), "training": (), "batch": (), "fine-tuning": ("finetune",)},
+    "workload_type": {
+        **dict.fromkeys(("inference", "training", "batch"), ()),
+        "fine-tuning": ("finetune",),
+        "embedding": ("embeddings",),
+    },
     "optimize_for": {
         "balanced": (),
         "cost": ("cheap", "cheapest", "price"),

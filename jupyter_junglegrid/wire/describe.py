@@ -7,7 +7,7 @@ from typing import cast
 import msgspec
 
 from ..model.cluster import Cluster, ClusterPlan
-from ..model.diagnostics import Diagnostics
+from ..model.diagnostics import NO_GPU, NVIDIA_GPU, Diagnostics
 from ..model.job import Artifact, Job, Meter
 from ..model.keys import ApiKey
 from ..model.lifecycles import WAITING_PHASES, ClusterState, MachineState, Phase
@@ -66,6 +66,7 @@ def job(job: Job) -> jobs.Job:
         "machine": job.machine_name,
         "device": if_known(job.device),
         "gpu_name": if_known(job.device),
+        "gpu_vendor": if_known(_gpu_vendor(job)),
         "execution_route": job.provider,
         "route_reason": job.route_reason,
         "execution_mode": "container" if image else "vm_script",
@@ -246,6 +247,14 @@ def key(key: ApiKey) -> service.Key:
         "scopes": list(key.scopes),
         "created_at": format_time(key.created_at),
     }
+
+
+def _gpu_vendor(job: Job) -> str | None:
+    if job.demand.vendor in ("amd", "nvidia"):
+        return job.demand.vendor
+    if not job.device or job.device == NO_GPU:
+        return None
+    return "nvidia" if job.device == NVIDIA_GPU else "amd"
 
 
 def _phase_name(job: Job, phase: Phase) -> str:

@@ -170,7 +170,7 @@ def test_openagents(api, receiver):
 def test_substrata(installation):
     install_rocm_smi(installation.bin)
     request = {
-        "workload_type": "inference",
+        "workload_type": "embedding",
         "command": ["sh", "-c", 'echo "$PROMPT"; echo noise >&2'],
         "environment": {"PROMPT": "x" * 8000, "EMPTY": ""},
         "resources": {"gpu": True, "gpu_count": 1, "gpu_vendor": "AMD"},
@@ -181,7 +181,9 @@ def test_substrata(installation):
         (row,) = read(api.get("/v1/jobs?limit=20"))["jobs"]
         assert (row["job_id"], row["metadata"]) == (job_id, {"client_request_id": "r1"})
         job = wait_for_end(api, job_id)
-        assert (job["status"], job["provider"]) == ("completed", "local")
+        assert (job["status"], job["provider"], job["gpu_vendor"]) == ("completed", "local", "amd")
+        unasked = read(api.post("/v1/jobs", json={"command": "true"}), 202)["job_id"]
+        assert wait_for_end(api, unasked)["gpu_vendor"] == "amd"
         assert stdout_of(api, job) == "x" * 8000
 
 

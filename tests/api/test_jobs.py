@@ -51,7 +51,34 @@ def test_a_finished_job_has_the_fields_that_clients_read(shared, finished):
     expected = {"status": "completed", "phase": "completed", "name": "sample", "exit_code": 0}
     assert job.items() >= (expected | {"metadata": {"k": [1]}, "workload_type": "batch"}).items()
     assert job["created_at"] <= job["started_at"] <= job["completed_at"]
-    assert None not in job.values()
+    assert None not in job.values() and "gpu_vendor" not in job
+
+
+def test_an_inline_program_may_be_longer_than_linux_allows_an_argument(shared):
+    text = "é" * 100_000
+    python = ["python3", "-u", "-c", f"import sys; print(len('{text}'), sys.argv, __name__)", "a"]
+    assert shared.client.submit(command=python).wait().logs() == "100000 ['-c', 'a'] __main__\n"
+    shell = shared.client.submit(command=["bash", "-ec", f": {text}; echo $0 $1; exit 3", "a", "b"])
+    assert (shell.wait().logs(), shell.exit_code) == ("a b\n", 3)
+    for fields in ({"command": ["echo", text]}, {"command": "true", "env": {"A": text}}):
+        with pytest.raises(JungleGridError, match="131,071 bytes"):
+            shared.client.submit(**fields)
+
+
+def test_a_token_in_the_environment_is_masked_and_gone_with_its_job(installation):
+    gate, token = installation.gate(), "ghp_0123456789"
+    installation.client.submit(gate.wait, session="one")
+    body = {
+        "command": "echo ${#GITHUB_TOKEN} $GITHUB_TOKEN $MAX_TOKENS",
+        "environment": {"GITHUB_TOKEN": token, "MAX_TOKENS": "100000000"},
+        "session": "one",
+    }
+    job_id = installation.http("POST", "jobs", json=body).json()["id"]
+    installation.kill_orchestrator()
+    gate.open()
+    assert installation.client.job(job_id).wait().logs() == "14 *** 100000000\n"
+    files = [path for path in installation.home.rglob("*") if path.is_file()]
+    assert [path for path in files if token.encode() in path.read_bytes()] == []
 
 
 def test_events_are_in_order_with_stable_ids(shared, finished):

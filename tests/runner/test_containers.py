@@ -52,6 +52,11 @@ def containers(engine):
     return engine.docker("ps", "--all", "--quiet").stdout.split()
 
 
+def test_a_container_takes_an_inline_program_of_200_kb(submit):
+    job = submit(command=["sh", "-c", f"text={'x' * 200_000}; echo ${{#text}}"])
+    assert job.wait().logs() == "200000\n"
+
+
 def test_a_container_has_the_gpu_and_a_cancel_removes_it(engine, submit):
     job = submit(command=["sh", "-c", 'trap "" INT; echo "$A"; id -G; sleep 600'], env={"A": "a b"})
     wait_until(lambda: job.logs().count("\n") == 2)

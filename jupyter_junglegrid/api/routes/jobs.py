@@ -11,6 +11,7 @@ from ...model.job import STATUSES
 from ...model.keys import Scope
 from ...model.machine import Machine
 from ...model.request import Label
+from ...orchestrator.state.job_secrets import declare_secrets
 from ...wire import describe
 from ...wire.aliases import read_submission
 from .handler import Handler
@@ -49,6 +50,7 @@ class JobsHandler(StreamingHandler):
         idempotency_key = self.read_idempotency_key()
         request, callback = read_submission(self.request.body)
         self.require(Scope.ACCESS if request.ports else None)
+        request, undeclared = declare_secrets(request)
         has_files = request.input_files or request.script_files
         job = await self.orchestrator.submit(
             request,
@@ -57,6 +59,7 @@ class JobsHandler(StreamingHandler):
             caller=self.caller,
             inputs=self.service.uploads.resolve(request, self.key_id) if has_files else (),
         )
+        self.state.secrets.save(job, undeclared)
         if callback:
             self.service.callbacks.register(job, callback)
         if wants_stream:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ... import wire
 from ..._version import __version__
 from ...runner.masking import Masker
-from ...submit.submission import looks_secret
+from ...text.secret_names import looks_secret
 
 _PRIVATE = {
     r"(?<=://)[^/\s]*@": "***@",

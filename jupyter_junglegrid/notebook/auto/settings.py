@@ -19,7 +19,7 @@ from ...runner.library_settings import ATTRIBUTES, FOLDERS, LibrarySettings, Sna
 from ...runner.values import CannotTravelError
 from ...runner.values.in_place import is_refreshable
 from ...spool import digest_of
-from ...submit.submission import looks_secret
+from ...text.secret_names import looks_secret
 from ...wire import requests as wire
 from ..magic_code import shell_call
 

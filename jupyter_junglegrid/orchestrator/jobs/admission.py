@@ -21,6 +21,7 @@ from ...model.rental import Rental
 from ...model.request import JobRequest
 from ...model.session import Session
 from ...model.tokens import new_id
+from ...runner.long_arguments import MAX_ARGUMENT_BYTES, is_too_long, shorten
 from ...settings import Settings
 from ...text.units import format_count, format_duration
 from ..machines.leases import Leases
@@ -127,6 +128,7 @@ class Admission:
 
     def check(self, context: RequestContext, route: Route) -> list[str]:
         """Refuse what is bound to fail on a route, and return what to warn of."""
+        _refuse_long_arguments(context.request)
         warnings = self._check_session(context, route)
         if (auto := context.request.auto) and auto.unsent:
             if not route.provider.is_this_computer:
@@ -268,6 +270,19 @@ def new_job(request: JobRequest, key_id: str | None, boot_timeout_s: float) -> J
 
 def without_secrets(request: JobRequest) -> JobRequest:
     return request if request.secrets is None else structs.replace(request, secrets=None)
+
+
+def _refuse_long_arguments(request: JobRequest) -> None:
+    if request.code is not None:  # A worker that is running sets its variables itself.
+        return
+    variables = (request.environment or {}) | (request.secrets or {})
+    texts = [("An argument", word) for word in shorten(request.argv)]
+    for what, text in (*texts, *((name, f"{name}={value}") for name, value in variables.items())):
+        if is_too_long(text):
+            raise TooLargeError(
+                f"{what} is over Linux's limit of {MAX_ARGUMENT_BYTES:,} bytes. "
+                "Send it as a file, with --file or `input_files`."
+            )
 
 
 def _refuse_other_gpus(request: JobRequest, session: Session | None, *, shares_gpus: bool) -> None:

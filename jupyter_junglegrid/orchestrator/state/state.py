@@ -28,5 +28,5 @@ class State:
         self.sessions = Sessions(self.store, providers, wake)
         self.machines = Machines(self.store, self.sessions, wake)
         self.blobs = Blobs(home)
-        self.secrets = JobSecrets(wake)
+        self.secrets = JobSecrets(home / "secrets", self.jobs.unfinished, wake)
         self.jobs.on_end.append(lambda job: self.secrets.drop(job.id))

@@ -21,6 +21,7 @@ from .. import messages
 from ..environments.layout import SETTINGS_VARIABLE, Environment, digest
 from ..gpus.variables import is_gpu_variable, pick_for_container
 from ..job import Job, SetupError
+from ..long_arguments import shorten
 from ..messages import RunSpec
 from ..processes import Process
 from .containers import WORKSPACE, prepare_image, read_image_variables, start_container
@@ -88,6 +89,7 @@ class Host:
 
         if self._is_scratch and self._as_seen(self._workspace) != WORKSPACE:
             argv, env = list(map(relocate, argv)), {k: relocate(v) for k, v in env.items()}
+        argv = shorten(argv, self._workspace)
         if self._commands_use_environment and argv:
             argv = self._runner_argv("environment", "exec", *argv)
             env = {**env, **self._package_settings()}
