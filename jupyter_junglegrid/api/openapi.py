@@ -14,11 +14,13 @@ from ..model.callbacks import Callback
 from ..model.request import JobRequest
 from ..model.sweep import SweepRequest
 from ..model.uploads import UploadReceipt, UploadRequest
+from ..runner.messages import Question, Reply
 from ..wire import aliases
 from .routes import signatures
 from .routes.blobs import Digests, Secrets
 from .routes.doors import ForwardRequest
 from .routes.handler import MAX_IDEMPOTENCY_KEY_CHARS, Handler
+from .routes.interaction import InputRequest
 from .routes.jobs import FILTERS, CancelRequest
 from .routes.live import EVENT_STREAM
 from .routes.sweeps import RetryRequest
@@ -208,6 +210,17 @@ OPERATIONS = {
         parameters=(*_WISH, _query("shell")),
         status=101,
     ),
+    "GET workspace/widgets": Operation(
+        "openWidgets",
+        "Follow and drive a session's widgets, over a WebSocket.",
+        _BYTES,
+        parameters=(*_WISH, _query("version")),
+        status=101,
+    ),
+    "POST workspace/question": Operation(
+        "askSession", "Complete or inspect code in a session.", Reply, Question, _WISH
+    ),
+    "POST jobs/{job_id}/input": Operation("answerJob", "Answer a prompt.", dict, InputRequest),
     "GET nodes": Operation("listNodes", "List the machines within reach.", wire.NodeList),
     "GET openapi.json": Operation("getDocument", "Read this document.", dict),
 }

@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 
 from .. import wire
 from ..errors import JungleGridError, UnreachableError, error_from_json
-from ..runner.frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
+from ..runner.frames import Decoder, Frame, ProtocolError, encode
+from ..runner.messages import Question, Reply
 from .api import Api
 from .transport import BREAKS
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
 
 _PIECE_BYTES = 1 << 20
+# A widget's state may have come in several of the largest messages.
+_MAX_FRAME_BYTES = 256 << 20
 
 
 class Doors:
@@ -48,6 +51,12 @@ class Doors:
     def files(self, path: str, *, is_deep: bool = False) -> wire.WorkspaceFiles:
         route = self._path("workspace/files", path=path, deep=is_deep)
         return cast("wire.WorkspaceFiles", self.api.request("GET", route))
+
+    def ask(self, question: Question) -> Reply:
+        """A key press starts nothing, and waits for nothing that is down."""
+        route = self._path("workspace/question")
+        options = {"is_repeatable": True, "may_start": False, "patience_s": 0}
+        return cast("Reply", self.api.request("POST", route, question, **options))
 
     def copy(self, path: str, draft: Path) -> None:
         with self.api.open("GET", self._path("workspace/content", path=path)) as response:
@@ -115,7 +124,7 @@ class Line:
     def __iter__(self) -> Iterator[Frame]:
         from websockets.exceptions import ConnectionClosed  # noqa: PLC0415
 
-        decoder = Decoder(MAX_RECORD_BYTES)
+        decoder = Decoder(_MAX_FRAME_BYTES)
         try:
             for message in self._socket:
                 if isinstance(message, str):

@@ -52,6 +52,7 @@ class EventStream:
         self.job_id = job_id
         # What a notebook's cell has changed. It is there by the time that the job's end is.
         self.changes: Changes = {}
+        self.is_own = request is not None
         self._request = request
         # The same on each try, so that a lost answer cannot make two jobs.
         self._key = new_key()

@@ -41,6 +41,12 @@ def add_commands(commands: Subcommands) -> None:
 
     parser = commands.add_parser("use", help="set the defaults for this notebook's cells")
     add_job_options(parser)
+    parser.add_argument(
+        "--all",
+        action=argparse.BooleanOptionalAction,
+        help="run every cell there, as if it had %%%%junglegrid; %%%%local keeps one here",
+    )
+    parser.add_argument("--add", action="store_true", help="keep the defaults that are not named")
     parser.set_defaults(action=use)
 
     parser = commands.add_parser("jobs", help="list jobs, newest first")
@@ -128,10 +134,20 @@ def _run_document(path: Path, arguments: argparse.Namespace, frontend: Frontend)
 
 
 def use(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    options = JobOptions().overridden_by(arguments)
+    # `use --all` by itself says which cells go, and leaves how they go alone.
+    adds = arguments.add or (
+        arguments.all is not None and not JobOptions().overridden_by(arguments).given
+    )
+    options = (frontend.defaults if adds else JobOptions()).overridden_by(arguments)
     for name in (name for name in options.given if OPTIONS[name].is_one_off):
         raise UsageError(f"{spell_option(name)} is for one cell. Put it on that cell's line.")
-    frontend.set_defaults(options)
+    frontend.set_defaults(options, every_cell=arguments.all)
+    if arguments.all is not None:
+        print(
+            "Every cell runs as a job, except with %%local."
+            if arguments.all
+            else "Only %%junglegrid cells run as jobs."
+        )
     print(f"%%junglegrid cells now default to: {str(options) or 'no options'}")
 
 

@@ -88,7 +88,7 @@ class Terminal:
     def print_variables(self) -> None:
         raise UsageError("`vars` is for notebooks. Run %junglegrid vars in a cell.")
 
-    def set_defaults(self, options: JobOptions) -> None:
+    def set_defaults(self, options: JobOptions, *, every_cell: bool | None = None) -> None:
         raise UsageError("`use` is for notebooks. In a shell, set JUNGLEGRID_TARGET instead.")
 
     def run_server(self, argv: list[str]) -> int:

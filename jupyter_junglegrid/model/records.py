@@ -75,6 +75,14 @@ class Cell(Output):
     execution_count: _Count
 
 
+class Prompt(Output):
+    """The job waits for its user to type something. The answer is never recorded."""
+
+    number: _Count
+    prompt: str
+    is_password: bool
+
+
 class Started(Record):
     """The job's own code has begun to run."""
 
@@ -151,7 +159,7 @@ class Ended(Record):
     returned: _Names | None = None
 
 
-AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error | Cell
+AnyOutput = Stdout | Stderr | Display | Update | Result | Clear | Error | Cell | Prompt
 AnyRecord = (
     AnyOutput
     | Started

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ..errors import InvalidRequestError, TooLargeError
+from ..runner.masking import MIN_SECRET_CHARS
 from ..text.units import MAX_DURATION_S
 from .auto import Auto, Fetch
 from .paths import is_contained_path
@@ -21,8 +22,6 @@ MAX_CODE_CHARS = 1 << 20
 MAX_METADATA_BYTES = 16 << 10
 MAX_NODES = 64
 MAX_NAMES = 10_000
-# Masking anything shorter would blot out ordinary text.
-MIN_SECRET_CHARS = 4
 
 Label = Annotated[str, Meta(max_length=200)]
 PathText = Annotated[str, Meta(max_length=4096)]
@@ -110,6 +109,9 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     # Each is [LOCAL:]REMOTE, a port to forward for as long as the job or its session lasts.
     ports: Annotated[list[Label], Meta(max_length=MAX_FORWARDS)] | None = None
     background: bool | None = None
+    # A notebook waits for the cell, and can do these.
+    accepts_input: bool | None = None
+    shows_widgets: bool | None = None
     auto: Auto | None = None
     fetch: Fetch | None = None
 

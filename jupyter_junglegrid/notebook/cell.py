@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import os
 import re
 import shlex
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from .. import wire
-from ..client.api import Api
 from ..client.doors import Doors
-from ..client.events import Event
+from ..client.events import Event, EventStream
 from ..errors import JungleGridError
+from ..runner.widget_messages import WIDGET_VIEW
 from .pages import lead_frames_home, render_link
+from .prompts import answer_prompt
 from .relay import Relay
 from .status import Status
+
+if TYPE_CHECKING:
+    from .remote_widgets import RemoteWidgets
 
 _OUTPUT_KINDS = frozenset({"stdout", "stderr", "display", "update", "result", "clear"})
 _FAILURE_NAMES = {
@@ -31,49 +39,86 @@ _FAILURE_NAMES = {
 class CellViewer:
     """Shows a job in the cell that is waiting for it."""
 
-    def __init__(self, shell: InteractiveShell, api: Api) -> None:
-        self._api = api
-        self.status = Status(shell, api)
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        stream: EventStream,
+        status: Status,
+        widgets_of: Callable[[wire.Job], RemoteWidgets],
+    ) -> None:
+        self.status = status
         self.relay = Relay(shell, self.status.make_room)
         self.error: dict[str, Any] | None = None
+        self._api = stream.api
+        self._is_attached = not stream.is_own
+        self._job = cast("wire.Job", {})
+        self._widgets_of = widgets_of
+        self._widgets: RemoteWidgets | None = None
 
     def show(self, event: Event) -> None:
         name, data = event
         if name in _OUTPUT_KINDS:
-            if "data" in data:
-                for problem in lead_frames_home(data, self._doors):
-                    self._warn(problem)
-            self.relay.add(name, data)
+            if "data" not in data or self._prepare_display(data):
+                self.relay.add(name, data)
             if "text" in data:
                 self.status.note_text(data["text"])
         elif name == "error":
             self.relay.clear_if_waiting()
             self.error = data
         elif name == "status":
-            self.relay.job_id = data["id"]
+            self._job, self.relay.job_id = event.job, data["id"]
+        elif name == "prompt":
+            self._ask(data)
         elif name == "notice" and "url" in data:
-            self.relay.add(
-                "display", {"data": render_link(data["message"], data["url"]), "metadata": {}}
-            )
+            link = render_link(data["message"], data["url"])
+            self.relay.add("display", {"data": link, "metadata": {}})
         elif name == "notice" and data["level"] != "info":
             self._warn(data["message"])
         self.status.note(event)
 
-    @property
-    def _doors(self) -> Doors:
-        return Doors(self._api, {"job": self.relay.job_id})
+    def tick(self) -> float:
+        return min(self.relay.tick(), self.status.tick())
+
+    def finish(self, job: wire.Job | None) -> None:
+        if job and self._widgets:
+            with contextlib.suppress(JungleGridError):  # A notebook may be saved straight after.
+                self._widgets.catch_up()
+        self.relay.finish()
+        self.status.finish(job)
+
+    def _prepare_display(self, record: dict[str, Any]) -> bool:
+        """Return False for a widget that has been closed already."""
+        for problem in lead_frames_home(record, Doors(self._api, {"job": self.relay.job_id})):
+            self._warn(problem)
+        if not isinstance(view := record["data"].get(WIDGET_VIEW), dict):
+            return True
+        self._widgets = self._widgets or self._widgets_of(self._job)
+        try:
+            return self._widgets.open(str(view.get("model_id")))
+        except JungleGridError as error:
+            del record["data"][WIDGET_VIEW]
+            self._warn(error.message)
+            return True
+
+    def _ask(self, record: dict[str, Any]) -> None:
+        self.relay.clear_if_waiting()
+        self.status.make_room(was_cleared=False)
+        while (wait_s := self.relay.tick()) < math.inf:  # What the question is about comes first.
+            time.sleep(wait_s)
+        answer_prompt(self._api, self.relay.job_id, record, may_be_old=self._is_attached)
 
     def _warn(self, message: str) -> None:
         self.relay.add("stderr", {"text": f"junglegrid: {message}\n"})
-
-    def tick(self) -> float:
-        return min(self.relay.tick(), self.status.tick())
 
 
 class JobFailedError(JungleGridError):
     """Fails the local cell. IPython names an error after its class, so each gets a subclass."""
 
     code = "JOB_FAILED"
+
+    # Whether the job's own code raised it, and if that was in a session, how to run more there.
+    is_from_code = False
+    run_there: Callable[[str], None] | None = None
 
     def __init__(self, message: str, traceback: list[str]) -> None:
         super().__init__(message)
@@ -99,7 +144,9 @@ def failure_of(job: wire.Job, error: dict[str, Any] | None) -> JobFailedError:
     else:
         name, message = _FAILURE_NAMES.get(job["status_reason"], "JobFailed"), job["status_message"]
         traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {message}")
-    return make_failure(name, message, traceback)
+    failure = make_failure(name, message, traceback)
+    failure.is_from_code = job["status_reason"] == "exception"
+    return failure
 
 
 def _find_local_file(message: str) -> str | None:

@@ -12,6 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from .. import wire
 from ..client.blobs import Blob
 from ..client.client import Client
+from ..client.doors import Doors
 from ..client.events import EventStream
 from ..client.job import Job
 from ..client.presence import hold_presence
@@ -30,6 +31,7 @@ from ..submit.submission import (
     open_project,
     spool,
 )
+from .cell import JobFailedError
 from .frontend import NotebookFrontend
 
 if TYPE_CHECKING:
@@ -49,6 +51,19 @@ class CellRunner:
         # All that this notebook's jobs have imported, in order.
         self._imports: dict[str, None] = {}
         self._secrets: dict[str, str] = {}
+        # By session and target, with the newest last.
+        self._last_jobs: dict[tuple[str | None, str | None], str] = {}
+
+    def doors_for(self, options: JobOptions | None) -> Doors | None:
+        """Return the way to the session of a cell with these options, or else to the last used."""
+        api = self.frontend.client.api
+        if options and options.session:
+            return Doors(api, {"session": options.session})
+        if options is None:
+            job_id = next(reversed(self._last_jobs.values()), None)
+        else:
+            job_id = None if options.fresh else self._last_jobs.get((None, options.target))
+        return Doors(api, {"job": job_id}) if job_id else None
 
     def run(self, code: str, options: JobOptions) -> None:
         frontend, client = self.frontend, self.frontend.client
@@ -84,6 +99,9 @@ class CellRunner:
         options: JobOptions,
     ) -> None:
         frontend, places = self.frontend, []
+        if kernel := getattr(self._shell, "kernel", None):
+            request["shows_widgets"] = True
+            request["accepts_input"] = bool(getattr(kernel, "_allow_stdin", False))
 
         def settle(job: Job, saved: list[Path]) -> None:
             if cell:
@@ -95,8 +113,16 @@ class CellRunner:
                     notebook.written_files.mark_fetched(path)
 
         try:
-            job = frontend.run_to_end(stream, settle)
+            job = frontend.run_to_end(stream, settle, trust=bool(options.trust))
+        except JobFailedError as failure:
+            if not options.fresh and failure.is_from_code:
+                again = dataclasses.replace(options, fetch=None, timeout=None)
+                failure.run_there = lambda code: self.run(code, again)
+            raise
         finally:
+            if stream.job_id and not options.fresh:
+                self._last_jobs.pop((options.session, options.target), None)
+                self._last_jobs[options.session, options.target] = stream.job_id
             if cell and cell.key and stream.job_id and not places:
                 frontend.one_notebook.unsettled[stream.job_id] = cell
         size = sum(len(v.get("packed", "")) for v in stream.changes.get("values", {}).values())

@@ -1,4 +1,4 @@
-"""Tab completion of the magics' options, and of names that earlier cells made in the session."""
+"""Tab completion of the magics' commands and options."""
 
 from __future__ import annotations
 
@@ -23,11 +23,9 @@ from ..home import Home
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-_CELL_MAGIC = re.compile(r"\s*%%junglegrid(?!\S)")
 _MAGIC_LINE = re.compile(r"\s*(%%?)junglegrid\s(.*)")
 _TARGETS = ("local", "digitalocean", "byo", "kubernetes")
 _GPU_MODELS = ("MI300X", "MI325X", "MI350X", "MI355X")
-_REMEMBERED_CELLS = 30
 
 
 def register_completion(shell: InteractiveShell, cell_parser: argparse.ArgumentParser) -> None:
@@ -38,8 +36,7 @@ def register_completion(shell: InteractiveShell, cell_parser: argparse.ArgumentP
             words = _complete_line(shell, parser, match[2], context.token)
             # With none to offer, IPython's own file names may be what is wanted.
             return {"completions": words, "suppress": bool(words)}
-        is_remote = _CELL_MAGIC.match(context.full_text) and shell.Completer.use_jedi
-        return {"completions": _complete_code(shell, context) if is_remote else []}
+        return {"completions": []}
 
     # Reloading the extension replaces the matcher.
     others = [m for m in shell.Completer.custom_matchers if m.__module__ != __name__]
@@ -90,22 +87,3 @@ def _machine_names() -> list[str]:
                 machines = api.request("GET", "machines", patience_s=0)["machines"]
             return [machine["name"] for machine in machines]
     return []
-
-
-def _complete_code(shell: InteractiveShell, context: CompletionContext) -> list[SimpleCompletion]:
-    """Complete what only the session has, by reading the code of the cells that ran there."""
-    import jedi  # type: ignore[import-untyped]  # noqa: PLC0415 - keeps %load_ext quick
-
-    history = shell.history_manager.input_hist_raw if shell.history_manager else []
-    earlier = [cell for cell in history if _CELL_MAGIC.match(cell)][-_REMEMBERED_CELLS:]
-    if not (earlier and re.fullmatch(r"[\w.]+", context.token)):
-        return []
-    above = context.full_text.split("\n")[: context.cursor_line]
-    current = "\n".join([*above, context.text_until_cursor])
-    code = "\n".join(cell.lstrip().partition("\n")[2] for cell in (*earlier, current))
-    owner = context.token[: context.token.rfind(".") + 1]
-    try:
-        found = jedi.Script(code, environment=jedi.InterpreterEnvironment()).complete()
-    except Exception:  # Jedi fails in many ways on half-written code, and Tab must not.
-        return []
-    return [SimpleCompletion(owner + name.name) for name in found if name.name[:1] != "_"]

@@ -7,7 +7,7 @@ import functools
 import getpass
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from .. import wire
 from ..client.artifact_sync import ArtifactSync
 from ..client.client import Client
+from ..client.doors import Doors
 from ..client.events import EventStream, Reader
 from ..client.job import Job
 from ..client.sweep import Sweep
@@ -25,19 +26,22 @@ from ..commands.launch import watch_sweep
 from ..display.printing import say, write
 from ..display.progress_bar import ProgressBar
 from ..display.results import TerminalViewer, deliver_artifacts, summarize
+from ..runner.messages import Changes
 from ..submit.job_options import JobOptions
 from ..submit.parsing import UsageError
 from ..text.plain_text import output_as_text
 from .background import BackgroundViewer
 from .cell import CellViewer, failure_of
+from .every_cell import EveryCell, SilentStatus
 from .relay import Relay
-from .status import load_widget
+from .status import Status, load_widget
 from .sweep_view import SweepTable, raise_if_sweep_failed
 from .variables import NotebookVariables
 
 if TYPE_CHECKING:
     from .auto.arrivals import Batch
     from .auto.one_notebook import OneNotebook
+    from .remote_widgets import RemoteWidgets
 
 _CONNECTION_VARIABLES = ("JUNGLEGRID_HOME", "JUNGLEGRID_URL", "JUNGLEGRID_TOKEN")
 
@@ -54,6 +58,9 @@ class NotebookFrontend:
         self.defaults = JobOptions()
         self.client_id: str | None = uuid.uuid4().hex
         self.variables = NotebookVariables(shell)
+        self.every_cell = EveryCell(shell, self._catch_up_for)
+        # By the id of their worker.
+        self._widgets: dict[str, RemoteWidgets] = {}
         # When each job that was left in the background began, on the kernel's clock of cells.
         self.background_ticks: dict[str, int] = {}
         # A kernel starts in its notebook's folder, and may be moved later by %cd.
@@ -107,7 +114,9 @@ class NotebookFrontend:
         self.one_notebook.settle_ended()
         print_variables(self.one_notebook)
 
-    def set_defaults(self, options: JobOptions) -> None:
+    def set_defaults(self, options: JobOptions, *, every_cell: bool | None = None) -> None:
+        if every_cell is not None:
+            self.every_cell.turn(on=every_cell)
         self.defaults = options
 
     def run_server(self, argv: list[str]) -> int:
@@ -120,7 +129,8 @@ class NotebookFrontend:
             self.leave_in_background(handle, options, None)
         else:
             try:
-                job = self.run_to_end(EventStream(self.client.api, job_id=handle.id))
+                stream = EventStream(self.client.api, job_id=handle.id)
+                job = self.run_to_end(stream, trust=bool(options.trust))
             finally:
                 if handle.id in self.background_ticks:
                     self.one_notebook.settle_ended()
@@ -128,13 +138,17 @@ class NotebookFrontend:
         return 0
 
     def run_to_end(
-        self, stream: EventStream, on_end: Callable[[Job, list[Path]], None] | None = None
+        self,
+        stream: EventStream,
+        on_end: Callable[[Job, list[Path]], None] | None = None,
+        *,
+        trust: bool = False,
     ) -> Job:
         """``on_end`` is given the job and the files that it left here, even if it has failed."""
         reader, sync = Reader(stream), self._new_sync()
         if self._has_cells:
             load_widget()  # While the job is on its way.
-            job, error = self._watch_in_cell(reader, sync)
+            job, error = self._watch_in_cell(reader, sync, trust)
         else:
             job, error = watch(reader, TerminalViewer(), sync), None
             say(summarize(job.info))
@@ -146,16 +160,41 @@ class NotebookFrontend:
         return job
 
     def _watch_in_cell(
-        self, reader: Reader, sync: ArtifactSync
+        self, reader: Reader, sync: ArtifactSync, trust: bool
     ) -> tuple[Job, dict[str, Any] | None]:
-        viewer = CellViewer(self._shell, reader.stream.api)
+        # Programs that run somebody else's notebook expect its cells' outputs, and no others.
+        is_plain = self.every_cell.is_implied and not self.every_cell.is_on_a_page
+        status = (SilentStatus if is_plain else Status)(self._shell, reader.stream.api)
+        viewer = CellViewer(
+            self._shell, reader.stream, status, functools.partial(self._widgets_of, trust)
+        )
         job = None
         try:
             job = watch(reader, viewer, sync)
         finally:
-            viewer.relay.finish()
-            viewer.status.finish(job.info if job else None)
+            viewer.finish(job.info if job else None)
         return job, viewer.error
+
+    def _widgets_of(self, trust: bool, job: wire.Job) -> RemoteWidgets:
+        from .remote_widgets import RemoteWidgets  # noqa: PLC0415 - keeps %load_ext quick
+
+        def note_changes(changes: Changes) -> None:
+            if "one_notebook" in vars(self):
+                self.one_notebook.changed_between_cells.append((job["session_id"], changes))
+
+        if (worker := job.get("worker_id", "")) not in self._widgets:
+            doors = Doors(self.client.api, {"job": job["id"]})
+            self._widgets[worker] = RemoteWidgets(self._shell, doors, note_changes)
+        self._widgets[worker].is_trusted |= trust or job.get("trusts_pickles", False)
+        return self._widgets[worker]
+
+    def _catch_up_for(self, expression: str) -> None:
+        if "one_notebook" in vars(self):
+            self.one_notebook.catch_up().bring_variables(self.variables.analyse(expression).reads)
+
+    def has_newer_in_session(self, names: Iterable[str]) -> bool:
+        ledger = self.one_notebook.ledger.variables if "one_notebook" in vars(self) else {}
+        return any(name in ledger for name in names)
 
     def take_values(
         self, job: Job, options: JobOptions, tick: int | None, batch: Batch | None = None
@@ -207,14 +246,11 @@ class NotebookFrontend:
 
     @property
     def wish(self) -> wire.Wish:
-        return self.wish_for(self.defaults)
-
-    def wish_for(self, options: JobOptions) -> wire.Wish:
         return {
             "kernel": str(self.client_id),
             "notebook": self.notebook,
-            "session": options.session or "",
-            "target": options.target or "",
+            "session": self.defaults.session or "",
+            "target": self.defaults.target or "",
         }
 
     @property

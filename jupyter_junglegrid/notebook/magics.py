@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
+from ..client.doors import Doors
 from ..commands.main import execute
+from ..errors import JungleGridError
 from ..submit.job_options import add_job_options
 from ..submit.magic_line import read_line
 from ..submit.parsing import HelpShown, Parser
@@ -16,6 +19,8 @@ from ..submit.source import check_syntax, keep_line_numbers
 from .cell import make_failure
 from .cell_runner import CellRunner
 from .completion import register_completion
+from .debugging import follow_failures
+from .questions import Questions
 
 
 @magics_class
@@ -29,7 +34,9 @@ class JungleGridMagics(Magics):
         # On the shell, so that reloading the extension keeps the kernel's sessions and defaults.
         if "junglegrid" not in shell.meta:
             shell.meta["junglegrid"] = CellRunner(shell)
-        self._runner: CellRunner = shell.meta["junglegrid"]
+            Questions(shell, self._find_doors)
+            follow_failures(shell)
+        self.runner: CellRunner = shell.meta["junglegrid"]
         self._cell_parser = Parser(prog="%%junglegrid", description="Run this cell as a job.")
         # argparse treats `prog` as a format in the usage line alone.
         self._cell_parser.usage = "%%%%junglegrid [options]"
@@ -51,15 +58,27 @@ class JungleGridMagics(Magics):
         """
         words = read_line(line, self.shell.user_ns)
         if cell is None:
-            execute(words, self._runner.frontend)
+            execute(words, self.runner.frontend)
             return
         try:
-            options = self._runner.frontend.defaults.overridden_by(self._parse(tuple(words)))
+            options = self.runner.frontend.defaults.overridden_by(self._parse(tuple(words)))
         except HelpShown:
             return
-        code = keep_line_numbers(cell)
+        code = cell if self.runner.frontend.every_cell.is_implied else keep_line_numbers(cell)
         self._check_syntax(code)
-        self._runner.run(code, options)
+        self.runner.run(code, options)
+
+    def _find_doors(self, code: str) -> Doors | None:
+        frontend = self.runner.frontend
+        if not frontend.every_cell.is_remote(code):
+            is_newer_there = frontend.has_newer_in_session(re.findall(r"\w+", code))
+            return self.runner.doors_for(None) if is_newer_there else None
+        # Not read_line, which would run what is in braces.
+        line = "".join(re.findall(r"\A\s*%%junglegrid(.*)", code))
+        words = [word for word in line.split() if word not in ("-h", "--help")]
+        with contextlib.suppress(JungleGridError):
+            return self.runner.doors_for(frontend.defaults.overridden_by(self._parse(tuple(words))))
+        return self.runner.doors_for(None)
 
     def _check_syntax(self, code: str) -> None:
         with contextlib.suppress(SyntaxError):  # Most cells are plain Python, which is quicker.

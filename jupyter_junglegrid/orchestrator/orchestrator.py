@@ -72,6 +72,9 @@ class Orchestrator(LoggingConfigurable):
     idle_gpu_s = Duration(
         60, help="How long a torch or JAX cell may compute with its GPUs at 0 % before it is told."
     ).tag(config=True)
+    prompt_patience_s = Duration(
+        60, help="How long a cell's input() waits once its kernel is out of reach."
+    ).tag(config=True)
     gone_timeout_s = Duration(
         60, help="How long a borrowed Jupyter's address may say 'not found' before its jobs fail."
     ).tag(config=True)
@@ -103,7 +106,7 @@ class Orchestrator(LoggingConfigurable):
         self._tasks = tasks = Tasks()
         self.resolver = SettingsResolver(home, variables, self.providers)
         self.state = state = State(home, self.providers, self.wake)
-        state.idle_gpu_s = self.idle_gpu_s
+        state.idle_gpu_s, state.prompt_patience_s = self.idle_gpu_s, self.prompt_patience_s
         leases, deadlines = Leases(home, state, self.resolver), Deadlines()
         self.fleet = Fleet(state, leases, tasks)
         self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)

@@ -67,7 +67,7 @@ class Runner:
             return
         # The journal file is the mark that the id was seen, and it exists before the job does.
         job = self._open_job(job_id)
-        job.timeout_s = spec.get("timeout_s")
+        job.timeout_s, job.patience_s = spec.get("timeout_s"), spec.get("prompt_patience_s") or 0
         self._spawn(self._session_for(job, spec).run(job, spec))
         if self._sampler is None or self._sampler.done():
             self._sampler = self._spawn(self._sample_while_busy())

@@ -14,6 +14,7 @@ from .journal import Journal
 from .masking import Masker
 from .messages import Gpu
 from .processes import Process, boot_clock
+from .prompts import Prompt
 
 # How long a job has to obey SIGINT before its process group is killed.
 STOP_GRACE_S = 5.0
@@ -52,6 +53,8 @@ class Job:
         self.ended = False
         self.stop_reason: str | None = None
         self.timeout_s: float | None = None
+        self.patience_s = 0.0
+        self.prompt: Prompt | None = None
         self.masker: Masker | None = None
         self.idle_gpus: IdleGpus | None = None
         # Artifacts and values share one series of numbers, which name their files in the outbox.
@@ -61,7 +64,7 @@ class Job:
         self._process_is_warm = False
         self._handed_at = 0.0
         self._started = False
-        self._stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.stopped: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._timers: list[asyncio.TimerHandle] = []
 
     @property
@@ -78,6 +81,21 @@ class Job:
     def flush_output(self) -> None:
         for stream, text in self.masker.flush() if self.masker else ():
             self._append(stream, {"text": text})
+
+    def ask(self, prompt: Prompt) -> None:
+        self._withdraw_prompt()
+        self.prompt = prompt
+        if self.stop_reason:  # A debugger takes an interrupt for a reason to ask again.
+            prompt.close({})
+            return
+        self.flush_output()
+        self.record(
+            "prompt", number=prompt.number, prompt=prompt.text, is_password=prompt.is_password
+        )
+
+    def _withdraw_prompt(self) -> None:
+        if self.prompt:
+            self.prompt.close(None)
 
     def note_readings(self, gpus: list[Gpu]) -> None:
         watch, process = self.idle_gpus, self._process if self._started else None
@@ -108,7 +126,8 @@ class Job:
         is_first_request = self.stop_reason is None
         if is_first_request:
             self.stop_reason = reason
-            self._stopped.set_result(None)
+            self.stopped.set_result(None)
+            self._withdraw_prompt()
         if self._process is None:
             return
         if force or not (self._started or self._process_is_warm):
@@ -126,7 +145,7 @@ class Job:
     async def unless_stopped(self, work: Awaitable[T]) -> T:
         """Wait for something that is not a process, and so would not notice a cancel."""
         task = asyncio.ensure_future(work)
-        either: list[asyncio.Future[Any]] = [task, self._stopped]
+        either: list[asyncio.Future[Any]] = [task, self.stopped]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
             task.cancel()
@@ -143,6 +162,7 @@ class Job:
 
     def release_process(self) -> None:
         """Note that the job's code has finished; a warm process lives on without it."""
+        self._withdraw_prompt()
         for timer in self._timers:
             timer.cancel()
         if self._process and self.stop_reason:

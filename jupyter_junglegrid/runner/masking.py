@@ -9,6 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 MASK = "***"
+# Masking anything shorter would blot out ordinary text.
+MIN_SECRET_CHARS = 4
 # Of a secret with several lines, such as a key, each line this long is masked by itself too.
 _MIN_LINE_CHARS = 12
 _MIN_CUT_CHARS = 8

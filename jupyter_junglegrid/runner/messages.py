@@ -263,6 +263,9 @@ class RunSpec(TypedDict, total=False):
     idle_gpu_s: float | None
     # Whether to tell of the ports that its processes listen on.
     watches_ports: bool
+    shows_widgets: bool
+    # How long a prompt waits with no word from its kernel. With none, nobody can answer.
+    prompt_patience_s: float | None
 
 
 class CellSpec(TypedDict):
@@ -286,6 +289,8 @@ class CellSpec(TypedDict):
     # Whether the process outlives the cell, and the values that must not come back unasked.
     is_session: bool
     secrets: list[str]
+    accepts_input: bool
+    shows_widgets: bool
 
 
 class Value(TypedDict, total=False):
@@ -311,6 +316,41 @@ class WorkerReport(TypedDict, total=False):
     changes: Changes
     # It has more open than before, so one may be a server's socket.
     has_opened_files: bool
+    reply: Reply
+
+
+class Question(TypedDict):
+    """A press of Tab, which is ``complete``, or of Shift+Tab, which is ``inspect``."""
+
+    kind: str
+    code: str
+    cursor: int
+    detail_level: int
+
+
+class Completion(TypedDict):
+    """Text that could replace a range of the code."""
+
+    start: int
+    end: int
+    text: str
+    type: str
+
+
+class Reply(TypedDict):
+    """What a worker knows about a question."""
+
+    completions: list[Completion]
+    help: str
+
+
+class Answer(TypedDict, total=False):
+    """What ends a worker's prompt. With neither a text nor a refusal, it is the end of input."""
+
+    text: str
+    # The text is masked from now on.
+    is_secret: bool
+    refusal: str
 
 
 class Ending(TypedDict):
@@ -348,6 +388,13 @@ class Door(TypedDict, total=False):
     command: list[str]
     # Columns and rows.
     terminal: list[int] | None
+    # Whose widgets, and the last change of theirs that the kernel has.
+    worker: str | None
+    version: int
+    question: Question
+    # A prompt's number, and its answer if there is one yet.
+    number: int
+    answer: Answer | None
 
 
 class FileEntry(TypedDict):

@@ -9,7 +9,7 @@ import os
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from . import messages
 from .blobs import Blobs
@@ -19,18 +19,21 @@ from .gpus.locks import GpuClaim
 from .inputs import Inputs
 from .job import Job, Outcome, SetupError
 from .lookout import MARK_VARIABLE, Lookout
-from .masking import Masker
+from .masking import MIN_SECRET_CHARS, Masker
 from .messages import CellSpec, RunSpec
 from .processes import Process
+from .prompts import Prompt
 from .setup.launching import Host, Launcher, Visit
 from .synced_files import SyncedFiles
 from .variables import Exchange, LostVariablesError
-from .worker_handle import Worker
+from .worker_handle import Listener, Worker
 from .workspace import Workspace
 from .written_files import WrittenFiles
 
 # No program that a cell starts is listening sooner than this.
 _SERVER_START_S = 0.1
+
+T = TypeVar("T")
 
 
 class Shared(NamedTuple):
@@ -54,7 +57,7 @@ class Session:
         self._written: WrittenFiles | None = None
         self._report: messages.WorkerReport = {}
         self._is_warm = is_warm
-        self._worker: Worker | None = None
+        self.worker: Worker | None = None
         self._gpus: GpuClaim | None = None
         self._sharing: str | None = None
         # Those of earlier cells too, since variables may still hold them.
@@ -78,9 +81,14 @@ class Session:
                 job.end(Outcome("runner_fault", None, message))
 
     async def _run(self, job: Job, spec: RunSpec) -> None:
+        if self.is_busy and (worker := self.worker):
+            job.record("progress", message="Waiting for a widget's callback to end.")
+            job.stopped.add_done_callback(lambda _: worker.interrupt_callback())
         async with self._turn, contextlib.AsyncExitStack() as cleanup:
-            self._secrets.update((spec.get("secrets") or {}).values())
-            job.masker = Masker(self._secrets) if self._secrets else None
+            typed = self.worker.widgets.passwords() if self.worker else []
+            self._keep_secret(
+                job, [*(spec.get("secrets") or {}).values(), *filter(_can_mask, typed)]
+            )
             try:
                 outcome = await self._execute(job, spec, cleanup)
             except SetupError as error:
@@ -88,11 +96,11 @@ class Session:
             except (OSError, ValueError) as error:
                 outcome = _explain_false_start(error)
             outcome = job.judge(outcome)
-            worker_died = bool(self._worker and self._worker.process.exited.done())
+            worker_died = bool(self.worker and self.worker.process.exited.done())
             if worker_died or not self._is_warm:
                 await self._close_worker()
-            if self._worker:
-                self._worker.detach()
+            if self.worker:
+                self.worker.detach()
             await cleanup.aclose()
             may_listen = self._report.get("has_opened_files") or job.run_s > _SERVER_START_S
             names = await self._record_changes(job, spec)
@@ -100,19 +108,47 @@ class Session:
                 await self._shared.lookout.look()  # So that this cell is the one to offer the link.
             job.end(outcome, worker_died=worker_died, **names)
 
+    @property
+    def is_busy(self) -> bool:
+        return self._turn.locked()
+
+    async def between_cells(
+        self, kind: str, body: bytes, listener: Listener | None = None
+    ) -> messages.WorkerReport:
+        async with self._turn:
+            if self.worker is None or self.worker.process.exited.done():
+                return {}
+            return await self.worker.run_errand(kind, body, listener)
+
+    def answer(self, job: Job, prompt: Prompt, answer: messages.Answer) -> None:
+        if prompt.is_password and _can_mask(text := answer.get("text", "")):
+            self._keep_secret(job, [text])
+            answer = {"text": text, "is_secret": True}
+        prompt.close(answer)
+
+    def mask(self, value: T) -> T:
+        return cast("T", Masker(self._secrets).mask(value)) if self._secrets else value
+
+    def _keep_secret(self, job: Job, secrets: list[str]) -> None:
+        self._secrets.update(secrets)
+        job.flush_output()
+        job.masker = Masker(self._secrets) if self._secrets else None
+
     def describe_visit(self, argv: list[str], *, has_tty: bool) -> Visit:
         """Return how to run a program beside the session's own, as a shell does."""
         if self._host is None:
             return argv, dict(os.environ)
-        process = self._command or (self._worker.process if self._worker else None)
+        process = self._command or (self.worker.process if self.worker else None)
         return self._host.describe_visit(argv, self._env, process, has_tty)
 
     async def close(self) -> None:
+        if self.worker:
+            self.worker.interrupt_callback()
         async with self._turn:
             await self._close_worker()
 
     async def _close_worker(self) -> None:
-        worker, self._worker = self._worker, None
+        worker, self.worker = self.worker, None
         if worker:
             await worker.close()
         if self._gpus:
@@ -141,7 +177,7 @@ class Session:
                 self._written = self._written or WrittenFiles(self.folder)
                 await self._written.begin(self._files.take_just_placed())
         host = await self._shared.launcher.prepare(job, spec, self.folder)
-        if self._worker and self._worker.process.exited.done():
+        if self.worker and self.worker.process.exited.done():
             await self._close_worker()
         gpus = await self._claim_gpus(job, spec)
         job.idle_gpus = IdleGpus(spec.get("idle_gpu_s"), self._gpus.gpus if self._gpus else [])
@@ -159,7 +195,7 @@ class Session:
         self, job: Job, spec: RunSpec, fetch: messages.Fetch, cleanup: contextlib.AsyncExitStack
     ) -> Outcome:
         """Files go as artifacts do, so only variables need the worker."""
-        worker = self._worker
+        worker = self.worker
         if not spec.get("outputs"):
             job.mark_started()
             return Outcome("completed", 0)
@@ -177,12 +213,12 @@ class Session:
     ) -> Outcome:
         exchange = Exchange(job, spec, self.folder)
         cleanup.callback(exchange.tidy)
-        worker_id, auto = self._worker.id if self._worker else None, spec.get("auto")
+        worker_id, auto = self.worker.id if self.worker else None, spec.get("auto")
         if auto and worker_id and auto.get("settings_known_to") == worker_id:
             auto = {**auto, "settings": None}
         variables = await exchange.lay_out(self._shared.blobs, worker_id, auto)
         job.raise_if_stopped()
-        worker = self._worker = self._worker or start_worker()
+        worker = self.worker = self.worker or start_worker()
         modules = self._files.modules
         is_fetch = bool(spec.get("fetch"))
         cell: CellSpec = {
@@ -201,6 +237,8 @@ class Session:
             "fetch": spec.get("fetch"),
             "is_session": self._is_warm,
             "secrets": [*self._secrets],
+            "accepts_input": bool(job.patience_s),
+            "shows_widgets": bool(spec.get("shows_widgets")),
         }
         worker.known_modules = worker.known_modules if is_fetch else modules
         outcome = await worker.run(job, cell, is_quiet=is_fetch)
@@ -248,7 +286,7 @@ class Session:
         argv = spec["command"]
         if script := spec.get("script"):
             (self.folder / script["filename"]).write_text(script["text"], encoding="utf-8")
-            argv = [host.python, f"./{script['filename']}", *argv]
+            argv = [host.python, "-X", "faulthandler", f"./{script['filename']}", *argv]
             if paths := spec.get("import_paths"):
                 env = {"PYTHONPATH": ":".join(paths), **env}
         try:
@@ -266,6 +304,10 @@ class Session:
         if exit_code == 0:
             return Outcome("completed", 0)
         return Outcome(reason, exit_code, f"The command {how}.")
+
+
+def _can_mask(text: str) -> bool:
+    return len(text.strip()) >= MIN_SECRET_CHARS
 
 
 def _explain_false_start(error: OSError | ValueError) -> Outcome:

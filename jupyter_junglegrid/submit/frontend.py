@@ -55,8 +55,8 @@ class Frontend(Protocol):
     def print_variables(self) -> None:
         """List the variables, with where the newest value of each is."""
 
-    def set_defaults(self, options: JobOptions) -> None:
-        """Use these options for the jobs that follow."""
+    def set_defaults(self, options: JobOptions, *, every_cell: bool | None = None) -> None:
+        """Use these options for the jobs that follow, and perhaps make every cell one."""
 
     def run_server(self, argv: list[str]) -> int:
         """Run a program that stays in the foreground."""

@@ -17,6 +17,8 @@ def output_as_text(kind: str, record: Mapping[str, Any]) -> tuple[str, str] | No
     """Return the stream and the text that stand for a record, if any do."""
     if kind in ("stdout", "stderr"):
         return kind, record["text"]
+    if kind == "prompt":
+        return "stdout", f"{record['prompt']}\n"
     if kind == "error":
         return "stderr", strip_ansi("\n".join(record["traceback"])).rstrip("\n") + "\n"
     if kind in ("display", "update", "result") and (text := record["data"].get("text/plain")):

@@ -92,6 +92,8 @@ class Request(TypedDict, total=False):
     variables: list[Variable]
     origin: Origin
     background: bool
+    accepts_input: bool
+    shows_widgets: bool
     own_machine: bool
     nodes: int
     gpu_count: int

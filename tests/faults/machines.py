@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from jupyter_junglegrid.runner.daemon import Runner
 from jupyter_junglegrid.runner.job import Outcome
 from jupyter_junglegrid.runner.links.connection import Connection
+from jupyter_junglegrid.runner.widgets import Widgets
 from tests.faults.processes import Process
 
 _STEP_S = 0.7
@@ -118,6 +119,7 @@ class Worker:
         self.process = self
         self.exited = asyncio.get_running_loop().create_future()
         self.known_modules, self.report = {}, {}
+        self.widgets = Widgets()
         self._workspace = host.workspace
         self._is_interrupted = False
 
@@ -166,6 +168,9 @@ class Worker:
 
     def interrupt(self, started_after):
         self._is_interrupted = True
+
+    def interrupt_callback(self):
+        pass
 
     def kill(self):
         if not self.exited.done():

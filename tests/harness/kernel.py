@@ -1,8 +1,10 @@
 """A real kernel, and what a notebook would hold of each cell run in it."""
 
 import json
+import re
 import subprocess
 
+from ipywidgets.widgets.widget import _put_buffers
 from jupyter_client.manager import KernelManager
 
 from jupyter_junglegrid.text.plain_text import strip_ansi
@@ -11,20 +13,55 @@ WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 class Kernel:
-    def __init__(self, installation, env=None, *, plain_in=None):
+    def __init__(self, installation, env=None, *, plain_in=None, name="python3"):
         """With a folder for ``plain_in``, it runs there and has no extension loaded."""
-        self._is_plain = plain_in is not None
+        self._is_plain = plain_in is not None or name != "python3"
         connection_file = installation.root / f"kernel-{id(self)}.json"
-        self.manager = KernelManager(connection_file=str(connection_file))
+        self.manager = KernelManager(kernel_name=name, connection_file=str(connection_file))
         self.manager.start_kernel(
             env=installation.env | (env or {}),
             cwd=str(plain_in or installation.folder),
             stderr=subprocess.DEVNULL,
         )
+        # Each widget's state, as a browser would hold it.
+        self.models = {}
         self._connect()
 
-    def start(self, code):
-        return Cell(self._client, code)
+    def start(self, code, *, allow_stdin=False, **options):
+        return Cell(self, self._client.execute(code, allow_stdin=allow_stdin, **options))
+
+    def tell_widget(self, model_id, buffers=(), **data):
+        """Send a widget's message as a browser does, and return what it leads to."""
+        message = self._client.session.msg("comm_msg", {"comm_id": model_id, "data": data})
+        self._client.session.send(self._client.shell_channel.socket, message, buffers=buffers)
+        return Cell(self, message["header"]["msg_id"])
+
+    def move(self, model_id, **state):
+        return self.tell_widget(model_id, method="update", state=state).until(lambda c: c.is_done)
+
+    def model(self, **state):
+        """Return the id of the newest widget that has this state."""
+        return [id_ for id_, held in self.models.items() if state.items() <= held.items()][-1]
+
+    def until(self, condition):
+        while not condition():
+            self.next_message()
+
+    def next_message(self):
+        message = self._client.get_iopub_msg(timeout=90)
+        content = message["content"]
+        if message["msg_type"] == "comm_close":
+            self.models.pop(content["comm_id"], None)
+        elif message["msg_type"] in ("comm_open", "comm_msg") and "state" in content["data"]:
+            state = content["data"]["state"]
+            _put_buffers(state, content["data"].get("buffer_paths", ()), message["buffers"])
+            for part in re.findall(r"IPY_MODEL_(\w+)", repr(state)):
+                assert part in self.models, "a browser needs a model before one that refers to it"
+            self.models.setdefault(content["comm_id"], {}).update(state)
+        return message
+
+    def inspect(self, text):
+        return self._client.inspect(text, reply=True, timeout=60)["content"]
 
     def run(self, code, *, expect="ok"):
         cell = self.start(code).finish()
@@ -58,9 +95,8 @@ class Kernel:
 
 
 class Cell:
-    def __init__(self, client, code):
-        self._client = client
-        self._id = client.execute(code)
+    def __init__(self, kernel, request_id):
+        self._kernel, self._client, self._id = kernel, kernel._client, request_id
         self._clear_is_waiting = False
         self.is_done = False
         self.messages, self.outputs, self.widget = [], [], {}
@@ -70,7 +106,7 @@ class Cell:
         """Take messages until the condition holds of this cell."""
         while not condition(self):
             assert not self.is_done, f"the cell ended first: {self.outputs}"
-            message = self._client.get_iopub_msg(timeout=90)
+            message = self._kernel.next_message()
             if message["parent_header"].get("msg_id") == self._id:
                 self.messages.append(message)
                 self._apply(message["msg_type"], message["content"])
@@ -78,6 +114,15 @@ class Cell:
 
     def until_printed(self, text):
         return self.until(lambda cell: text in cell.stdout)
+
+    def prompt(self):
+        return self._client.get_stdin_msg(timeout=90)["content"]
+
+    def answer(self, *texts):
+        for text in texts:
+            self.prompt()
+            self._client.input(text)
+        return self
 
     def finish(self):
         self.until(lambda cell: cell.is_done)

@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncGenerator
-from typing import Annotated, ClassVar, cast
+from typing import Annotated, ClassVar, TypeVar, cast
 from urllib.parse import quote
 
 import msgspec
@@ -32,6 +32,8 @@ from .handler import Handler
 # A shell that prints counts as in use for this long after its last key, and not for ever.
 _UNATTENDED_S = 3600.0
 _Size = Annotated[int, Meta(ge=0, lt=65536)]
+
+T = TypeVar("T")
 
 
 class ForwardRequest(Struct):
@@ -67,6 +69,11 @@ class DoorHandler(Handler):
             raise ConflictError(f"{place.machine.name}: {error}") from None
         finally:
             stream.close()
+
+    async def knock(self, place: Place, door: Door, **options: float) -> Frame | None:
+        """Return the first frame of a door's answer, if it gives one."""
+        async with contextlib.aclosing(self.read_door(place, door, **options)) as frames:
+            return await anext(frames, None)
 
     def read_path(self) -> str:
         path = self.get_query_argument("path", "", strip=False)
@@ -106,12 +113,7 @@ class FilesHandler(DoorHandler):
         place, is_deep = self.find_place(), self.read_choice("deep", "true", "false") == "true"
         door: Door = {"kind": "list", "path": self.read_path(), "is_deep": is_deep}
         listing: wire.WorkspaceFiles = {"machine": place.machine.name, "files": []}
-        async with contextlib.aclosing(self.read_door(place, door)) as frames:
-            body = (await anext(frames, Frame("", {}, b""))).body
-        try:
-            listing["files"] = msgspec.json.decode(body, type=list[FileEntry])
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise ConflictError(f"The runner misbehaved: {str(error)[:200]}.") from None
+        listing["files"] = read_answer(await self.knock(place, door), list[FileEntry])
         if place.job:
             listing["job_id"] = place.job.id
         self.answer(listing)
@@ -197,6 +199,13 @@ class ShellHandler(StreamHandler):
     def note_output(self) -> None:
         if time.monotonic() - self.used_at < _UNATTENDED_S:
             self.state.machines.note_use(self.place.machine)
+
+
+def read_answer(frame: Frame | None, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(frame.body if frame else b"", type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise ConflictError(f"The runner misbehaved: {str(error)[:200]}.") from None
 
 
 ROUTES: dict[str, type[Handler]] = {

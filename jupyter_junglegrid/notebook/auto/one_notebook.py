@@ -8,6 +8,7 @@ import dataclasses
 import os
 import re
 import sys
+from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -76,6 +77,8 @@ class OneNotebook:
         self.transform = shell.input_transformer_manager.transform_cell
         # Jobs whose ends have not been seen, as those in the background.
         self.unsettled: dict[str, RemoteCell] = {}
+        # What widgets' callbacks have done, by session. Another thread adds to it.
+        self.changed_between_cells: deque[tuple[str, messages.Changes]] = deque()
         # The words that any cell has used as a path, and the globals that any function binds.
         self.path_words: set[str] = set()
         self.bound_later: set[str] = set()
@@ -216,6 +219,10 @@ class OneNotebook:
         return self._frontend.client.api, origin | {"tick": self.variables.next_tick()}
 
     def _prepare(self, code: str) -> CatchUp | None:
+        while self.changed_between_cells:
+            session_id, changes = self.changed_between_cells.popleft()
+            if place := self.ledger.places.get(session_id):
+                self.arrivals.note(place, changes, self.variables.next_tick(), is_late=True)
         catch_up = self._before_local_cell(code)
         if ".resize(" in code and not code.lstrip().startswith("%%junglegrid"):
             self.ledger.twins.let_go_of_arrays(code, self.variables.analyse(code).reads)

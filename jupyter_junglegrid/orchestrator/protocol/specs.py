@@ -52,6 +52,8 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         "output_paths": request.output_paths,
         "import_paths": request.import_paths,
         "watches_ports": not is_here,
+        "shows_widgets": bool(request.shows_widgets and session),
+        "prompt_patience_s": state.prompt_patience_s if request.accepts_input else None,
     }
     if report and report.gpus and request.auto and imported_frameworks(request):
         spec["idle_gpu_s"] = state.idle_gpu_s

@@ -21,6 +21,7 @@ class State:
         """Load the state. ``wake`` is called whenever a change may give the reconciler work."""
         self.home = home
         self.idle_gpu_s: float | None = None
+        self.prompt_patience_s: float | None = None
         self.providers = providers
         self.store = Store(home / "store.sqlite")
         self.on_change = self.store.on_change

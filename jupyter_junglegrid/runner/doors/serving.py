@@ -6,11 +6,14 @@ import asyncio
 from collections.abc import Awaitable
 
 from ..daemon import Runner
-from ..frames import ProtocolError
+from ..frames import ProtocolError, encode, to_json
+from ..job import Job
 from ..messages import Door
+from ..session import Session
 from ..streams import Stream, StreamError, join
 from .files import list_files, send_file
 from .shell import run_shell
+from .widgets import share_widgets
 
 
 async def serve_door(stream: Stream, door: Door, runner: Runner) -> None:
@@ -27,13 +30,31 @@ def _choose(stream: Stream, door: Door, runner: Runner) -> Awaitable[None]:
     if kind == "port":
         return _connect(stream, door["port"])
     session = runner.session_behind(door)
-    if kind == "shell":
-        return run_shell(stream, door, session)
+    of_session = {"shell": run_shell, "widgets": share_widgets, "question": _ask}
+    if kind in of_session:
+        return of_session[kind](stream, door, session)
+    if kind == "answer":
+        return _answer(stream, door, session, runner.jobs.get(door["job"]))
     if kind == "list":
         return list_files(stream, session.folder, door["path"], is_deep=door["is_deep"])
     if kind == "file":
         return send_file(stream, session.folder, door["path"])
     raise StreamError(f"This runner has no door called {kind!r}.")
+
+
+async def _ask(stream: Stream, door: Door, session: Session) -> None:
+    if not session.is_busy:
+        report = await session.between_cells("question", to_json(door["question"]))
+        await stream.write(encode("reply", to_json(session.mask(report.get("reply")))))
+
+
+async def _answer(stream: Stream, door: Door, session: Session, job: Job | None) -> None:
+    prompt = job.prompt if job else None
+    if job and prompt and prompt.is_open and prompt.number == door["number"]:
+        prompt.note_presence()
+        if (answer := door["answer"]) is not None:
+            session.answer(job, prompt, answer)
+        await stream.write(encode("waiting"))
 
 
 async def _connect(stream: Stream, port: int) -> None:

@@ -7,7 +7,6 @@ changed one last wins.
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
 import importlib.abc
 import importlib.util
@@ -19,6 +18,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from ..after_import import AfterImport
 from ..values import CannotTravelError, estimate_size, pack, unpack
 from ..values.in_place import refresh
 from ..values.landing import Relocation
@@ -47,7 +47,7 @@ class LibrarySettings:
         self.at_import: Snapshot = {}
         self._namespace = namespace
         self._waiting: dict[str, list[Callable[[], None]]] = {}
-        self._finder = _AfterImport(self._on_import)
+        self._finder = AfterImport(self._on_import)
         self.rows = {
             ENVIRONMENT: Row("os", self._read_environment, self._write_environment),
             FOLDERS: Row("os", self._read_folders, self._write_folder),
@@ -202,33 +202,3 @@ def _quietly(row: Row) -> contextlib.AbstractContextManager[object]:
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("ignore")
     return stack
-
-
-class _AfterImport(importlib.abc.MetaPathFinder):
-    """Calls back once one of some modules has been imported, before its importer goes on."""
-
-    def __init__(self, callback: Callable[[str], None]) -> None:
-        self.modules: set[str] = set()
-        self._callback = callback
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
-        if name not in self.modules:
-            return None
-        self.modules.discard(name)
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self.modules.add(name)  # It may only be looked for, and imported later.
-        if spec is None or not hasattr(spec.loader, "get_code") or isinstance(spec.loader, type):
-            return spec
-        loader = spec.loader = copy.copy(spec.loader)
-        execute = loader.exec_module
-
-        def execute_and_tell(module: object) -> None:
-            del loader.exec_module
-            execute(module)
-            self.modules.discard(name)
-            self._callback(name)
-
-        loader.exec_module = execute_and_tell
-        return spec

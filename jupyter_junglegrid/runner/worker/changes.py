@@ -42,6 +42,10 @@ class Changes:
                 self._before[name] = (held, packed.fingerprint()) if packed else None
         side.twins.let_go_of_arrays(code, reads)
 
+    def send_nothing_along(self) -> None:
+        """What goes with a cell's end is journalled, and any value may hold what a user typed."""
+        self._room = 0
+
     def collect(
         self, assigned: list[str], replaced: set[str], asked: list[str]
     ) -> messages.Changes:

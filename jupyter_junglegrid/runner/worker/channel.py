@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import datetime
+import itertools
 import json
 import numbers
 import os
@@ -12,11 +13,13 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
 from ..frames import MAX_RECORD_BYTES, Decoder, Frame, encode, to_json
-from ..messages import CellSpec
+from ..messages import Answer
+from ..widget_messages import WidgetMessage
 
 # Leaves room for the fields that the runner and the orchestrator add to a record.
 _MAX_BODY_BYTES = MAX_RECORD_BYTES - 1024
@@ -28,7 +31,9 @@ class Channel:
     def __init__(self, fd: int) -> None:
         self._socket = socket.socket(fileno=fd)
         self._socket.set_inheritable(False)
-        self._decoder = Decoder()
+        self._decoder = Decoder(MAX_RECORD_BYTES)
+        self._unread: deque[Frame] = deque()
+        self._prompt_numbers = itertools.count()
         self._pid = os.getpid()
         # The cell's own threads may display things too.
         self._lock = threading.RLock()
@@ -37,11 +42,34 @@ class Channel:
         self._interrupt_is_due = False
         signal.signal(signal.SIGINT, self._on_interrupt)
 
-    def next_job(self) -> CellSpec | None:
-        """Wait for a cell, or return None when the session is over."""
-        frame = self._receive()
+    def next_job(self) -> Frame | None:
+        """Wait for a cell or an errand, or return None when the session is over."""
+        frame = self._receive("run", "widget", "question")
         self._has_job = frame is not None
-        return cast("CellSpec", frame.fields) if frame else None
+        return frame
+
+    def ask(self, text: str, *, is_password: bool) -> Answer | None:
+        """Return None if there is no way to the user from here."""
+        if os.getpid() != self._pid:
+            return None
+        flush_streams()
+        with self._lock:
+            if not self._has_job:
+                return None
+            number = next(self._prompt_numbers)
+            with self._deferring_interrupts():
+                frame = encode("prompt", number=number, prompt=text, is_password=is_password)
+                self._socket.sendall(frame)
+            while answer := self._receive("answer"):
+                if answer.fields["number"] == number:
+                    return cast("Answer", answer.fields)
+        return None
+
+    def tell_widgets(self, message: WidgetMessage) -> None:
+        """This needs no job, since the runner keeps widgets for as long as we live."""
+        if (body := _to_body(message)) and os.getpid() == self._pid:
+            with self._deferring_interrupts(), self._lock, contextlib.suppress(OSError):
+                self._socket.sendall(encode("widget", body))
 
     def finish_job(self, **outcome: Any) -> None:
         with self._lock:
@@ -50,13 +78,7 @@ class Channel:
 
     def record(self, kind: str, /, **fields: Any) -> None:
         """Add to the job's journal, after all that was printed so far and before all to come."""
-        body = _to_strict_json(fields)
-        if len(body) > _MAX_BODY_BYTES:
-            print(
-                f"An output of {len(body) >> 20} MiB is over the limit of {MAX_RECORD_BYTES >> 20} "
-                "MiB and is not shown. Save it under artifacts/ instead.",
-                file=sys.stderr,
-            )
+        if not (body := _to_body(fields)):
             return
         # A forked child shares our socket, and its frames would mix with ours.
         if os.getpid() == self._pid:
@@ -64,7 +86,7 @@ class Channel:
             with self._deferring_interrupts(), self._lock:
                 if self._has_job:
                     self._socket.sendall(encode("record", body, record=kind))
-                    self._receive()
+                    self._receive("recorded")
                     return
         if kind == "display":
             print(fields["data"].get("text/plain", ""))
@@ -103,11 +125,18 @@ class Channel:
             raise KeyboardInterrupt
         self._interrupt_is_due = True
 
-    def _receive(self) -> Frame | None:
+    def _receive(self, *kinds: str) -> Frame | None:
+        """Skip other kinds, such as the answer to a prompt that an interrupt has ended."""
         with contextlib.suppress(OSError):
-            while data := self._socket.recv(1 << 16):
-                if frames := self._decoder.feed(data):
-                    return frames[0]
+            while True:
+                while self._unread:
+                    if (frame := self._unread.popleft()).kind in kinds:
+                        return frame
+                self._socket.recv(1, socket.MSG_PEEK)  # An interrupt here loses nothing.
+                with self._deferring_interrupts():
+                    if not (data := self._socket.recv(1 << 18)):
+                        break
+                    self._unread += self._decoder.feed(data)
         return None
 
 
@@ -118,10 +147,18 @@ def flush_streams() -> None:
             stream.flush()
 
 
-def _to_strict_json(fields: dict[str, object]) -> bytes:
+def _to_body(fields: Mapping[str, object]) -> bytes | None:
     text = json.dumps(fields, default=_to_plain, skipkeys=True)
     # JSON has no NaN, and charts' data is full of it.
-    return to_json(json.loads(text, parse_constant=lambda _: None))
+    body = to_json(json.loads(text, parse_constant=lambda _: None))
+    if len(body) <= _MAX_BODY_BYTES:
+        return body
+    message = (
+        f"An output of {len(body) >> 20} MiB is over the limit of {MAX_RECORD_BYTES >> 20} "
+        "MiB and is not shown. Save it under artifacts/ instead.\n"
+    )
+    sys.stderr.write(message)
+    return None
 
 
 def _to_plain(value: object) -> object:

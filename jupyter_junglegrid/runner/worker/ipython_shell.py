@@ -7,21 +7,33 @@ import os
 import sys
 import types
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core import page
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
+from traitlets import Instance
 from traitlets.config import Config
 
+from ..frames import Frame
+from ..messages import WorkerReport
+from ..widget_messages import WIDGET_VIEW
 from .awaiting import run_coroutine
 from .channel import Channel
 from .progress_bars import ProgressBarFinder
 from .session_packages import SessionPackages
+from .widgets import Widgets
 
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+if TYPE_CHECKING:
+    from .between_cells import BetweenCells
+
+_NO_WIDGETS = (
+    "A widget is shown as text, since widgets work only in a session's cell that a notebook waits "
+    "for. Run it there, without --fresh, -b or --grid."
+)
 
 
 class _Publisher(DisplayPublisher):
@@ -36,7 +48,10 @@ class _Publisher(DisplayPublisher):
         )
 
     def clear_output(self, wait: bool = False) -> None:
-        self.shell.channel.record("clear", wait=bool(wait))
+        if self.shell.kernel.captures:
+            self.shell.kernel.captures.clear(wait=wait)
+        else:
+            self.shell.channel.record("clear", wait=bool(wait))
 
 
 class _ResultHook(DisplayHook):
@@ -63,11 +78,35 @@ class ZmqLikeShell(InteractiveShell):
     Pandas lays tables out for a notebook only if the shell's name has "zmq" in it.
     """
 
+    # A trait, since that is how TensorBoard knows a notebook.
+    kernel = Instance(Widgets)
     channel: Channel
     namespace: dict[str, Any]
     packages: SessionPackages
     current_cell = ""
     _traceback: list[str]
+    _between_cells: BetweenCells | None = None
+    _has_shown_text = False
+
+    def begin_cell(self, *, shows_widgets: bool) -> None:
+        self.kernel.are_shown, self._has_shown_text = shows_widgets, False
+        self._between_cells = None
+
+    def run_errand(self, frame: Frame) -> WorkerReport:
+        from .between_cells import BetweenCells  # noqa: PLC0415 - most workers never need it
+
+        self._between_cells = self._between_cells or BetweenCells(self)
+        return self._between_cells.serve(frame)
+
+    def run_callback(self, callback: Callable[[], None]) -> None:
+        self._traceback = []
+        self.events.trigger("pre_execute")
+        try:
+            callback()
+        except BaseException:
+            self.showtraceback()
+        self.events.trigger("post_execute")
+        self._print_held_traceback()
 
     def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
         self.current_cell, self._traceback = code, []
@@ -87,9 +126,16 @@ class ZmqLikeShell(InteractiveShell):
         return may_await and bool(super().should_run_async(raw_cell, *arguments, **options))
 
     def record_display(self, kind: str, data: Any, metadata: Any, **fields: Any) -> None:
-        # A widget's model lives in this process, where no browser can reach it.
-        data = {mime: value for mime, value in data.items() if mime != _WIDGET_VIEW}
-        self.channel.record(kind, data=data, metadata=metadata or {}, **fields)
+        if WIDGET_VIEW in data and not self.kernel.are_shown:
+            data = {mime: value for mime, value in data.items() if mime != WIDGET_VIEW}
+            if not self._has_shown_text:
+                self.channel.record("notice", level="warning", message=_NO_WIDGETS)
+            self._has_shown_text = True
+        content = {"data": data, "metadata": metadata or {}}
+        if self.kernel.captures:
+            self.kernel.captures.show(content, fields.get("display_id"), is_update=kind == "update")
+        else:
+            self.channel.record(kind, **content, **fields)
 
     def system(self, cmd: str) -> None:
         self.user_ns["_exit_code"] = self.packages.run_shell_command(self.var_expand(cmd, depth=1))
@@ -105,6 +151,10 @@ class ZmqLikeShell(InteractiveShell):
             super().showtraceback(*args, **options)
 
     def _showtraceback(self, etype: Any, evalue: Any, stb: list[str]) -> None:
+        if self.kernel.captures:
+            error = {"ename": etype.__name__, "evalue": str(evalue), "traceback": stb}
+            self.kernel.captures.add({"output_type": "error", **error})
+            return
         # Only the cell's end tells whether this is what failed it, or was shown in passing.
         self._print_held_traceback()
         self._traceback = stb
@@ -152,7 +202,7 @@ def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
         display_pub_class=_Publisher,
         displayhook_class=_ResultHook,
     )
-    shell.channel = channel
+    shell.channel, shell.kernel = channel, Widgets(channel)
     shell.namespace = shell.user_ns
     shell.packages = SessionPackages(channel)
     shell.register_magic_function(lambda line: shell.packages.run_pip(line), magic_name="pip")  # noqa: PLW0108 - IPython sets attributes on it

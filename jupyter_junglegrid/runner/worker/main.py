@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import io
 import os
 import socket
 import sys
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from .. import messages
+from ..frames import Frame
 from ..messages import CellSpec
 from .channel import Channel, flush_streams
 from .local_modules import LocalModules
 from .notebook import run_code
 from .private_ipython import supply_ipython
+from .prompting import Prompting
 from .session_packages import SessionPackages
-from .system import count_open_files, environment, refuse_input
+from .system import count_open_files, environment
 from .variables import VariableError, Variables, is_users
 
 if TYPE_CHECKING:
@@ -40,6 +43,12 @@ class Shell(Protocol):
     @property
     def namespace(self) -> dict[str, Any]:
         """The globals of the user's code."""
+
+    def begin_cell(self, *, shows_widgets: bool) -> None:
+        """Take what holds for the next job."""
+
+    def run_errand(self, frame: Frame) -> messages.WorkerReport:
+        """Run a widget's callbacks, or answer a question."""
 
     def execute(self, code: str, cell_number: int | None) -> Failure | None:
         """Run a cell; if it fails, return the exception and the lines of its traceback."""
@@ -67,19 +76,20 @@ def serve(home: Path, control: str) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    refuse_input()
+    faulthandler.enable()
     stray_artifacts = _StrayArtifacts()
     # The first job comes first, because making the shell may have something to tell it.
-    cell = channel.next_job()
+    frame = channel.next_job()
     shell = _make_shell(home, channel)
     # After our own imports, which a file in the workspace must not replace.
     sys.path.insert(0, "")
     worker = _Worker(shell, channel)
-    while cell:
-        report = worker.run(cell)
+    while frame:
+        is_cell = frame.kind == "run"
+        report = worker.run(cast("CellSpec", frame.fields)) if is_cell else worker.run_errand(frame)
         stray_artifacts.warn_if_any(channel)
         channel.finish_job(**report)
-        cell = channel.next_job()
+        frame = channel.next_job()
 
 
 class _Worker:
@@ -93,6 +103,18 @@ class _Worker:
         self._side: NotebookSide | None = None
         # Set once the running cell has all that it was sent.
         self._changes: Changes | None = None
+        self._prompting = Prompting(channel)
+        self._last_env: dict[str, str] = {}
+
+    def run_errand(self, frame: Frame) -> messages.WorkerReport:
+        self._prompting.begin_cell(is_allowed=False, secrets=[])
+        report: messages.WorkerReport = {}
+        running = self._channel.running_cell()
+        with contextlib.suppress(KeyboardInterrupt), running, environment(self._last_env):
+            report = self._shell.run_errand(frame)
+        self._exit_if_forked()
+        flush_streams()
+        return {**report, "outcome": _COMPLETED}
 
     def run(self, cell: CellSpec) -> messages.WorkerReport:
         side = self._side_for(cell)
@@ -139,6 +161,9 @@ class _Worker:
     def _execute(
         self, cell: CellSpec, variables: Variables, side: NotebookSide | None
     ) -> Failure | None:
+        self._last_env = cell["env"]
+        self._prompting.begin_cell(is_allowed=cell["accepts_input"], secrets=cell["secrets"])
+        self._shell.begin_cell(shows_widgets=cell["shows_widgets"])
         with environment(cell["env"]):
             self._shell.packages.refresh()  # The variables may need what has just been installed.
             if failure := _prepare(cell, self._modules, variables, self._channel):
@@ -167,6 +192,8 @@ class _Worker:
             return {}
         changes: messages.Changes = {}
         if cell["is_session"]:
+            if self._prompting.was_answered:
+                watch.send_nothing_along()
             nameless = watch.collect_nameless(replaced)
             changes = watch.collect(assigned, replaced, sent)
             if nameless:

@@ -11,6 +11,8 @@ import sys
 import traceback
 import types
 
+from ..frames import Frame
+from ..messages import WorkerReport
 from .awaiting import run_coroutine
 from .channel import Channel
 from .session_packages import SessionPackages
@@ -32,6 +34,12 @@ class PlainShell:
         self.packages = SessionPackages(channel)
         self.namespace["__system__"] = self.packages.run_shell_command
         self.namespace["__pip__"] = self.packages.run_pip
+
+    def begin_cell(self, *, shows_widgets: bool) -> None:
+        """Do nothing, since widgets need IPython."""
+
+    def run_errand(self, frame: Frame) -> WorkerReport:
+        return {}
 
     def execute(self, code: str, cell_number: int | None) -> tuple[BaseException, list[str]] | None:
         self._count += 1

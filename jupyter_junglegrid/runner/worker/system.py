@@ -1,11 +1,9 @@
-"""What a cell asks of its surroundings: ``!command``, ``input()`` and the environment."""
+"""What a cell asks of its surroundings: ``!command`` and the environment."""
 
 from __future__ import annotations
 
-import builtins
 import codecs
 import contextlib
-import getpass
 import os
 import select
 import shutil
@@ -13,21 +11,6 @@ import subprocess
 import sys
 import termios
 from collections.abc import Iterator, Mapping
-from typing import NoReturn
-
-
-class StdinNotImplementedError(NotImplementedError):
-    """Named as in ipykernel, which raises it when a front end cannot ask for input."""
-
-
-def refuse_input() -> None:
-    def refuse(*_: object, **__: object) -> NoReturn:
-        raise StdinNotImplementedError(
-            "A %%junglegrid cell cannot ask for input. Ask in an ordinary cell, "
-            "and pass the answer on with --env NAME={answer}."
-        )
-
-    builtins.input = getpass.getpass = refuse
 
 
 def run_shell_command(command: str) -> int:

@@ -1,0 +1,88 @@
+"""What a worker does with no job: it runs widgets' callbacks, and answers Tab and Shift+Tab."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+from typing import Any
+
+from .. import messages
+from ..frames import Frame
+from ..values.forms import is_from
+from ..values.reach import Reach, is_constant
+from ..widget_messages import read_message
+from .variables import is_users
+
+_MAX_COMPLETIONS = 1000
+_MAX_HELP_CHARS = 100_000
+
+
+class BetweenCells:
+    """Lasts until the next cell, which may change what a callback can reach."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._reached: dict[str, list[str]] = {}
+
+    def serve(self, frame: Frame) -> messages.WorkerReport:
+        if frame.kind == "widget":
+            return {"changes": self._call_back(frame.body)}
+        question: messages.Question = json.loads(frame.body)
+        with contextlib.suppress(Exception):  # The user's objects fail in any way they like.
+            if question["kind"] == "complete":
+                return {"reply": {"completions": self._complete(question), "help": ""}}
+            return {"reply": {"completions": [], "help": self._inspect(question)}}
+        return {}
+
+    def _call_back(self, body: bytes) -> messages.Changes:
+        """Name the variables that may have changed, so that the notebook reads no stale copy."""
+        shell, message = self._shell, read_message(body)
+        before = {name: id(value) for name, value in shell.namespace.copy().items()}
+        shell.kernel.are_shown = True
+        shell.run_callback(lambda: shell.kernel.deliver(message))
+        now = shell.namespace.copy()
+        values: dict[str, messages.Change] = {
+            n: {} for n in self._reach_of(message["id"]) if n in now
+        }
+        values |= {
+            n: {"is_replaced": True} for n, value in now.items() if before.get(n) != id(value)
+        }
+        values |= {name: {"is_deleted": True} for name in before.keys() - now.keys()}
+        values = {name: change for name, change in values.items() if is_users(name)}
+        return {"values": values} if values else {}
+
+    def _reach_of(self, model: str) -> list[str]:
+        if model not in self._reached:
+            namespace, comm = self._shell.namespace, self._shell.kernel.comms.get(model)
+            reached = Reach([comm.widget if comm else None], namespace).objects
+            self._reached[model] = [
+                name
+                for name, value in namespace.copy().items()
+                if id(value) in reached and not _stays_as_it_is(value)
+            ]
+        return self._reached[model]
+
+    def _complete(self, question: messages.Question) -> list[messages.Completion]:
+        from IPython.core.completer import provisionalcompleter  # noqa: PLC0415
+
+        completer: Any = self._shell.Completer
+        completer.use_jedi = False  # It takes seconds over a framework, and the objects are here.
+        with provisionalcompleter():
+            found = completer.completions(question["code"], question["cursor"])
+            return [
+                {"start": each.start, "end": each.end, "text": each.text, "type": each.type or ""}
+                for each in itertools.islice(found, _MAX_COMPLETIONS)
+            ]
+
+    def _inspect(self, question: messages.Question) -> str:
+        from IPython.utils.tokenutil import token_at_cursor  # noqa: PLC0415
+
+        name = token_at_cursor(question["code"], question["cursor"])
+        bundle = self._shell.object_inspect_mime(name, detail_level=question["detail_level"])
+        return str(bundle["text/plain"])[:_MAX_HELP_CHARS]
+
+
+def _stays_as_it_is(value: object) -> bool:
+    is_code = isinstance(value, type) or is_from(value, "types", "FunctionType")
+    return is_code or is_constant(value) or is_from(value, "ipywidgets", "Widget")
