@@ -9,7 +9,7 @@ import pexpect
 import pytest
 
 from tests.api.outside import create_key
-from tests.doors.visits import ECHO_SERVER, echoes, is_listening, visit_a_running_job
+from tests.doors.visits import ECHO_SERVER, echoes, free_port, is_listening, visit_a_running_job
 from tests.harness.installation import CLI
 from tests.waiting import wait_until
 
@@ -29,11 +29,6 @@ threading.Thread(target=_server.serve_forever, daemon=True).start()
 
 def get(url, **options):
     return httpx.get(url, trust_env=False, timeout=60, **options).text
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def test_the_cell_that_starts_a_server_offers_its_link_and_no_cookie_of_jupyters_follows(far):
@@ -149,4 +144,4 @@ def test_a_key_needs_a_scope_of_its_own(far, shared):
 
 
 def test_a_job_with_no_session_has_doors_too(far, shared):
-    visit_a_running_job(shared, "-t", "far")
+    visit_a_running_job(shared, target="far")

@@ -1,20 +1,22 @@
-"""What the side doors promise over any link. Each kind of machine's own tests call these."""
+"""What the side doors promise over any link. The tests of each kind of machine call this."""
 
+import contextlib
+import json
 import random
 import socket
 import threading
 
+from jupyter_junglegrid.client.doors import Doors
 from tests.waiting import wait_until
 
 ECHO_SERVER = """
-import socketserver, threading
+import socketserver
 class Echo(socketserver.BaseRequestHandler):
     def handle(self):
         while data := self.request.recv(1 << 16):
             self.request.sendall(data)
-socketserver.ThreadingTCPServer.daemon_threads = True
 with socketserver.ThreadingTCPServer(("127.0.0.1", {port}), Echo) as server:
-    print("serving", server.server_address[1], flush=True)
+    print(server.server_address[1], flush=True)
     server.serve_forever()
 """
 
@@ -32,31 +34,41 @@ def echoes(port, size=3 << 20):
         return line.makefile("rb").read() == sent
 
 
-def visit_a_running_job(installation, *options, python="python3"):
-    """Start a server as a job, and reach its port, a shell beside it, and its files."""
-    server = ECHO_SERVER.format(port=0)
-    job_id = installation.cli(
-        "run", "--detach", *options, "--", python, "-c", server
-    ).stdout.strip()
-    job = installation.client.job(job_id)
-    remote = wait_until(lambda: "".join(text for _, text in job.output()).split()[1:])[0]
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        local = probe.getsockname()[1]
-
-    installation.cli("forward", "--job", job_id, f"{local}:{remote}")
-    assert echoes(local)
-
-    script = "mkdir out; seq 100000 > out/numbers; echo $JUNGLEGRID_PROCESS_MARK; exit 3"
-    ran = installation.cli("shell", "--job", job_id, "--", "sh", "-c", script, expect=3)
-    assert ran.stdout == f"{job_id}\n"
-    assert "out/" in installation.cli("ls", "--job", job_id).stdout
-    installation.cli("get", "--job", job_id, "out")
-    assert (installation.folder / "out/numbers").read_text().split()[-1] == "100000"
-
-    installation.cli("cancel", job_id)
-    wait_until(lambda: not is_listening(local))
+        return probe.getsockname()[1]
 
 
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def run_in_terminal(doors, typed):
+    request = json.dumps({"command": ["sh"], "terminal": [80, 24]})
+    with contextlib.closing(doors.connect("workspace/shell", shell=request)) as line:
+        line.send("input", f"{typed}\n".encode())
+        *shown, end = line
+    return b"".join(frame.body for frame in shown).decode(), end.fields["code"]
+
+
+def visit_a_running_job(installation, **request):
+    """Start a server as a job, and reach its port, a terminal beside it, and its files."""
+    job = installation.client.submit(
+        command=["python3", "-c", ECHO_SERVER.format(port=0)], **request
+    )
+    doors, local = Doors(installation.client.api, {"job": job.id}), free_port()
+    remote = int(next(text for stream, text in job.output(follow=True) if stream == "stdout"))
+    doors.forward(f"{local}:{remote}")
+    assert echoes(local)
+
+    shown, code = run_in_terminal(doors, "seq 300000 > numbers; test -t 0 && echo $((6*7)); exit 3")
+    assert ("42" in shown, code) == (True, 3), shown
+    assert "numbers" in [entry["path"] for entry in doors.files("")["files"]]
+    doors.copy("numbers", copy := installation.root / "numbers")
+    assert copy.read_text().split() == [str(number) for number in range(1, 300_001)]
+
+    job.cancel(force=True)
+    job.wait()
+    if "session" not in request:
+        wait_until(lambda: not is_listening(local))

@@ -21,6 +21,7 @@ EXAMPLES = {
     "hackathon-runner": ((), ["seven 1[67]% of the time", "Saved artifacts/result.txt"]),
     "pytorch": (("torch",), ["Accuracy: (9.|100)%", "Training on cpu", "sent .*model"]),
     "jax-several-gpus": (("jax",), [r"\[8192, 8192, 8192, 8192\]", r"weight is \de-0[5-9]"]),
+    "serve-and-chat": (("torch", "transformers", "openai"), ["Port 8311 of local", "Paris"]),
     "fine-tune-and-sweep": (
         ("torch", "transformers"),
         [r"Token: \*\*\*", "(?s)Accuracy: 0%.*Accuracy: 100%", "completed 24"],

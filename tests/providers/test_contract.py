@@ -4,6 +4,7 @@ from importlib.metadata import entry_points
 
 import pytest
 
+from tests.doors.visits import visit_a_running_job
 from tests.providers import outside
 from tests.stand_ins.gpu import install_rocm_smi
 from tests.waiting import wait_until
@@ -28,7 +29,7 @@ def provider(request):
     return request.param, installation
 
 
-def test_a_machine_is_got_found_again_after_a_crash_and_released(provider):
+def test_a_machine_is_got_found_again_after_a_crash_visited_and_released(provider):
     name, installation = provider
     assert installation.cli_json("check", name)[0]["status"] == "ready"
 
@@ -42,6 +43,7 @@ def test_a_machine_is_got_found_again_after_a_crash_and_released(provider):
     second = run("cat note")
     machine_id = first.info["assigned_node_id"]
     assert (second.logs(), second.info["assigned_node_id"]) == ("kept\n", machine_id)
+    visit_a_running_job(installation, target=name, session="s", runtime="rocm")
 
     installation.http("DELETE", f"machines/{machine_id}").raise_for_status()
     installation.kill_orchestrator()

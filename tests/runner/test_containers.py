@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 from jupyter_junglegrid import JungleGridError
+from jupyter_junglegrid.client.doors import Doors
+from tests.doors.visits import run_in_terminal
 from tests.harness.installation import Installation
 from tests.rigs import cache
 from tests.rigs.docker import LOCAL_IMAGE, RENDER_GID, DockerEngine
@@ -106,6 +108,19 @@ def test_a_session_stays_warm_in_its_container_through_a_cancel(engine, submit):
         submit("1", session="s", image="localhost/other:1")
     crashed = submit("import ctypes; ctypes.string_at(0)", session="s").wait()
     assert "SIGSEGV" in crashed.info["status_message"]
+    wait_until(lambda: not containers(engine))
+
+
+def test_a_shell_and_tab_reach_into_a_sessions_container(engine, submit):
+    job = submit("only_inside = 1", session="doors", env={"COLOUR": "teal"}).wait()
+    doors = Doors(submit.installation.client.api, {"job": job.id})
+    shown, code = run_in_terminal(
+        doors, "test -t 0 && echo $PWD $COLOUR ${VIRTUAL_ENV:+ours}; exit 5"
+    )
+    assert ("/workspace teal ours" in shown, code) == (True, 5), shown
+    reply = doors.ask({"kind": "complete", "code": "only_", "cursor": 5, "detail_level": 0})
+    assert [found["text"] for found in reply["completions"]] == ["only_inside"]
+    submit.installation.cli("reset", "--session", "doors")
     wait_until(lambda: not containers(engine))
 
 

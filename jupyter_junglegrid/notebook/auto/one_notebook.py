@@ -125,6 +125,7 @@ class OneNotebook:
             if remote_code is not None:
                 self._imports |= _imports_in(statements) if names.imports else {}
                 continue
+            self.settings.local_words.update(re.findall(r"\w+", code))
             for place in self.ledger.places.values():
                 place.mentioned.update(names.reads, names.binds)
         self._unread += cells

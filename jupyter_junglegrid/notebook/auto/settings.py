@@ -49,6 +49,8 @@ class NotebookSettings:
         # A cell has set variables whose names its text does not have next to `environ`.
         self._has_loose_variables = False
         self._keys: set[str] = set()
+        # Of the local cells. What only remote ones have set needs no word that it stays here.
+        self.local_words: set[str] = set()
         self._described: tuple[Snapshot, Blob] | None = None
         # The worker that has the settings as they were when its last cell ended.
         self._agreed: tuple[str | None, Snapshot] = (None, {})
@@ -165,14 +167,15 @@ class NotebookSettings:
 
     def _may_go(self, name: str, secrets: Mapping[str, str]) -> bool:
         value = os.environ.get(name)
+        tell = self._tell if name in self.local_words else lambda _: None
         if _STAYS.fullmatch(name):
             if value and not name.startswith(("JUNGLEGRID", "DIGITALOCEAN", "ORCH", "KUBE")):
-                self._tell(f"{name} describes this computer, so it stays here. --env sets a job's.")
+                tell(f"{name} describes this computer, so it stays here. --env sets a job's.")
         elif looks_secret(name, (value or "").ljust(8)) or value in secrets.values():
             if value and name not in secrets:
-                self._tell(f"{name} looks like a secret, so it stays here. Add --secret {name}.")
+                tell(f"{name} looks like a secret, so it stays here. Add --secret {name}.")
         elif value and _leads_outside(value, self._settings.root):
-            self._tell(f"{name} is a path on this computer, so it stays here. --env sets a job's.")
+            tell(f"{name} is a path on this computer, so it stays here. --env sets a job's.")
         else:
             return True
         return False

@@ -125,11 +125,10 @@ class Forwards:
             return
         for port in ports[: 0 if key_id else _MAX_OFFERED]:
             with contextlib.suppress(JungleGridError):
-                is_new = (holder, port) not in self._all
                 forward = self.offer(place, port)
-                forward.was_seen = True
-                if is_new:
+                if forward.is_offered and not forward.was_seen:
                     self._untold[holder, port] = forward
+                forward.was_seen = True
 
     def step(self) -> None:
         """Close the ports whose place has gone, and open those of new jobs and stored sessions."""

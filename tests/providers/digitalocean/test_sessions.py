@@ -1,10 +1,14 @@
 """Notebooks on warm Droplets, with the frameworks and containers that they ask for."""
 
 import contextlib
+import shlex
+import time
+from datetime import datetime
 
 import pytest
 
 from jupyter_junglegrid.orchestrator.planning.recipes import IMAGE_ONLY
+from tests.doors.visits import ECHO_SERVER, echoes, free_port
 from tests.harness.kernel import Kernel
 from tests.harness.renter import notices
 from tests.rigs.docker import LOCAL_IMAGE
@@ -44,7 +48,34 @@ def test_cells_share_one_droplet_and_the_first_import_of_torch_works(booting, re
     assert len(booting.cloud.created) == 1
     assert booting.wait_for_droplet().machine.run("python3 -c 'import torch'").returncode == 1
 
-    booting.move_clock(601)
+    # Traffic to a port and a busy GPU each start the idle time afresh.
+    def puts_off_the_release(seconds, act):
+        before = booting.rented[0]["idle_until"]
+        booting.move_clock(seconds)
+        act()
+        wait_until(lambda: booting.rented[0]["idle_until"][:16] > before[:16])
+
+    remote = free_port() % 10_000 + 20_000
+    serve = (
+        f"threading.Thread(target=exec, args=({ECHO_SERVER.format(port=remote)!r}, {{}})).start()"
+    )
+    wait = f"while socket.socket().connect_ex(('127.0.0.1', {remote})): pass"
+    offer = kernel.run(f"%%junglegrid\nimport socket, threading\n{serve}\n{wait}").displays
+    assert f"is at http://127.0.0.1:{remote}/" in offer[0]["text/plain"]
+    puts_off_the_release(200, lambda: echoes(remote, 10))
+    spin = "timeout 60 sh -c 'while :; do :; done'"
+    kernel.run(f"%%junglegrid\nimport subprocess\nbusy = subprocess.Popen({shlex.split(spin)})")
+    puts_off_the_release(400, lambda: None)
+    kernel.run("%%junglegrid\nbusy.terminate()\nbusy.wait()")
+
+    # Not far enough to end the lifetime. A last reading of the busy GPU may still be on its way.
+    def pass_the_idle_time():
+        for machine in booting.rented:
+            if until := machine.get("idle_until"):
+                booting.move_clock(datetime.fromisoformat(until).timestamp() + 1 - time.time())
+        return not booting.cloud.droplets
+
+    wait_until(pass_the_idle_time)
     booting.wait_until_nothing_bills()
     later = kernel.run("%%junglegrid\n'kept' in dir()")
     assert later.result == "False"
