@@ -7,6 +7,9 @@ from typing import Any
 
 from msgspec import Struct
 
+# Jobs are stopped this long before a lifetime ends, so that their artifacts can come back.
+_WIND_DOWN_S = 60.0
+
 
 class Offer(Struct, frozen=True, kw_only=True):
     """One size of machine in one region, with its price."""
@@ -96,7 +99,7 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     released_at: float | None = None
     # What the machine waits for, or what stands in the way of releasing it.
     status_message: str = ""
-    # The provider's own notes. Of these, others read only "id" and "address".
+    # The provider's own notes. Of these, others read only "id", "address" and "console".
     handle: dict[str, Any] = {}
 
     @property
@@ -117,6 +120,12 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
         return self.budget_usd is not None and self.budget_usd < self.offer.cost_of(
             self.max_lifetime_s
         )
+
+    @property
+    def jobs_end_at(self) -> float | None:
+        if not (self.rented_at and self.ends_at):
+            return None
+        return self.ends_at - min(_WIND_DOWN_S, (self.ends_at - self.rented_at) / 10)
 
     @property
     def idle_until(self) -> float | None:
@@ -149,3 +158,8 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     @property
     def address(self) -> str | None:
         return self.handle.get("address")
+
+    @property
+    def console(self) -> dict[str, str]:
+        """The "url" of the provider's own console, and the machine's "name" there, if known."""
+        return dict(self.handle.get("console", {}))

@@ -11,11 +11,12 @@ from ..errors import InvalidRequestError
 MAX_DURATION_S = 365 * 86_400
 _UNIT_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+"
-_DURATION = re.compile("".join(rf"(?:({_NUMBER})\s*{unit}\s*)?" for unit in _UNIT_SECONDS))
+_UNIT_NAMES = ("d|days?", "h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
+_DURATION = re.compile("".join(rf"(?:({_NUMBER})\s*(?:{names})\s*)?" for names in _UNIT_NAMES))
 
 
 def parse_duration(text: str) -> float:
-    """Return the seconds in ``90s``, ``10m``, ``1h30m`` or a plain number."""
+    """Return the seconds in ``90s``, ``10 min``, ``1h30m`` or a plain number."""
     spelled = text.strip().lower()
     match = _DURATION.fullmatch(spelled + "s" if re.fullmatch(_NUMBER, spelled) else spelled)
     parts = zip(match.groups(), _UNIT_SECONDS.values(), strict=True) if match else ()

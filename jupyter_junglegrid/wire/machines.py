@@ -51,6 +51,13 @@ class Machine(TypedDict):
     notices: NotRequired[list[str]]
     # Only in the panel's feed.
     job_count: NotRequired[int]
+    is_spot: NotRequired[bool]
+    jobs_end_at: NotRequired[str]
+    seconds_in_state: NotRequired[float]
+    console_name: NotRequired[str]
+    console_url: NotRequired[str]
+    # Whether it went, or goes, for a reason that its user has not been told of.
+    is_end_news: NotRequired[bool]
 
 
 class Invitation(Machine):

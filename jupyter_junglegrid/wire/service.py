@@ -55,7 +55,7 @@ class Setting(TypedDict):
 
     name: str
     help: str
-    kind: Literal["text", "secret", "switch"]
+    kind: Literal["text", "secret", "switch", "duration"]
     default: str
     value: str
     is_set: bool

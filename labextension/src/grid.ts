@@ -10,13 +10,19 @@ import type { Reading } from "./ui/views";
 
 const MAX_JOBS = 1000;
 const MACHINE_READINGS = 60;
+const MAX_DEPARTURES = 3;
+// Every release is unconfirmed for a moment, and that is no cause for alarm.
+const USUAL_RELEASE_MS = 45_000;
 
 export class Grid implements FeedListener {
   readonly changed = new Signal<this, void>(this);
   readonly jobEnded = new Signal<this, Job>(this);
   readonly sweepEnded = new Signal<this, Sweep>(this);
+  readonly machineLeft = new Signal<this, Machine>(this);
 
   machines: Machine[] = [];
+  /** The latest machines that went unasked, until their user has seen why. */
+  departures: Machine[] = [];
   clusters: Cluster[] = [];
   orphans: string[] = [];
   readonly sweeps = new Map<string, Sweep>();
@@ -25,10 +31,12 @@ export class Grid implements FeedListener {
   /** Why what is shown may be out of date. */
   problem: string | null = null;
   /** These count up, to tell views when what they fetched is stale. */
-  readonly versions = { all: 0, connection: 0, jobs: 0, sweeps: 0, settings: 0 };
+  readonly versions = { all: 0, connection: 0, jobs: 0, sweeps: 0, providers: 0 };
 
   private readonly feed: Feed;
   private readonly jobs = new Map<string, Job>();
+  private readonly followed = new Set<string>();
+  private releasingSince = new Map<string, number>();
   private clockOffset = 0;
 
   constructor(readonly server: Server) {
@@ -54,9 +62,14 @@ export class Grid implements FeedListener {
     return this.bills.reduce((sum, item) => sum + (item.price_per_hour_usd ?? 0), 0);
   }
 
-  /** The names of what should be gone, but is not confirmed to be. */
+  /** Tell whether this should have been gone by now, but is not confirmed to be. */
+  isOverdue({ id }: Machine | Cluster): boolean {
+    return this.now() - (this.releasingSince.get(id) ?? Infinity) > USUAL_RELEASE_MS;
+  }
+
+  /** The names of all that may still be billing. */
   get unconfirmed(): string[] {
-    const ours = this.bills.filter((item) => item.may_still_be_billing);
+    const ours = this.bills.filter((item) => this.isOverdue(item));
     return [...ours.map(({ name }) => name), ...this.orphans];
   }
 
@@ -84,8 +97,19 @@ export class Grid implements FeedListener {
     return live && live.updated_at >= job.updated_at ? live : job;
   }
 
-  noteNewSettings(): void {
-    this.versions.settings++;
+  askProvidersAgain(): void {
+    this.versions.providers++;
+    this.announce();
+  }
+
+  /** See to it that this machine's end is told, even if it is gone before the feed lists it. */
+  follow(id: string): void {
+    this.followed.add(id);
+    if (!this.machines.some((machine) => machine.id === id)) this.askAfter(id);
+  }
+
+  dismiss(departure: Machine): void {
+    this.departures = this.departures.filter(({ id }) => id !== departure.id);
     this.announce();
   }
 
@@ -104,11 +128,36 @@ export class Grid implements FeedListener {
     this.machines = update.machines;
     this.clusters = update.clusters;
     this.orphans = update.orphans;
+    this.noteMachines();
     if (isFirst) this.catchUp(update.jobs);
     update.jobs.forEach((job) => this.noteJob(job));
     this.noteReadings(update.jobs);
     update.sweeps.forEach((sweep) => this.noteSweep(sweep));
     this.announce();
+  }
+
+  private noteMachines(): void {
+    const present = new Set(this.machines.map(({ id }) => id));
+    for (const id of this.followed) if (!present.has(id)) this.askAfter(id);
+    for (const id of present) this.followed.add(id);
+
+    const known = this.releasingSince;
+    this.releasingSince = new Map();
+    for (const item of this.bills.filter((item) => item.may_still_be_billing)) {
+      const seconds = ("seconds_in_state" in item && item.seconds_in_state) || 0;
+      this.releasingSince.set(item.id, known.get(item.id) ?? this.now() - seconds * 1000);
+    }
+  }
+
+  private askAfter(id: string): void {
+    const note = (machine: Machine) => {
+      if (machine.state !== "released" || !this.followed.delete(id) || !machine.is_end_news) return;
+      this.departures = [machine, ...this.departures].slice(0, MAX_DEPARTURES);
+      this.machineLeft.emit(machine);
+      this.announce();
+    };
+    const path = route(["panel", "machines", id]);
+    this.server.get<Machine>(path).then(note, () => this.followed.delete(id));
   }
 
   /** Find out what became of the jobs that we last knew as unfinished. */

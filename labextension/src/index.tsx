@@ -12,9 +12,9 @@ import { IStatusBar } from "@jupyterlab/statusbar";
 import * as React from "react";
 
 import { CATEGORY, Command } from "./commands";
-import { startMachine } from "./dialogs/machines";
 import { addRunner, inviteRunner } from "./dialogs/runners";
 import { configure } from "./dialogs/settings";
+import { startMachine } from "./dialogs/start";
 import { Grid } from "./grid";
 import { addOpener } from "./job/opener";
 import { SweepView } from "./job/sweep";

@@ -6,19 +6,16 @@ import { Command } from "./commands";
 import { extendBy } from "./dialogs/machines";
 import type { Job, Machine, Sweep } from "./shapes";
 import type { Host } from "./ui/context";
-import { sweepProgress } from "./ui/format";
+import { count, describeEnd, nextDeadline, sweepProgress } from "./ui/format";
 import { reportFailure } from "./ui/parts";
 
 // How long before a machine is released its user is warned.
 const WARNING_MS = 120_000;
 const EXTENSION_S = 900;
-// Every release is unconfirmed for a moment, and that is no news.
-const USUAL_RELEASE_MS = 45_000;
 
 export class Notifier {
   /** The warnings that were given, by what they are about. Each goes when its cause does. */
   private readonly warnings = new Map<string, string>();
-  private unconfirmedSince = new Map<string, number>();
 
   constructor(private readonly host: Host) {
     const { grid } = host;
@@ -28,6 +25,7 @@ export class Notifier {
     grid.sweepEnded.connect((_, sweep) => {
       this.tellOfEnd(sweep, sweepProgress(sweep), Command.openSweep);
     });
+    grid.machineLeft.connect((_, machine) => this.tellOfDeparture(machine));
     // The feed sends an update every ten seconds at least, so no timer is needed.
     grid.changed.connect(() => this.review());
   }
@@ -41,21 +39,29 @@ export class Notifier {
     });
   }
 
+  private tellOfDeparture(machine: Machine): void {
+    Notification.warning(describeEnd(machine), {
+      autoClose: 15_000,
+      actions: [{ label: "Show", callback: () => this.showPanel() }],
+    });
+  }
+
+  private showPanel(): void {
+    void this.host.commands.execute(Command.showPanel);
+  }
+
   private review(): void {
     const { grid } = this.host;
     const now = grid.now();
     const due = new Map<string, () => string>();
     for (const machine of grid.machines) {
-      const [deadline] = [machine.idle_until, machine.ends_at].filter(Boolean).sort();
-      if (deadline && machine.state !== "releasing" && Date.parse(deadline) - now < WARNING_MS) {
-        due.set(machine.id + deadline, () => this.warnOfRelease(machine, deadline));
+      const deadline = nextDeadline(machine);
+      if (deadline && Date.parse(deadline) - now < WARNING_MS) {
+        const cause = [machine.id, deadline, machine.job_count].join();
+        due.set(cause, () => this.warnOfRelease(machine, deadline, cause));
       }
     }
-    const since = this.unconfirmedSince;
-    this.unconfirmedSince = new Map(grid.unconfirmed.map((name) => [name, since.get(name) ?? now]));
-    for (const [name, time] of this.unconfirmedSince) {
-      if (now - time > USUAL_RELEASE_MS) due.set(name, () => this.warnOfBilling(name));
-    }
+    for (const name of grid.unconfirmed) due.set(name, () => this.warnOfBilling(name));
 
     for (const [cause, id] of this.warnings) {
       if (due.has(cause)) continue;
@@ -67,24 +73,26 @@ export class Notifier {
     }
   }
 
-  private warnOfRelease(machine: Machine, deadline: string): string {
+  private warnOfRelease(machine: Machine, deadline: string, cause: string): string {
     const why = deadline === machine.idle_until ? "is idle" : "is near the end of its lifetime";
     const time = new Date(deadline).toLocaleTimeString();
-    const extend = () => void extendBy(this.host, machine, EXTENSION_S).catch(reportFailure);
+    const jobs = machine.job_count ? `${count(machine.job_count, "job")} and ` : "";
+    const warnAgain = (error: unknown) => {
+      reportFailure(error);
+      this.warnings.delete(cause);
+      this.review();
+    };
+    const extend = () => void extendBy(this.host, machine, EXTENSION_S).catch(warnAgain);
     return Notification.warning(
-      `${machine.name} ${why}, and stops at ${time} with its variables.`,
-      {
-        autoClose: false,
-        actions: [{ label: "Keep 15 minutes", callback: extend }],
-      },
+      `${machine.name} ${why}, and stops at ${time} with ${jobs}its variables.`,
+      { autoClose: false, actions: [{ label: "Keep 15 minutes", callback: extend }] },
     );
   }
 
   private warnOfBilling(name: string): string {
-    const show = () => void this.host.commands.execute(Command.showPanel);
     return Notification.error(`${name} may still be billing: its deletion is not confirmed.`, {
       autoClose: false,
-      actions: [{ label: "Show", callback: show }],
+      actions: [{ label: "Show", callback: () => this.showPanel() }],
     });
   }
 }

@@ -73,7 +73,7 @@ export interface ProviderCheck {
 export interface Setting {
   name: string;
   help: string;
-  kind: "text" | "secret" | "switch";
+  kind: "text" | "secret" | "switch" | "duration";
   default: string;
   value: string;
   is_set: boolean;
@@ -113,6 +113,12 @@ export interface Machine {
   provider_id?: number | string;
   notices?: string[];
   job_count?: number;
+  is_spot?: boolean;
+  jobs_end_at?: string;
+  seconds_in_state?: number;
+  console_name?: string;
+  console_url?: string;
+  is_end_news?: boolean;
 }
 
 /** A Kubernetes cluster that we rent, or our pool in another. */

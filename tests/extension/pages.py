@@ -15,6 +15,7 @@ class PanelLab(Lab):
         super().__init__(page, server)
         self.panel = page.locator("#junglegrid-panel")
         self.jobs = self.panel.get_by_role("list", name="Jobs").get_by_role("listitem")
+        self.departures = self.panel.locator(".junglegrid-departure")
         self.view = page.locator(".junglegrid-main:visible")
         self.log_lines = self.view.locator("[data-number]")
         self.dialog = page.locator(".jp-Dialog-content")

@@ -4,6 +4,8 @@ import contextlib
 import re
 import subprocess
 import sys
+import time
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -45,10 +47,23 @@ def save_settings(lab, change):
     expect(lab.dialog).to_have_count(0)
 
 
+def choose_offer(lab, label):
+    press(lab.panel, "New machine")
+    lab.dialog.get_by_label(re.compile(label)).first.check()
+    expect(lab.dialog.get_by_role("status")).to_contain_text("At least 5 minutes are billed")
+
+
+def stop(lab, card):
+    press(card, "Stop")
+    press(lab.dialog, "Stop")
+
+
 def start_machine(lab, renter):
     press(lab.panel, "New machine")
     lab.dialog.get_by_label(re.compile("^8 . MI300X")).check()
-    expect(lab.dialog.get_by_role("status")).to_contain_text("over the limit of $5.00/h")
+    expect(lab.dialog.get_by_role("status")).to_contain_text(
+        "over the limit of $5.00/h. Raise JUNGLEGRID_MAX_PRICE under Limits"
+    )
     lab.dialog.get_by_label(re.compile(r"^1 . MI300X.*\$2\.59/h")).check()
     expect(lab.dialog.get_by_role("status")).to_contain_text("at most $15.54")
     assert not renter.cloud.droplets
@@ -77,12 +92,12 @@ def test_a_provider_is_set_up_step_by_step_and_its_token_is_never_read(lab, rent
     save_settings(lab, remove_all)
     expect(card).to_contain_text("missing token")
     save_settings(lab, lambda form: form.get_by_label(TOKEN).fill("dop_v1_wrong"))
-    expect(card).to_contain_text(re.compile("disabled.*DIGITALOCEAN_ENABLE_AMD=true"))
-    save_settings(lab, lambda form: form.get_by_label("DIGITALOCEAN_ENABLE_AMD").check())
-    expect(card).to_contain_text("API error")
+    expect(card).to_contain_text(re.compile("API error.*401.*Paste a token under Configure"))
+    save_settings(lab, lambda form: form.get_by_label(TOKEN).fill(f" {renter.cloud.token} "))
+    expect(card).to_contain_text(re.compile("disabled.*is accepted.*Tick DIGITALOCEAN_ENABLE_AMD"))
 
     def mistype_then_correct(form):
-        form.get_by_label(TOKEN).fill(f" {renter.cloud.token} ")
+        form.get_by_label("DIGITALOCEAN_ENABLE_AMD").check()
         region = form.get_by_label("DIGITALOCEAN_DEFAULT_REGION")
         region.fill("not a region")
         region.press("Enter")
@@ -93,6 +108,12 @@ def test_a_provider_is_set_up_step_by_step_and_its_token_is_never_read(lab, rent
     expect(card).to_contain_text(re.compile(r"ready.*1 . MI300X atl1\$2\.59/h"))
     save_settings(lab, lambda form: None)
     assert answers and not any(renter.cloud.token in answer.text() for answer in answers)
+
+    slow_answer = renter.cloud.hold("GET", "/sizes")
+    press(lab.panel, "Check again")
+    expect(card).to_contain_text("checking…")
+    slow_answer.release()
+    expect(card).to_contain_text("ready")
 
 
 def test_a_machine_that_may_still_be_billing_cannot_be_missed(lab, renter):
@@ -106,17 +127,91 @@ def test_a_machine_that_may_still_be_billing_cannot_be_missed(lab, renter):
     expect(card).to_contain_text(re.compile(r"6 h 5\d min left"))
 
     renter.cloud.ignore_deletes(None)
-    press(card, "Stop")
-    press(lab.dialog, "Stop")
-    expect(lab.panel.get_by_role("alert")).to_contain_text("may still be billing")
-    expect(lab.status).to_have_text("1 machine · $2.59/h · may still be billing")
+    stop(lab, card)
+    expect(card).to_contain_text("has not confirmed")
+    assert "billing" not in card.inner_text() + lab.status.inner_text()
     renter.move_clock(60)
     renter.client.submit(command=["true"]).wait()  # Any change brings the new time.
+    alarm, droplet = lab.panel.get_by_role("alert"), renter.wait_for_droplet()
+    expect(alarm).to_contain_text(f"delete {droplet.body['name']} (id {droplet.id})")
+    expect(alarm.get_by_role("link")).to_have_attribute("href", re.compile("digitalocean.com/gpus"))
+    expect(lab.status).to_contain_text("may still be billing")
     expect(lab.toast("may still be billing")).to_be_visible()
     renter.cloud.clear_faults()
     renter.cli("down", "--all")
     for gone in (card, lab.panel.get_by_role("alert"), lab.toast("may still be billing")):
         expect(gone).to_have_count(0)
+    renter.wait_until_nothing_bills()
+    expect(lab.departures).to_have_count(0)
+
+
+def test_start_spends_only_what_was_agreed_and_tells_of_a_refusal(lab, renter):
+    cloud, ordered = renter.cloud, len(renter.cloud.created)
+    choose_offer(lab, "^1 . MI325X")
+    slow_answer = cloud.hold("GET", "/sizes")
+    press(lab.dialog, "Start")
+    slow_answer.wait_until_reached()
+    press(lab.dialog, "Cancel")
+    with lab.page.expect_response(re.compile("jobs/estimate")):
+        slow_answer.release()
+
+    choose_offer(lab, r"^1 . MI325X.*\$3\.80/h")
+    cloud.set_price("gpu-mi325x1-256gb", 4.95)
+    press(lab.dialog, "Start")
+    expect(lab.dialog.get_by_role("alert")).to_contain_text("rose from $3.80 to $4.95")
+    expect(lab.dialog.get_by_role("status")).to_contain_text("at most $29.70")
+    assert len(cloud.created) == ordered and not renter.rented
+
+    cloud.gpu_limit = 0
+    press(lab.dialog, "Start")
+    expect(lab.toast("did not start")).to_be_visible()
+    expect(lab.departures).to_contain_text(re.compile(r"GPU limit is zero.*It cost \$0\.00"))
+    cloud.gpu_limit = None
+    press(lab.departures, "Dismiss")
+    expect(lab.departures).to_have_count(0)
+
+
+def test_machines_of_one_size_are_started_up_to_the_limit(lab, renter):
+    renter.cloud.stay_new()
+    for _ in range(3):
+        expect(lab.dialog).to_have_count(0)
+        choose_offer(lab, "^1 . MI350X")
+        press(lab.dialog, "Start")
+    expect(lab.dialog.get_by_role("alert")).to_contain_text("limit of 2 machines is reached")
+    press(lab.dialog, "Cancel")
+    first, second = renter.rented
+    for name in (first["name"], second["name"]):
+        expect(lab.card(name)).to_contain_text(f"spotUse it with %%junglegrid -t {name}")
+        expect(lab.card(name).get_by_role("button", name="Stop")).to_be_in_viewport(ratio=1)
+    assert "is up already" in renter.estimate()["explanation"]
+
+    waiting = lab.card(renter.submit(gpu_type="MI300X").info["machine"])
+    expect(waiting).to_contain_text("Stop one, or raise JUNGLEGRID_MAX_MACHINES under Limits")
+    press(lab.panel, "Limits and defaults")
+    form = lab.dialog
+    expect(form).to_contain_text("Machines that are running keep")
+    form.get_by_label("JUNGLEGRID_IDLE_TIMEOUT").fill("30")
+    expect(form).to_contain_text("That is 30 seconds")
+    form.get_by_label("JUNGLEGRID_IDLE_TIMEOUT").fill("10 min")
+    form.get_by_label("JUNGLEGRID_MAX_MACHINES").fill("3")
+    form.get_by_label("JUNGLEGRID_TARGET").fill("digitalocaen")
+    press(form, "Save")
+    expect(form.get_by_role("alert")).to_contain_text("Did you mean 'digitalocean'?")
+    form.get_by_label("JUNGLEGRID_TARGET").fill("")
+    press(form, "Save")
+    expect(waiting).to_contain_text("The Droplet is being created")
+
+    spot_id = wait_until(lambda: renter.rented[0].get("provider_id"))
+    renter.cloud.activate(spot_id)
+    wait_until(lambda: renter.rented[0].get("address"))
+    renter.cloud.reclaim(spot_id)
+    expect(lab.departures).to_contain_text("reclaimed the spot Droplet. Only spot machines")
+    press(lab.departures, "Dismiss")
+    renter.cloud.clear_faults()
+    for droplet_id in list(renter.cloud.droplets):  # One that is new cannot be deleted.
+        renter.cloud.reclaim(droplet_id)
+    expect(lab.departures).to_have_text([re.compile("did not start.*could not place it")])
+    press(lab.departures, "Dismiss")
     renter.wait_until_nothing_bills()
 
 
@@ -127,10 +222,23 @@ def test_an_idle_machine_counts_down_and_warns_before_it_stops(lab, renter):
     timer = card.get_by_role("timer")
     expect(timer).to_contain_text("Stops in 1:")
     expect(timer).not_to_have_text(timer.inner_text())
-    lab.toast("is idle").get_by_role("button", name="Keep 15 minutes").click()
+    keep = lab.toast("is idle").get_by_role("button", name="Keep 15 minutes")
+    renter.cloud.fail("POST", "/tags", 422)
+    keep.click()
+    expect(lab.dialog).to_contain_text("was not extended")
+    lab.page.keyboard.press("Enter")
+    expect(keep).to_have_count(1)
+    keep.click()
     expect(timer).to_contain_text(re.compile("Stops in 1[56]:"))
-    press(card, "Stop")
-    press(lab.dialog, "Stop")
+
+    job = renter.submit("import time; time.sleep(600)", session="long")
+    expect(card).to_contain_text("1 job")
+    left_s = datetime.fromisoformat(renter.rented[0]["ends_at"]).timestamp() - time.time()
+    renter.move_clock(left_s - 170)  # Its jobs are stopped a minute early.
+    expect(lab.toast("with 1 job and its variables")).to_be_visible()
+    expect(timer).to_contain_text(re.compile(r"^1:\d\d left"))
+    stop(lab, card)
+    assert "machine_warm_seconds" not in job.wait().info
     renter.wait_until_nothing_bills()
 
 
@@ -148,6 +256,7 @@ def test_a_runner_joins_by_a_copied_invite_and_is_removed(lab, renter):
     lab.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     press(lab.card("Hackathon runners"), "Invite")
     lab.dialog.get_by_label("Name").fill("lab1")
+    lab.dialog.get_by_label("Our address").fill(f"{lab.server.url}lab/tree/work.ipynb?token=x")
     lab.page.keyboard.press("Enter")
     press(lab.dialog, "Copy as a cell")
     expect(lab.dialog).to_contain_text("Copy as a cell ✓")

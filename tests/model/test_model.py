@@ -43,6 +43,8 @@ def test_an_illegal_step_names_the_state_and_the_step():
         ("2H", 7200),
         ("1h30m", 5400),
         ("1h 30m", 5400),
+        ("1 h 10 min", 4200),
+        ("2 hours", 7200),
         (" 45 ", 45),
         (".5", 0.5),
     ],

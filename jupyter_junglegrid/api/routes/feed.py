@@ -15,12 +15,12 @@ from ... import wire
 from ...errors import NotFoundError
 from ...model.job import Job
 from ...model.lifecycles import WAITING_PHASES, Phase
-from ...model.machine import Machine
 from ...model.sweep import Sweep
 from ...orchestrator.orchestrator import Orchestrator
 from ...orchestrator.sweeps.reports import describe_sweep
 from ...wire import describe
 from .live import StreamingHandler
+from .panel_machines import describe_machine
 
 # How many sweeps that have ended a panel is told of when it connects.
 MAX_SWEEPS = 50
@@ -57,10 +57,11 @@ class _Changes:
     def take(self) -> wire.Update:
         newest = itertools.islice(reversed(self._saved.values()), _MAX_QUIET_JOBS)
         jobs = {job.id: job for job in (*newest, *self.active_jobs) if not job.is_fetch}
+        machines = self._state.machines.unreleased.values()
         update: wire.Update = {
             "time": time.time(),
             "jobs": [self._describe_job(job) for job in jobs.values()],
-            "machines": list(map(self._describe_machine, self._state.machines.unreleased.values())),
+            "machines": [describe_machine(machine, self._state) for machine in machines],
             "sweeps": list(filter(None, map(self._describe_sweep, self._sweep_ids))),
             # Nothing announces these two, so they are as fresh as the last heartbeat.
             "clusters": [
@@ -88,11 +89,6 @@ class _Changes:
         facts = describe_sweep(sweep, sweeps.request_of(sweep_id), self._state)
         del facts["trials"]
         return facts
-
-    def _describe_machine(self, machine: Machine) -> wire.Machine:
-        facts = describe.machine(machine)
-        facts.pop("diagnostics", None)
-        return {**facts, "job_count": len(self._state.jobs.on_machine(machine))}
 
 
 class FeedHandler(StreamingHandler):

@@ -18,11 +18,13 @@ from ...errors import InvalidRequestError
 from ...model.job import STATUSES
 from ...orchestrator.logs.files import JobFiles, RecordFile
 from ...orchestrator.logs.index import LogIndex
-from ...settings import Duration
+from ...settings import Duration, clean_value
 from ...text.units import format_duration
 from ...wire import describe
+from . import providers
 from .feed import FeedHandler
 from .handler import Handler
+from .panel_machines import MachineHandler, StartHandler
 
 MAX_MATCHES = 10_000
 _MAX_SEARCH_CHARS = 200
@@ -120,7 +122,7 @@ class ReadingsHandler(_PanelHandler):
         self.answer({"readings": readings})
 
 
-class SettingsHandler(Handler):
+class SettingsHandler(providers.SettingsHandler):
     """Shows and changes the stored settings."""
 
     def get(self) -> None:
@@ -137,6 +139,13 @@ class SettingsHandler(Handler):
         ]
         self.answer({"fields": fields})
 
+    def post(self) -> None:
+        """Store them, unless the default target is none that a job could run on."""
+        targets = clean_value(self.read_body(dict[str, str]).get("JUNGLEGRID_TARGET", ""))
+        for target in filter(None, map(str.strip, targets.split(","))):
+            self.orchestrator.router.provider_of(target)
+        super().post()
+
 
 def _describe_setting(trait: TraitType[Any, Any], text: str) -> dict[str, str]:
     default = trait.default()
@@ -145,8 +154,8 @@ def _describe_setting(trait: TraitType[Any, Any], text: str) -> dict[str, str]:
     elif isinstance(default, bool):
         kind, text = "switch", str(trait.metadata["read"](text) if text else default).lower()
     else:
-        kind = "text"
-    hint = format_duration(float(str(default))) if isinstance(trait, Duration) else default or ""
+        kind = "duration" if isinstance(trait, Duration) else "text"
+    hint = format_duration(float(str(default))) if kind == "duration" else default or ""
     return {"kind": kind, "value": text, "help": trait.help, "default": str(hint)}
 
 
@@ -169,5 +178,7 @@ ROUTES: dict[str, type[Handler]] = {
     "panel/jobs/{}/matches": MatchesHandler,
     "panel/jobs/{}/log": LogFileHandler,
     "panel/jobs/{}/readings": ReadingsHandler,
+    "panel/machines": StartHandler,
+    "panel/machines/{}": MachineHandler,
     "panel/settings": SettingsHandler,
 }

@@ -121,4 +121,6 @@ class SettingsHandler(Handler):
     def post(self) -> None:
         changes = self.read_body(dict[str, str])
         self.orchestrator.resolver.store(changes, self.read_client_variables())
+        if "JUNGLEGRID_MAX_MACHINES" in changes:
+            self.orchestrator.rentals.follow_limit(self.read_settings().max_machines)
         self.get()

@@ -81,7 +81,8 @@ def _describe_trouble(machine: Machine) -> wire.Trouble | None:
         message, fix = f"{name} is {machine.state}. {rental.status_message}", ""
     elif rental and rental.is_billing and machine.state is MachineState.RELEASING:
         message = f"{name} may still be billing. {rental.status_message}"
-        fix = "We keep trying. If that goes on, delete it in the provider's console."
+        console = {"name": "it", "url": "the provider's console"} | rental.console
+        fix = f"We keep trying. If that goes on, delete {console['name']} at {console['url']}."
     elif rental and rental.is_billing and machine.state is MachineState.STARTING and rental.address:
         message = f"{name} is active, but the runner has not registered. {rental.status_message}"
         fix = (

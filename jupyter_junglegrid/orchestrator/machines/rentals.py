@@ -19,8 +19,6 @@ from .leases import Leases
 
 # Timers stand still in a suspend, so the wall clock is looked at this often.
 _CLOCK_CHECK_S = 2.0
-# Jobs are stopped this long before a lifetime ends, so that their artifacts can come back.
-_WIND_DOWN_S = 60.0
 # An answer from the provider within this time shows that the network is up.
 _ONLINE_S = 45.0
 
@@ -47,10 +45,9 @@ class Rentals:
     def step(self, machine: Machine, rental: Rental) -> None:
         self._deadlines.due_or_schedule(_CLOCK_CHECK_S)
         jobs = self._state.jobs.on_machine(machine)
-        if not rental.wind_down and rental.rented_at and rental.ends_at:
-            margin_s = min(_WIND_DOWN_S, (rental.ends_at - rental.rented_at) / 10)
-            if self._deadlines.due_or_schedule(rental.ends_at - margin_s - time.time()):
-                self.wind_down(machine, rental, _explain_end(machine, rental))
+        end = None if rental.wind_down else rental.jobs_end_at
+        if end and self._deadlines.due_or_schedule(end - time.time()):
+            self.wind_down(machine, rental, _explain_end(machine, rental))
         if rental.wind_down:
             self._finish_winding_down(machine, rental.wind_down, jobs)
         elif not jobs and (cause := self._why_unwanted(machine, rental)):
@@ -72,6 +69,13 @@ class Rentals:
         # Now, so that a cell that comes in the meantime is told of its lost variables.
         self._state.sessions.close_all_on(machine, rental.wind_down.message)
         self._state.machines.save(machine)
+
+    def follow_limit(self, max_machines: int) -> None:
+        """Hold the machines that are yet to be ordered to a new limit on their number."""
+        for machine in self._state.machines.rented:
+            if machine.rental and machine.state is MachineState.PLANNED:
+                machine.rental.max_machines = max_machines
+                self._state.machines.save(machine)
 
     async def extend(self, machine: Machine, seconds: float) -> None:
         for member in members_of(machine, self._state) or [machine]:

@@ -49,7 +49,8 @@ def may_share(
         is_open
         and not (rental.is_private or request.own_machine)
         and Demand.of(request).accepts_offer(rental.offer)
-        and is_spot_allowed(rental.offer, request)
+        # Whoever started a spot machine ahead of any job has asked for it.
+        and (is_spot_allowed(rental.offer, request) or not rental.job_id)
         and rental.offer.price_per_hour <= price_limit(request, settings, caller)
         and rental.image == image_for(provider, request, settings)
         and provider.may_reuse(rental, settings)

@@ -70,7 +70,7 @@ def stop_meter(job: Job, machine: Machine) -> None:
     # A job with a machine of its own pays until that is gone.
     if job.meter and (job.meter.warm_for_s is not None or job.sweep_id):
         job.meter.final_usd = job.meter.cost_usd
-        if not machine.is_usable and (rental := machine.rental):
+        if (rental := machine.rental) and (rental.wind_down or not machine.is_usable):
             job.meter.warm_for_s = None
             # The machine deletes itself at its deadline, so cap the cost there.
             if rental.can_delete_itself:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _TRIES = 4
 _LONGEST_PAUSE_S = 3.0
+# No new try begins after this long, or an API that hangs would outlast our own clients' patience.
+_SHORT_SPELL_S = 15.0
 _MAX_PAGES = 200
 # Polling stops this far from the hourly limit, so that deleting always has room.
 _RESERVED_REQUESTS = 100
@@ -75,11 +77,12 @@ class Api:
 
     async def call(self, method: str, path: str, body: object = None, **query: Any) -> Resource:
         """Make a request that is safe to repeat, riding out a short spell of trouble."""
+        deadline = time.monotonic() + _SHORT_SPELL_S
         for attempt in range(_TRIES - 1):
             try:
                 return await self.call_once(method, path, body, **query)
             except NotYetError as error:
-                if error.retry_after_s > _LONGEST_PAUSE_S:
+                if error.retry_after_s > _LONGEST_PAUSE_S or time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(max(error.retry_after_s, 0.1 * 3**attempt))
         return await self.call_once(method, path, body, **query)
@@ -93,9 +96,8 @@ class Api:
         try:
             response = await self._http.request(method, path, json=body, params=query)
         except self._transport_errors as error:
-            raise NotYetError(
-                f"DigitalOcean cannot be reached ({error or type(error).__name__})"
-            ) from None
+            cause = str(error) or type(error).__name__
+            raise NotYetError(f"DigitalOcean cannot be reached ({cause})") from None
         self._note_limits(response)
         status, answer = response.status_code, _read_answer(response)
         if status == 429:

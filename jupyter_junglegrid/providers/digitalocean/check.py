@@ -33,6 +33,8 @@ def require_usable(settings: DigitalOceanSettings) -> None:
 async def check_account(api: Api, settings: DigitalOceanSettings) -> wire.CheckReport:
     try:
         offers = await fetch_offers(api, settings)
+        if unusable := explain_unusable(settings):
+            return unusable | {"message": f"The token is accepted. {unusable['message']}"}
         # Of the scopes that renting needs, these are the ones that can be tried for nothing.
         await api.call("GET", "droplets", type="gpus", per_page=1)
         await account.require_readable_tags(api)

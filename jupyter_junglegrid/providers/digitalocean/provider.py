@@ -96,7 +96,9 @@ class DigitalOceanProvider(RentingProvider):
 
     async def check(self, settings: Settings) -> wire.CheckReport:
         settings = _own(settings)
-        return explain_unusable(settings) or await check_account(self._api(settings), settings)
+        if not settings.do_token and (unusable := explain_unusable(settings)):
+            return unusable
+        return await check_account(self._api(settings), settings)
 
     async def create(self, lease: Lease) -> None:
         settings, notes, api = _own(lease.settings), lease.rental.handle, self._api(lease.settings)
@@ -104,6 +106,7 @@ class DigitalOceanProvider(RentingProvider):
         if "user_data" not in lease.secrets or "host_key" not in notes:
             await self._prepare(lease)
         order, offer = self._order(lease), lease.rental.offer
+        notes["console"] = {"name": order.name, "url": settings.console_url}
         body = {
             "name": order.name,
             "size": offer.size,

@@ -51,6 +51,12 @@ class DigitalOceanSettings(Settings):
         env="DIGITALOCEAN_FIREWALL_ID", read=read.slug
     )
 
+    @property
+    def console_url(self) -> str:
+        """The page that lists the account's GPU Droplets."""
+        is_amds = self.do_api_url.endswith(".amd.com")
+        return f"https://{'devcloud.amd.com' if is_amds else 'cloud.digitalocean.com'}/gpus"
+
     def check(self) -> None:
         if self.do_token and self.do_token == self.do_self_delete_token:
             raise InvalidRequestError(

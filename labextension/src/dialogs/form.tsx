@@ -4,6 +4,7 @@ import { Dialog, showDialog } from "@jupyterlab/apputils";
 import * as React from "react";
 
 import { messageOf } from "../server";
+import { inPanelTerms } from "../ui/advice";
 import { type Host, View } from "../ui/context";
 import { element } from "../ui/views";
 
@@ -11,13 +12,17 @@ interface FormOptions {
   title: string;
   fields: React.ReactNode;
   accept: string;
-  /** What it throws is shown in the dialog. */
-  submit: (values: Record<string, string>) => Promise<unknown>;
+  /**
+   * What it throws is shown in the dialog. Before a step that spends money it calls `commit`, which
+   * throws if the dialog was cancelled meanwhile, and after which it can no longer be.
+   */
+  submit: (values: Record<string, string>, commit: () => void) => Promise<unknown>;
 }
 
 class FormDialog extends Dialog<void> {
   private readonly problem = element("div", "problem");
   private isSubmitting = false;
+  private isCommitted = false;
 
   constructor(
     host: Host,
@@ -36,8 +41,17 @@ class FormDialog extends Dialog<void> {
   }
 
   resolve(index = 1): void {
-    if (index === 0) super.resolve(0);
+    if (index === 0) this.reject();
     else if (!this.isSubmitting) void this.submit();
+  }
+
+  reject(): void {
+    if (!this.isCommitted) super.reject();
+  }
+
+  private setCommitted(isCommitted: boolean): void {
+    this.isCommitted = isCommitted;
+    this.node.querySelector(".jp-mod-reject")?.toggleAttribute("disabled", isCommitted);
   }
 
   private async submit(): Promise<void> {
@@ -46,12 +60,18 @@ class FormDialog extends Dialog<void> {
     this.isSubmitting = true;
     this.node.setAttribute("aria-busy", "true");
     this.problem.textContent = "";
+    const commit = () => {
+      if (!this.isAttached) throw new Error("It was cancelled.");
+      this.setCommitted(true);
+    };
     try {
-      await this.form.submit(Object.fromEntries(new FormData(form)) as Record<string, string>);
+      const values = Object.fromEntries(new FormData(form)) as Record<string, string>;
+      await this.form.submit(values, commit);
       super.resolve(1);
     } catch (error) {
-      this.problem.textContent = messageOf(error);
+      this.problem.textContent = inPanelTerms(messageOf(error));
     }
+    this.setCommitted(false);
     this.node.removeAttribute("aria-busy");
     this.isSubmitting = false;
   }
@@ -70,7 +90,7 @@ export async function confirm(title: string, body: string, action: string): Prom
 /** Show what the orchestrator had to say of something that it has done, if anything. */
 export async function tell(title: string, notices: string[]): Promise<void> {
   if (!notices.length) return;
-  await showDialog({ title, body: notices.join(" "), buttons: [Dialog.okButton()] });
+  await showDialog({ title, body: inPanelTerms(notices.join(" ")), buttons: [Dialog.okButton()] });
 }
 
 interface FieldProps extends React.InputHTMLAttributes<HTMLInputElement> {

@@ -1,6 +1,7 @@
 /** The two ways to add a hackathon runner: we go to it, or it comes to us. */
 
 import { Clipboard, Dialog, showDialog } from "@jupyterlab/apputils";
+import { PageConfig } from "@jupyterlab/coreutils";
 import * as React from "react";
 
 import { type Host, useGrid, View } from "../ui/context";
@@ -88,6 +89,17 @@ function Invitation({ invite }: { invite: Invite }) {
   );
 }
 
+/** Turn the address of any page of this Jupyter server into that of its door for runners. */
+function doorOf(address: string): string {
+  const [, origin, path] = /^(https?:\/\/[^/?#]+)([^?#]*)/i.exec(address) ?? [];
+  if (!origin) return address; // The orchestrator says what is wrong with it.
+  const base = new URL(PageConfig.getBaseUrl(), location.href).pathname;
+  const root = `${path}/`.startsWith(base) ? base : "/";
+  const page = /(^|\/)(lab|tree|notebooks|doc|login|junglegrid)(\/.*)?$/;
+  const prefix = root + path.slice(root.length).replace(page, "");
+  return `${origin}${prefix.replace(/\/$/, "")}/junglegrid`;
+}
+
 export async function inviteRunner(host: Host): Promise<void> {
   let invite = null as Invite | null;
   await showForm(host, {
@@ -98,14 +110,14 @@ export async function inviteRunner(host: Host): Promise<void> {
         <Field
           name="url"
           label="Our address"
-          placeholder="https://this-server/junglegrid"
-          help="Where that machine reaches this server. Leave it empty to use ORCH_BASE_URL."
+          placeholder="https://this-server/lab"
+          help="Where that machine reaches this Jupyter. Leave it empty to use ORCH_BASE_URL."
         />
       </>
     ),
     accept: "Make invite",
     submit: async ({ name, url }) => {
-      const body = { name: name.trim(), url: url.trim() || undefined };
+      const body = { name: name.trim(), url: doorOf(url.trim()) || undefined };
       invite = await host.grid.server.post<Invite>("invites", body);
     },
   });

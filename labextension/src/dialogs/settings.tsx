@@ -8,7 +8,14 @@ import type { Host } from "../ui/context";
 import { Field, showForm } from "./form";
 
 // What most people need. The others are folded away.
-const COMMON = /API_TOKEN|ENABLE|REGION|KUBE|_TARGET|_MAX_|IDLE/;
+const COMMON = /API_TOKEN|ENABLE|REGION|KUBE|_TARGET|_MAX_|IDLE|BUDGET/;
+
+function DurationField(props: React.ComponentProps<typeof Field>) {
+  const [text, setText] = React.useState(String(props.defaultValue));
+  const isPlain = /^[\d.]+$/.test(text.trim());
+  const help = isPlain ? `That is ${text} seconds. For minutes, write ${text} min.` : props.help;
+  return <Field {...props} help={help} onChange={({ target }) => setText(target.value)} />;
+}
 
 function SettingField({ setting }: { setting: Setting }) {
   const { name, kind, value, is_set: isSet, is_from_environment: isFixed } = setting;
@@ -19,8 +26,9 @@ function SettingField({ setting }: { setting: Setting }) {
   if (kind === "switch") {
     return <Field {...common} type="checkbox" value="true" defaultChecked={value === "true"} />;
   }
-  if (kind === "text") {
-    return <Field {...common} defaultValue={value} placeholder={setting.default} />;
+  if (kind !== "secret") {
+    const Input = kind === "duration" && !isFixed ? DurationField : Field;
+    return <Input {...common} defaultValue={value} placeholder={setting.default} />;
   }
   const placeholder = isSet ? "Stored. Paste another to replace it." : "Not set";
   return (
@@ -56,6 +64,12 @@ export async function configure(host: Host, provider: string | null): Promise<vo
     title: provider ? `Configure ${labelOf(provider)}` : "Limits and defaults",
     fields: (
       <>
+        {!provider && host.grid.bills.length > 0 && (
+          <p className="junglegrid-terms">
+            Machines that are running keep the idle time, the lifetime and the price that they were
+            started with. Extend and Stop are on their cards.
+          </p>
+        )}
         {common}
         {rare.length > 0 && (
           <details className="junglegrid-fold">
@@ -67,8 +81,8 @@ export async function configure(host: Host, provider: string | null): Promise<vo
     ),
     accept: "Save",
     submit: async (values) => {
-      await host.grid.server.post("settings", changesIn(values, settings));
-      host.grid.noteNewSettings();
+      await host.grid.server.post("panel/settings", changesIn(values, settings));
+      host.grid.askProvidersAgain();
     },
   });
 }

@@ -1,12 +1,19 @@
+import { closeIcon } from "@jupyterlab/ui-components";
 import * as React from "react";
 
 import { Command } from "../commands";
-import { deleteCluster, extendMachine, forgetMachine, stopMachine } from "../dialogs/machines";
+import {
+  deleteCluster,
+  describeRunnerLeft,
+  extendMachine,
+  forgetMachine,
+  stopMachine,
+} from "../dialogs/machines";
 import type { Cluster, Machine } from "../shapes";
 import { labelOf, RUNNERS } from "../targets";
 import { useGrid, useHost, useNow } from "../ui/context";
-import { count, countdown, facts } from "../ui/format";
-import { Action, Advice, Dot, Drawn, Empty, Prose, type Tone } from "../ui/parts";
+import { count, countdown, describeEnd, facts, nextDeadline } from "../ui/format";
+import { Action, Advice, Dot, Drawn, Empty, type Tone } from "../ui/parts";
 import { chart, dollars, type Gpu, GPU_USE, type Reading, VRAM } from "../ui/views";
 
 /** Fold a machine's GPUs into one, with their mean use and all of their memory. */
@@ -25,22 +32,23 @@ function asOne({ time, gpus }: Reading): Reading {
   return { time, gpus: [gpu] };
 }
 
-function stateOf(machine: Machine): [Tone, string] {
-  if (machine.may_still_be_billing) return ["bad", "releasing"];
+function stateOf(machine: Machine, isOverdue: boolean): [Tone, string] {
+  if (isOverdue) return ["bad", "releasing"];
   if (machine.state === "offline") return ["warning", "offline"];
   if (machine.state !== "ready") return ["waiting", machine.state];
   return machine.job_count ? ["busy", count(machine.job_count, "job")] : ["good", "idle"];
 }
 
 function deadlineOf(machine: Machine, now: number): string | null {
-  const { idle_until: idle, ends_at: end, expires_at: expiry } = machine;
-  if (machine.state === "releasing") return null;
-  if (expiry) return `Expires in ${countdown(expiry, now)}`;
-  if (idle && !(end && end < idle)) return `Stops in ${countdown(idle, now)}`;
-  return end ? `${countdown(end, now)} left` : null;
+  if (machine.expires_at) return `Expires in ${countdown(machine.expires_at, now)}`;
+  const deadline = nextDeadline(machine);
+  if (!deadline) return null;
+  const time = countdown(deadline, now);
+  return deadline === machine.idle_until ? `Stops in ${time}` : `${time} left`;
 }
 
 function Spending({ item }: { item: Machine | Cluster }) {
+  const { grid } = useHost();
   return (
     <>
       <div className="junglegrid-line">
@@ -49,7 +57,7 @@ function Spending({ item }: { item: Machine | Cluster }) {
         </span>
         <span>{dollars(item.price_per_hour_usd ?? 0)}/h</span>
       </div>
-      {item.may_still_be_billing && <b className="junglegrid-bad">May still be billing</b>}
+      {grid.isOverdue(item) && <b className="junglegrid-bad">May still be billing</b>}
     </>
   );
 }
@@ -70,15 +78,26 @@ function MachineCard({ machine }: { machine: Machine }) {
   const host = useHost();
   const now = useNow(Boolean(machine.ends_at ?? machine.expires_at));
   const readings = host.grid.readings.get(machine.id)?.map(asOne);
-  const [tone, state] = stateOf(machine);
+  const isOverdue = host.grid.isOverdue(machine);
+  const [tone, state] = stateOf(machine, isOverdue);
   const offered = machine.gpu_model && `${machine.gpu_count} × ${machine.gpu_model}`;
   const isReleasing = machine.state === "releasing";
+  const isUnused = !machine.job_count && !["releasing", "invited", "offline"].includes(state);
   return (
     <li className="junglegrid-card" aria-label={machine.name} data-tone={tone}>
       <Heading name={machine.name} tone={tone} state={state} />
       <div className="junglegrid-note">
-        {facts(offered ?? machine.device ?? labelOf(machine.provider), machine.region)}
+        {facts(
+          offered ?? machine.device ?? labelOf(machine.provider),
+          machine.region,
+          machine.is_spot && "spot",
+        )}
       </div>
+      {isUnused && (
+        <div className="junglegrid-note">
+          Use it with <code>%%junglegrid -t {machine.name}</code>
+        </div>
+      )}
       {readings && (
         <Drawn
           className="charts"
@@ -90,7 +109,7 @@ function MachineCard({ machine }: { machine: Machine }) {
       {machine.problem && <Advice {...machine.problem} />}
       {machine.status_message && (
         <div className="junglegrid-note">
-          <Prose text={machine.status_message} />
+          <Advice message={machine.status_message} />
         </div>
       )}
       <div className="junglegrid-line">
@@ -105,9 +124,7 @@ function MachineCard({ machine }: { machine: Machine }) {
             {machine.provider === RUNNERS ? "Remove" : "Stop"}
           </Action>
         )}
-        {machine.may_still_be_billing && (
-          <Action onClick={() => forgetMachine(host, machine)}>I deleted it</Action>
-        )}
+        {isOverdue && <Action onClick={() => forgetMachine(host, machine)}>I deleted it</Action>}
       </div>
     </li>
   );
@@ -116,7 +133,7 @@ function MachineCard({ machine }: { machine: Machine }) {
 function ClusterCard({ cluster }: { cluster: Cluster }) {
   const host = useHost();
   const isUp = cluster.state === "ready";
-  const tone = cluster.may_still_be_billing ? "bad" : isUp ? "good" : "waiting";
+  const tone = host.grid.isOverdue(cluster) ? "bad" : isUp ? "good" : "waiting";
   return (
     <li className="junglegrid-card" aria-label={cluster.name} data-tone={tone}>
       <Heading name={cluster.name} tone={tone} state={cluster.state} />
@@ -132,7 +149,34 @@ function ClusterCard({ cluster }: { cluster: Cluster }) {
   );
 }
 
+function Departure({ machine }: { machine: Machine }) {
+  const { grid } = useHost();
+  const fix = machine.problem
+    ? describeRunnerLeft(machine)
+    : `It cost ${dollars(machine.cost_usd ?? 0)}.`;
+  return (
+    <li className="junglegrid-departure" aria-label={`The end of ${machine.name}`}>
+      <Advice message={describeEnd(machine)} fix={machine.is_billed === false ? "" : fix} />
+      <Action icon={closeIcon} label="Dismiss" onClick={() => grid.dismiss(machine)} />
+    </li>
+  );
+}
+
 export function Machines() {
+  const { departures } = useGrid();
+  return (
+    <>
+      <ul>
+        {departures.map((machine) => (
+          <Departure key={machine.id} machine={machine} />
+        ))}
+      </ul>
+      <Cards />
+    </>
+  );
+}
+
+function Cards() {
   const { commands } = useHost();
   const { machines, clusters, versions } = useGrid();
   if (!versions.connection) return null;

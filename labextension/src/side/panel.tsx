@@ -50,7 +50,7 @@ function Content() {
   const configure = () => commands.execute(Command.configure);
   const providerActions = (
     <>
-      <Action icon={refreshIcon} label="Check again" onClick={() => grid.noteNewSettings()} />
+      <Action icon={refreshIcon} label="Check again" onClick={() => grid.askProvidersAgain()} />
       <Action icon={settingsIcon} label="Limits and defaults" onClick={configure} />
     </>
   );

@@ -38,9 +38,10 @@ function Capacity({ offers }: { offers: Offer[] }) {
   );
 }
 
-function ProviderCard({ check }: { check: ProviderCheck }) {
+function ProviderCard({ check, isStale }: { check: ProviderCheck; isStale: boolean }) {
   const { commands } = useHost();
-  const [tone, status] = STATUSES[check.status] ?? ["waiting", check.status.replace(/_/g, " ")];
+  const name = isStale ? "checking…" : check.status;
+  const [tone, status] = STATUSES[name] ?? ["waiting", name.replace(/_/g, " ")];
   const offers = check.offers?.filter((offer) => offer.available) ?? [];
   const hasSettings = PROVIDERS.some(({ name, settings }) => name === check.name && settings);
   const button = (label: string, command: string) => (
@@ -69,8 +70,8 @@ function ProviderCard({ check }: { check: ProviderCheck }) {
 
 export function Providers() {
   const { machines, versions } = useGrid();
-  const version = [versions.settings, ...machines.map(({ id, state }) => id + state)].join();
-  const { data, error } = useResource<{ providers: ProviderCheck[] }>(
+  const version = [versions.providers, ...machines.map(({ id, state }) => id + state)].join();
+  const { data, error, isBusy } = useResource<{ providers: ProviderCheck[] }>(
     route(["providers"]),
     version,
   );
@@ -83,7 +84,7 @@ export function Providers() {
         {[...(data?.providers ?? [])]
           .sort((a, b) => rank(a) - rank(b))
           .map((check) => (
-            <ProviderCard key={check.name} check={check} />
+            <ProviderCard key={check.name} check={check} isStale={isBusy || Boolean(error)} />
           ))}
       </ul>
     </>

@@ -1,8 +1,29 @@
 import * as React from "react";
 
+import type { Cluster, Machine } from "../shapes";
 import { useGrid } from "../ui/context";
 import { ConnectionProblem } from "../ui/parts";
 import { dollars } from "../ui/views";
+
+/** Say how to find something in its provider's console, which has its own name for it. */
+function WhereToDelete({ item }: { item: Machine | Cluster }) {
+  const { console_name: name = item.name, console_url: url } = item as Machine;
+  const place = "the provider's console";
+  return (
+    <p>
+      If this stays, delete <code>{name}</code>
+      {item.provider_id ? ` (id ${item.provider_id})` : ""} in{" "}
+      {url ? (
+        <a href={url} target="_blank" rel="noreferrer">
+          {place}
+        </a>
+      ) : (
+        place
+      )}
+      .
+    </p>
+  );
+}
 
 /** What is running, how busy its GPUs are, and what it costs. */
 export function Summary() {
@@ -32,7 +53,13 @@ export function Summary() {
       {grid.unconfirmed.length > 0 && (
         <div className="junglegrid-alarm" role="alert">
           <b>{grid.unconfirmed.join(", ")} may still be billing.</b> The provider has not confirmed
-          the deletion. We keep trying; if this stays, delete it in the provider&apos;s console.
+          the deletion. We keep trying.
+          {grid.bills
+            .filter((item) => grid.isOverdue(item))
+            .map((item) => (
+              <WhereToDelete key={item.id} item={item} />
+            ))}
+          {grid.orphans.length > 0 && <p>If this stays, use the provider&apos;s console.</p>}
         </div>
       )}
       <ConnectionProblem />

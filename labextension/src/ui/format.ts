@@ -1,5 +1,6 @@
 import { hasEnded } from "../ended";
-import type { Job, Offer, Sweep } from "../shapes";
+import type { Job, Machine, Offer, Sweep } from "../shapes";
+import { inPanelTerms } from "./advice";
 import { dollars, duration } from "./views";
 
 export function count(number: number, noun: string): string {
@@ -30,6 +31,20 @@ export function jobTime(job: Job, now: number): string | null {
   if (hasEnded(job)) return job.run_seconds === undefined ? null : duration(job.run_seconds);
   const since = job.started_at ?? job.phases[job.phases.length - 1].started_at;
   return duration((now - Date.parse(since)) / 1000);
+}
+
+/** Return when a machine next stops by itself, with whatever it runs. */
+export function nextDeadline(machine: Machine): string | undefined {
+  if (machine.state === "releasing") return undefined;
+  return [machine.idle_until, machine.jobs_end_at].filter(Boolean).sort()[0];
+}
+
+/** Say why a machine is gone. */
+export function describeEnd(machine: Machine): string {
+  const { name, device, release_reason: reason = "" } = machine;
+  if (machine.problem) return `${name} was removed, but our runner may be left running there.`;
+  const lead = reason.startsWith(name) ? "" : `${name} ${device ? "is gone" : "did not start"}. `;
+  return lead + inPanelTerms(reason);
 }
 
 export function sweepProgress({ counts, trial_count: total }: Sweep): string {

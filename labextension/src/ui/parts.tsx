@@ -5,11 +5,12 @@ import type { LabIcon } from "@jupyterlab/ui-components";
 import * as React from "react";
 
 import { messageOf } from "../server";
+import { inPanelTerms } from "./advice";
 import { useGrid } from "./context";
 
 /** In a dialog, since a notification is cut off before an error gets to its next step. */
 export function reportFailure(error: unknown): void {
-  void showErrorMessage("Jungle Grid", messageOf(error));
+  void showErrorMessage("Jungle Grid", inPanelTerms(messageOf(error)));
 }
 
 interface ActionProps {
@@ -100,12 +101,12 @@ export function Prose({ text }: { text: string }) {
   return <>{parts.map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part))}</>;
 }
 
-export function Advice({ message, fix }: { message: string; fix: string }) {
+export function Advice({ message, fix = "" }: { message: string; fix?: string }) {
   return (
     <div>
-      <Prose text={message} />{" "}
+      <Prose text={inPanelTerms(message)} />{" "}
       <span className="junglegrid-note">
-        <Prose text={fix} />
+        <Prose text={inPanelTerms(fix)} />
       </span>
     </div>
   );

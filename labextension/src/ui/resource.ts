@@ -6,11 +6,13 @@ import { messageOf, type Server } from "../server";
 import { useGrid, useIsVisible } from "./context";
 
 const RETRY_MS = 4000;
+const SLOW_MS = 500;
 
 interface Answer<T> {
   path?: string;
   data?: T;
   error?: string;
+  isBusy?: boolean;
 }
 
 export interface Resource<T> {
@@ -18,6 +20,8 @@ export interface Resource<T> {
   data?: T;
   error?: string;
   isCurrent: boolean;
+  /** Whether a newer answer is slow in coming. */
+  isBusy: boolean;
 }
 
 /** Fetches one path, never twice at once, so that a slow server is not piled upon. */
@@ -39,14 +43,18 @@ class Loader<T> {
     this.isBusy = true;
     window.clearTimeout(this.retry);
     const { path, stopper } = this;
+    const noteSlowness = () => this.report((last) => ({ ...last, isBusy: true }));
+    const slow = window.setTimeout(noteSlowness, SLOW_MS);
     try {
       const data = await this.server.get<T>(path, stopper.signal);
       if (stopper.signal.aborted) return;
       this.report({ path, data });
     } catch (error) {
       if (stopper.signal.aborted) return;
-      this.report((last) => ({ ...last, error: messageOf(error) }));
+      this.report((last) => ({ ...last, error: messageOf(error), isBusy: false }));
       this.retry = window.setTimeout(() => void this.load(), RETRY_MS);
+    } finally {
+      window.clearTimeout(slow);
     }
     this.isBusy = false;
     if (this.isStale) await this.load();
@@ -71,7 +79,12 @@ export function useResource<T>(path: string | null, version: string | number = 0
   React.useEffect(() => () => loader?.stop(), [loader]);
   React.useEffect(() => void loader?.load(), [loader, version, versions.connection]);
   const error = problem ? undefined : answer.error;
-  return { data: answer.data, error, isCurrent: answer.path === path };
+  return {
+    data: answer.data,
+    error,
+    isCurrent: answer.path === path,
+    isBusy: Boolean(answer.isBusy),
+  };
 }
 
 /** Return `value` once it has stopped changing, as when typing pauses. */

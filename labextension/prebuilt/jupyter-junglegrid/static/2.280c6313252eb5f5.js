@@ -168,6 +168,7 @@
   margin-top: 10px;
   overflow-wrap: anywhere;
 }
+.junglegrid-dialog .jp-mod-reject:disabled,
 .junglegrid-dialog[aria-busy="true"] .jp-mod-accept {
   opacity: 0.5;
   cursor: progress;
@@ -227,8 +228,10 @@
   margin-left: 4px;
 }
 /* Room is kept for the terms, so that the offers do not move under the pointer. */
+.junglegrid-terms[role="status"] {
+  min-height: 5.6em;
+}
 .junglegrid-terms {
-  min-height: 4.2em;
   padding: 6px 10px;
   border-left: 3px solid var(--junglegrid-accent);
 }
@@ -667,10 +670,16 @@
 }
 .junglegrid-section[data-open="true"] {
   flex: 0 1 auto;
-  min-height: 72px;
+  min-height: 130px;
+}
+/* The others give way, so that what costs money stays in sight with its buttons. */
+.junglegrid-section[data-open="true"][aria-label="Machines"] {
+  flex: none;
+  min-height: 0;
+  max-height: 55%;
 }
 .junglegrid-section[data-open="true"][aria-label="Jobs"] {
-  flex: 1 0 max(150px, 25%);
+  flex: 1 0 130px;
 }
 .junglegrid-section > header {
   display: flex;
@@ -745,12 +754,29 @@
   color: #fff;
   font-size: 12px;
 }
+.junglegrid-alarm a {
+  color: inherit;
+  text-decoration: underline;
+}
+.junglegrid-alarm code {
+  color: inherit;
+}
 .junglegrid-alarm b {
   display: block;
   font-size: 13px;
 }
 .junglegrid-alarmed-tab svg .jp-icon3[fill] {
   fill: var(--jp-error-color1);
+}
+
+.junglegrid-departure {
+  display: grid;
+  grid-template-columns: minmax(0, 1fr) auto;
+  margin-bottom: 4px;
+  padding: 6px 6px 6px 8px;
+  border-left: 3px solid var(--jp-warn-color1);
+  background: color-mix(in srgb, var(--jp-warn-color1) 14%, transparent);
+  font-size: 12px;
 }
 
 .junglegrid-card {
