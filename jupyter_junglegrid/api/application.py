@@ -21,6 +21,7 @@ from .routes import (
     panel,
     runners,
     sessions,
+    spending,
     sweeps,
 )
 from .routes import service as service_routes
@@ -82,6 +83,7 @@ ROUTES: dict[str, type[Handler]] = {
     "sessions": sessions.SessionsHandler,
     "sessions/{}": sessions.SessionHandler,
     "clients/{}": sessions.ClientHandler,
+    "spending": spending.SpendingHandler,
     "status": service_routes.StatusHandler,
     "shutdown": service_routes.ShutdownHandler,
     "runner/zipapp": runners.ZipappHandler,

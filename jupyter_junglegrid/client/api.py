@@ -215,6 +215,9 @@ class Api(Transport):
             self.request("POST", f"reap?dry_run={dry_run}", is_repeatable=True)["machines"],
         )
 
+    def spending(self, since: str = "") -> wire.Spending:
+        return cast("wire.Spending", self.request("GET", f"spending?since={route(since)}"))
+
     def setting_names(self) -> wire.SettingNames:
         try:
             return cast("wire.SettingNames", self.request("GET", "settings/names"))

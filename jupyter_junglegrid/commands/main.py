@@ -25,6 +25,7 @@ from . import (
     runners,
     screen,
     service,
+    spending,
     sweeps,
 )
 from .terminal import Terminal
@@ -44,6 +45,7 @@ def build_parser(program: str) -> Parser:
         runners,
         rentals,
         cluster,
+        spending,
         providers,
         configure,
         keys,

@@ -109,6 +109,8 @@ class Cluster(Struct, kw_only=True):
     node_count: int = 0
     metered_at: float | None = None
     metered_usd: float = 0
+    # The time of each change in their number, and what had been spent by then.
+    readings: list[tuple[float, float]] = []
     # The provider's own notes, such as its id for the cluster.
     handle: dict[str, Any] = {}
 
@@ -124,7 +126,10 @@ class Cluster(Struct, kw_only=True):
     def meter(self, node_count: int) -> None:
         """Charge for this many GPU nodes from now on."""
         self.metered_usd, self.metered_at = self.cost_usd, time.time()
+        if node_count != self.node_count:
+            self.readings.append((self.metered_at, self.metered_usd))
         self.node_count = node_count
 
     def stop_meter(self, total_usd: float) -> None:
         self.metered_usd, self.metered_at, self.node_count = total_usd, None, 0
+        self.readings = self.readings if total_usd else []

@@ -42,6 +42,8 @@ from .machines.rentals import Rentals
 from .planning.planner import Planner
 from .planning.routing import RequestContext, Router
 from .reconciler import GracePeriods, Reconciler
+from .spend.ledger import Ledger
+from .spend.report import describe_totals
 from .state.settings_resolver import SettingsResolver
 from .state.state import State
 from .sweeps.sweeps import Sweeps
@@ -108,7 +110,8 @@ class Orchestrator(LoggingConfigurable):
         self.state = state = State(home, self.providers, self.wake)
         state.idle_gpu_s, state.prompt_patience_s = self.idle_gpu_s, self.prompt_patience_s
         leases, deadlines = Leases(home, state, self.resolver), Deadlines()
-        self.fleet = Fleet(state, leases, tasks)
+        self.ledger = Ledger(state)
+        self.fleet = Fleet(state, leases, self.ledger, tasks)
         self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)
         self.router = Router(state, self.providers)
         self.places = Places(state, self.fleet, self.router)
@@ -137,7 +140,7 @@ class Orchestrator(LoggingConfigurable):
         self.resolver.on_new_credentials += [orphans.look_now, self.fleet.retry_now]
         retention = Retention(state, self.job_retention_s, self.prune_interval_s)
         tasks.supervise("Pruning", retention.keep_pruning)
-        self.clusters = Clusters(home, self.providers, self.resolver, parent=self)
+        self.clusters = Clusters(home, self.providers, self.resolver, self.ledger, parent=self)
         self.clusters.pods = ClusterPods(state, self.fleet, self.rentals)
         tasks.supervise("The cluster", self.clusters.keep)
         self.wake()
@@ -227,6 +230,9 @@ class Orchestrator(LoggingConfigurable):
         else:
             self._tasks.spawn(self._stop_runner(machine, cause))
         return machine
+
+    def spending_totals(self, settings: Settings | None = None) -> wire.SpendingTotals:
+        return describe_totals(self.ledger, [])
 
     def reset_session(self, session_id: str) -> None:
         for job in self.state.jobs.unfinished.values():

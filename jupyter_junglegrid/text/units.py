@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from ..errors import InvalidRequestError
 
@@ -34,6 +34,13 @@ def parse_usd(text: str) -> float:
     if not re.fullmatch(_NUMBER, amount) or float(amount) > 1e9:
         raise InvalidRequestError(f"{text!r} is not an amount of dollars. Write it like 5 or 2.50.")
     return float(amount)
+
+
+def parse_date(text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise InvalidRequestError(f"{text!r} is not a date. Write it like 2026-12-01.") from None
 
 
 def format_duration(seconds: float) -> str:

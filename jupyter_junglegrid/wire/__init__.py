@@ -10,4 +10,5 @@ from .jobs import *  # noqa: F403
 from .machines import *  # noqa: F403
 from .requests import *  # noqa: F403
 from .service import *  # noqa: F403
+from .spending import *  # noqa: F403
 from .sweeps import *  # noqa: F403

@@ -48,10 +48,13 @@ class RecordFile:
         except FileNotFoundError:
             return 0
 
-    def append(self, lines: Iterable[bytes]) -> None:
+    def append(self, lines: Iterable[bytes], *, sync: bool = False) -> None:
         Path(self._path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self._path, "ab") as file:
             file.write(b"".join(line + b"\n" for line in lines))
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
 
     def repair(self) -> None:
         """Drop a last line that a crash cut short."""

@@ -22,6 +22,7 @@ from ...providers.loading import Providers
 from ...runner.disk import write_private
 from ...settings import Duration, Settings
 from ...text.units import format_duration
+from ..spend.ledger import Ledger, charge_for_cluster
 from ..state.private_file import PrivateFile
 from ..state.settings_resolver import SettingsResolver
 from .cluster_pods import ClusterPods
@@ -46,13 +47,19 @@ class Clusters(Configurable):
     ).tag(config=True)
 
     def __init__(
-        self, home: Path, providers: Providers, resolver: SettingsResolver, **traits: Any
+        self,
+        home: Path,
+        providers: Providers,
+        resolver: SettingsResolver,
+        ledger: Ledger,
+        **traits: Any,
     ) -> None:
         super().__init__(**traits)
         self.pods: ClusterPods | None = None
         self.kubeconfig_path = home / "clusters" / "current.yaml"
         self._providers = providers
-        self._ended_folder = home / "spend"
+        self._ledger = ledger
+        ledger.running_clusters = lambda: self.unreleased
         self._resolver = resolver
         # The record and the credentials are one file, so that neither can outlast the other.
         self._file = PrivateFile(home / "clusters" / "cluster.json")
@@ -254,10 +261,7 @@ class Clusters(Configurable):
             self.pods.forget(self.kubeconfig_path, _explain_to_jobs(cluster))
         cluster.stop_meter(cluster.cost_usd)
         # First, since the record that is deleted next is the only other one of what it cost.
-        ended = msgspec.structs.replace(cluster, state=ClusterState.RELEASED, handle={})
-        write_private(
-            self._ended_folder / f"{cluster.id}.json", msgspec.json.encode(ended), sync=True
-        )
+        self._ledger.record(charge_for_cluster(cluster, time.time()))
         self.kubeconfig_path.unlink(missing_ok=True)
         self._file.delete()
         self._settings = Settings()

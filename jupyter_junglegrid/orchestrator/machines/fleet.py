@@ -18,6 +18,7 @@ from ...model.request import JobRequest
 from ...providers.base import FreeProvider, NotYetError, RentingProvider
 from ..protocol.connection import Connection
 from ..spend.billing import describe_terms, settle_machine
+from ..spend.ledger import Ledger, charge_for_machine
 from ..state.state import State
 from ..tasks import Tasks
 from .leases import Leases, StoredLease
@@ -34,12 +35,13 @@ _MAX_FALSE_STARTS = 3
 class Fleet:
     """Gives each machine one task that keeps it, and in the end one that releases it."""
 
-    def __init__(self, state: State, leases: Leases, tasks: Tasks) -> None:
+    def __init__(self, state: State, leases: Leases, ledger: Ledger, tasks: Tasks) -> None:
         # Called when a provider has none of a machine's offers, before its jobs are failed.
         self.on_sold_out: Callable[[Machine, str], Awaitable[None]] | None = None
         self._state = state
         self._providers = state.providers
         self._leases = leases
+        self._ledger = ledger
         self._connections: dict[str, tuple[Connection, asyncio.Task[None]]] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._releasers: dict[str, asyncio.Task[None]] = {}
@@ -215,6 +217,8 @@ class Fleet:
             settle_machine(machine, self._state)
             self._state.machines.save(machine)
         self._state.machines.advance(machine, MachineStep.CONFIRM_GONE)
+        with contextlib.suppress(OSError):  # The next start fills the ledger in from the store.
+            self._ledger.record(charge_for_machine(machine))
         if machine.rental:
             self._leases.close(machine)
 

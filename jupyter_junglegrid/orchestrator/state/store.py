@@ -246,6 +246,13 @@ class Store:
         machines = self._all(Machine, query, MachineState.RELEASED)
         return sorted(machines, key=lambda machine: machine.created_at)
 
+    def paid_machines(self) -> list[Machine]:
+        query = (
+            "SELECT document FROM machines WHERE state = ?"
+            " AND json_extract(CAST(document AS TEXT), '$.rental.offer.is_billed') IS NOT 0"
+        )
+        return self._all(Machine, query, MachineState.RELEASED)
+
     def machines_since(self, moment: float) -> list[Machine]:
         query = "SELECT document FROM machines WHERE json_extract(document, '$.created_at') > ?"
         return sorted(self._all(Machine, query, moment), key=lambda machine: machine.created_at)

@@ -5,10 +5,8 @@ import itertools
 import stat
 import subprocess
 
-import msgspec
 import pytest
 
-from jupyter_junglegrid.model.cluster import Cluster
 from tests.harness.installation import CLI
 from tests.harness.renter import Renter
 from tests.stand_ins.digitalocean import DigitalOcean
@@ -118,8 +116,9 @@ def test_a_cluster_is_priced_agreed_to_made_once_and_taken_down(renter):
     assert "junglegrid is gone. It cost $2.6" in renter.cli("cluster", "down").stdout
     renter.wait_until_gone()
     assert cloud.clusters == [other]
-    (record,) = renter.home.glob("spend/*.json")
-    assert 2.6 < msgspec.json.decode(record.read_bytes(), type=Cluster).cost_usd < 2.7
+    renter.kill_orchestrator()
+    (charge,) = renter.client.api.spending()["charges"]
+    assert 2.6 < charge["cost_usd"] < 2.7 and "cluster down" in charge["release_reason"]
 
 
 @pytest.mark.parametrize(

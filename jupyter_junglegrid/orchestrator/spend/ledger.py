@@ -1,0 +1,116 @@
+"""What every machine and cluster has cost. It has its own file, which is never pruned."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from ...model.cluster import Cluster
+from ...model.machine import Machine
+from ...model.spending import Charge, Limits, day_of, start_of
+from ..logs.files import RecordFile
+from ..state.state import State
+
+
+class Ledger:
+    """Keeps the charges that have ended, and reckons the others from their running meters."""
+
+    def __init__(self, state: State) -> None:
+        self.running_clusters: Callable[[], list[Cluster]] = list
+        self._state = state
+        self._folder = state.home / "spend"
+        self._file = RecordFile(self._folder / "ledger.jsonl")
+
+    @property
+    def charges(self) -> list[Charge]:
+        running = [
+            *map(charge_for_machine, self._state.machines.rented),
+            *map(charge_for_cluster, self.running_clusters()),
+        ]
+        return list((self._ended | {c.id: c for c in running if c}).values())
+
+    @property
+    def spent(self) -> Limits:
+        midnight = start_of(day_of(time.time()))
+        return {"daily": self.cost_since(midnight), "total": self.cost_since(0)}
+
+    @property
+    def price_per_hour(self) -> float:
+        rentals = (machine.rental for machine in self._state.machines.rented)
+        return sum(r.offer.price_per_hour for r in rentals if r and r.is_billing) + sum(
+            cluster.price_per_hour for cluster in self.running_clusters() if cluster.metered_at
+        )
+
+    def cost_since(self, moment: float) -> float:
+        return sum(charge.cost_usd - charge.cost_before(moment) for charge in self.charges)
+
+    def record(self, charge: Charge | None) -> None:
+        """Enter something that is gone. A later entry takes the place of an earlier one."""
+        if charge:
+            self._ended[charge.id] = charge
+            self._write([charge])
+
+    @functools.cached_property
+    def _ended(self) -> dict[str, Charge]:
+        ended = {}
+        for _, line in self._file.read(0, -1):
+            with contextlib.suppress(ValueError):  # A damaged line is filled in again below.
+                charge = msgspec.json.decode(line, type=Charge)
+                ended[charge.id] = charge
+        missing = [charge for charge in self._find_elsewhere() if charge.id not in ended]
+        with contextlib.suppress(OSError):  # Then they are found again next time.
+            if missing:
+                self._write(missing)
+        return ended | {charge.id: charge for charge in missing}
+
+    def _find_elsewhere(self) -> list[Charge]:
+        """Return what is on record from before there was a ledger, or while it had no room."""
+        charges = [charge_for_machine(machine) for machine in self._state.store.paid_machines()]
+        for path in self._folder.glob("cluster_*.json"):
+            with contextlib.suppress(ValueError):
+                cluster = msgspec.json.decode(path.read_bytes(), type=Cluster)
+                # These records have no end, so it is reckoned from the price.
+                hours = cluster.cost_usd / (cluster.plan.price_with(cluster.plan.nodes) or 1)
+                charges.append(charge_for_cluster(cluster, cluster.created_at + 3600 * hours))
+        return list(filter(None, charges))
+
+    def _write(self, charges: list[Charge]) -> None:
+        self._file.repair()
+        self._file.append(map(msgspec.json.encode, charges), sync=True)
+
+
+def charge_for_machine(machine: Machine) -> Charge | None:
+    rental = machine.rental
+    if rental is None or rental.rented_at is None or not rental.offer.is_billed:
+        return None
+    offer, start = rental.offer, rental.rented_at
+    # The minimum is owed from the first moment.
+    least_usd, paid_until = offer.cost_of(offer.minimum_billed_s), start + offer.minimum_billed_s
+    end = max(paid_until, rental.released_at or time.time())
+    return Charge(
+        id=machine.id,
+        name=machine.name,
+        kind="machine",
+        description=str(offer),
+        readings=[(start, least_usd), (paid_until, least_usd), (end, offer.cost_of(end - start))],
+        ended_at=rental.released_at,
+        release_reason=machine.release_reason,
+    )
+
+
+def charge_for_cluster(cluster: Cluster, ended_at: float | None = None) -> Charge | None:
+    if not (cost_usd := cluster.cost_usd):
+        return None
+    return Charge(
+        id=cluster.id,
+        name=cluster.plan.name,
+        kind="cluster",
+        description=str(cluster.plan),
+        readings=[(cluster.created_at, 0), *cluster.readings, (ended_at or time.time(), cost_usd)],
+        ended_at=ended_at,
+        release_reason=cluster.release_reason,
+    )
