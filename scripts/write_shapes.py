@@ -12,7 +12,7 @@ TARGET = Path(__file__).parents[1] / "labextension" / "src" / "shapes.ts"
 # Those that the panel asks for. What they hold comes along.
 _ANSWERS = (
     *(wire.Update, wire.JobPage, wire.JobDetail, wire.LogWindow, wire.Artifact),
-    *(wire.ProviderCheck, wire.Setting),
+    *(wire.ProviderCheck, wire.Setting, wire.Spending, wire.WorkspaceFiles),
 )
 _ALIASES = {"Status": wire.Status, "Scalar": wire.Scalar}
 _PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shlex
+import sys
 
 from jupyter_server.extension.application import ExtensionApp
 from jupyter_server.serverapp import ServerApp
@@ -28,6 +30,7 @@ class JungleGridExtension(ExtensionApp):
         # A job names its notebook by the whole path, which the panel has to make relative.
         page = self.settings.setdefault("page_config_data", {})
         page["junglegridRoot"] = os.path.realpath(self.serverapp.root_dir)  # type: ignore[union-attr]
+        page["junglegridProgram"] = _spell_program()
 
     def initialize_handlers(self) -> None:
         self._gateway = Gateway()
@@ -47,3 +50,10 @@ class JungleGridExtension(ExtensionApp):
     async def stop_extension(self) -> None:
         """Close our connections. The orchestrator goes on, since it owns the jobs."""
         await self._gateway.close()
+
+
+def _spell_program() -> str:
+    """Return what runs our command in a terminal, whose path may lack this environment."""
+    if os.name == "nt":  # Jupyter's terminals run PowerShell there.
+        return "& '{}' -Pm jupyter_junglegrid".format(sys.executable.replace("'", "''"))
+    return shlex.join([sys.executable, "-Pm", "jupyter_junglegrid"])

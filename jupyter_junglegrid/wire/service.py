@@ -4,6 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from .jobs import Job, Problem
 from .machines import Cluster, Machine
+from .spending import SpendingTotals
 from .sweeps import Sweep
 
 
@@ -69,6 +70,7 @@ class Update(TypedDict):
     machines: list[Machine]
     clusters: list[Cluster]
     orphans: list[str]
+    spending: SpendingTotals
     # Those that are running, and those that changed since the last update.
     jobs: list[Job]
     # At first the newest, and from then on those that changed.

@@ -2,6 +2,7 @@ export const Command = {
   showPanel: "junglegrid:show-panel",
   openJob: "junglegrid:open-job",
   openSweep: "junglegrid:open-sweep",
+  openFiles: "junglegrid:open-files",
   openNotebook: "junglegrid:open-notebook",
   startMachine: "junglegrid:start-machine",
   addRunner: "junglegrid:add-runner",

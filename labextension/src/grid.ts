@@ -5,7 +5,7 @@ import { Signal } from "@lumino/signaling";
 import { Feed, type FeedListener } from "./feed";
 import { route, type Server } from "./server";
 import { hasEnded } from "./ended";
-import type { Cluster, Job, Machine, Sweep, Update } from "./shapes";
+import type { Budget, Cluster, Job, Machine, SpendingTotals, Sweep, Update } from "./shapes";
 import type { Reading } from "./ui/views";
 
 const MAX_JOBS = 1000;
@@ -25,6 +25,7 @@ export class Grid implements FeedListener {
   departures: Machine[] = [];
   clusters: Cluster[] = [];
   orphans: string[] = [];
+  spending: SpendingTotals | null = null;
   readonly sweeps = new Map<string, Sweep>();
   /** The last minute or so of each machine that is running a job. */
   readings = new Map<string, Reading[]>();
@@ -71,6 +72,11 @@ export class Grid implements FeedListener {
   get unconfirmed(): string[] {
     const ours = this.bills.filter((item) => this.isOverdue(item));
     return [...ours.map(({ name }) => name), ...this.orphans];
+  }
+
+  /** Those that are nearly spent. */
+  get tightBudgets(): Budget[] {
+    return this.spending?.budgets.filter((budget) => budget.warning) ?? [];
   }
 
   get machineCount(): number {
@@ -128,6 +134,7 @@ export class Grid implements FeedListener {
     this.machines = update.machines;
     this.clusters = update.clusters;
     this.orphans = update.orphans;
+    this.spending = update.spending;
     this.noteMachines();
     if (isFirst) this.catchUp(update.jobs);
     update.jobs.forEach((job) => this.noteJob(job));

@@ -19,6 +19,7 @@ import { Grid } from "./grid";
 import { addOpener } from "./job/opener";
 import { SweepView } from "./job/sweep";
 import { JobView } from "./job/view";
+import { MachineFiles } from "./machine/workspace";
 import { addNotebookCommands } from "./notebook/commands";
 import { Notifier } from "./notifications";
 import { Server } from "./server";
@@ -71,6 +72,7 @@ function activate(
   for (const kind of [
     { command: Command.openJob, label: "Open Job", Content: JobView },
     { command: Command.openSweep, label: "Open Sweep", Content: SweepView },
+    { command: Command.openFiles, label: "Open a Machine's Files", Content: MachineFiles },
   ]) {
     addOpener(app, host, restorer, area, kind);
   }

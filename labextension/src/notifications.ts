@@ -4,9 +4,9 @@ import { Notification } from "@jupyterlab/apputils";
 
 import { Command } from "./commands";
 import { extendBy } from "./dialogs/machines";
-import type { Job, Machine, Sweep } from "./shapes";
+import type { Budget, Job, Machine, Sweep } from "./shapes";
 import type { Host } from "./ui/context";
-import { count, describeEnd, nextDeadline, sweepProgress } from "./ui/format";
+import { budgetShare, count, describeEnd, nextDeadline, sweepProgress } from "./ui/format";
 import { reportFailure } from "./ui/parts";
 
 // How long before a machine is released its user is warned.
@@ -62,6 +62,9 @@ export class Notifier {
       }
     }
     for (const name of grid.unconfirmed) due.set(name, () => this.warnOfBilling(name));
+    for (const budget of grid.tightBudgets) {
+      due.set(`${budget.period} ${budget.limit_usd}`, () => this.warnOfBudget(budget));
+    }
 
     for (const [cause, id] of this.warnings) {
       if (due.has(cause)) continue;
@@ -87,6 +90,13 @@ export class Notifier {
       `${machine.name} ${why}, and stops at ${time} with ${jobs}its variables.`,
       { autoClose: false, actions: [{ label: "Keep 15 minutes", callback: extend }] },
     );
+  }
+
+  private warnOfBudget(budget: Budget): string {
+    return Notification.warning(`${budgetShare(budget)} is spent.`, {
+      autoClose: 15_000,
+      actions: [{ label: "Show", callback: () => this.showPanel() }],
+    });
   }
 
   private warnOfBilling(name: string): string {

@@ -10,6 +10,7 @@ export interface Update {
   machines: Machine[];
   clusters: Cluster[];
   orphans: string[];
+  spending: SpendingTotals;
   jobs: Job[];
   sweeps: Sweep[];
 }
@@ -80,6 +81,25 @@ export interface Setting {
   is_from_environment: boolean;
 }
 
+/** The ledger, oldest first. `since` shortens its two lists, and not the totals. */
+export interface Spending {
+  today: string;
+  today_usd: number;
+  month_usd: number;
+  total_usd: number;
+  price_per_hour_usd: number;
+  budgets: Budget[];
+  days: SpendingDay[];
+  charges: Charge[];
+}
+
+/** What a folder of a workspace holds. */
+export interface WorkspaceFiles {
+  machine: string;
+  files: FileEntry[];
+  job_id?: string;
+}
+
 /** Something that a runner runs on. */
 export interface Machine {
   id: string;
@@ -148,6 +168,16 @@ export interface Cluster {
   may_still_be_billing: boolean;
   status_message: string;
   release_reason: string;
+}
+
+/** What all machines and clusters have cost. */
+export interface SpendingTotals {
+  today: string;
+  today_usd: number;
+  month_usd: number;
+  total_usd: number;
+  price_per_hour_usd: number;
+  budgets: Budget[];
 }
 
 /** A cell or a command. Some facts have two names, since clients of the jobs API differ. */
@@ -251,6 +281,7 @@ export interface Event {
   phase: string;
   level: string;
   created_at: string;
+  url?: string;
 }
 
 /** Something that screening blocks or warns of. */
@@ -312,6 +343,42 @@ export interface Trouble {
   message: string;
   fix: string;
   name?: string;
+}
+
+/** A limit on all machines and clusters together. */
+export interface Budget {
+  period: "daily" | "total";
+  limit_usd: number;
+  spent_usd: number;
+  warning?: string;
+}
+
+/** A day on which something was billing. */
+export interface SpendingDay {
+  date: string;
+  cost_usd: number;
+  shares_usd: Record<string, number>;
+}
+
+/** What one machine or cluster has cost, idle time and the minimum charge included. */
+export interface Charge {
+  id: string;
+  name: string;
+  kind: "machine" | "cluster";
+  description: string;
+  started_at: string;
+  ended_at?: string;
+  release_reason: string;
+  cost_usd: number;
+}
+
+/** A file or a folder of a workspace. */
+export interface FileEntry {
+  path: string;
+  is_folder: boolean;
+  is_link: boolean;
+  size_bytes: number;
+  modified: number;
 }
 
 /** One stretch of a job's life. */

@@ -2,7 +2,7 @@ import * as React from "react";
 
 import { Command } from "./commands";
 import { useGrid, useHost } from "./ui/context";
-import { count, facts } from "./ui/format";
+import { budgetShare, count, facts } from "./ui/format";
 import { gridIcon } from "./ui/icon";
 import { dollars } from "./ui/views";
 
@@ -14,6 +14,8 @@ export function Status() {
   const text = facts(
     count(grid.machineCount, "machine"),
     `${dollars(grid.dollarsPerHour)}/h`,
+    grid.spending?.total_usd ? `${dollars(grid.spending.today_usd)} today` : null,
+    ...grid.tightBudgets.map(budgetShare),
     isAlarmed && "may still be billing",
     grid.problem && "not connected",
   );
@@ -21,6 +23,7 @@ export function Status() {
     <button
       title={grid.problem ?? "Show Jungle Grid's machines and jobs"}
       data-alarmed={isAlarmed}
+      data-warned={!isAlarmed && grid.tightBudgets.length > 0}
       onClick={() => void commands.execute(Command.showPanel)}
     >
       <gridIcon.react tag="span" />

@@ -119,7 +119,7 @@ def test_a_provider_is_set_up_step_by_step_and_its_token_is_never_read(lab, rent
 def test_a_machine_that_may_still_be_billing_cannot_be_missed(lab, renter):
     card = start_machine(lab, renter)
     expect(card).to_contain_text(re.compile(r"so far\$2\.59/h.*5 h 5\d min left"))
-    expect(lab.status).to_have_text("1 machine · $2.59/h")
+    expect(lab.status).to_have_text("1 machine · $2.59/h · $0.22 today")
     wait_until(lambda: "address" in renter.rented[0])
     press(card, "Extend")
     lab.dialog.get_by_label(re.compile(r"1 hour.*\$2\.59 more")).check()

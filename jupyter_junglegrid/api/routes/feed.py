@@ -12,7 +12,7 @@ import msgspec
 from tornado.iostream import StreamClosedError
 
 from ... import wire
-from ...errors import NotFoundError
+from ...errors import JungleGridError, NotFoundError
 from ...model.job import Job
 from ...model.lifecycles import WAITING_PHASES, Phase
 from ...model.sweep import Sweep
@@ -54,7 +54,7 @@ class _Changes:
         unfinished = self._state.jobs.unfinished.values()
         return [job for job in unfinished if job.meter or job.phase not in WAITING_PHASES]
 
-    def take(self) -> wire.Update:
+    def take(self, spending: wire.SpendingTotals) -> wire.Update:
         newest = itertools.islice(reversed(self._saved.values()), _MAX_QUIET_JOBS)
         jobs = {job.id: job for job in (*newest, *self.active_jobs) if not job.is_fetch}
         machines = self._state.machines.unreleased.values()
@@ -68,6 +68,7 @@ class _Changes:
                 describe.cluster(cluster) for cluster in self._orchestrator.clusters.unreleased
             ],
             "orphans": self._orchestrator.orphans.unconfirmed,
+            "spending": spending,
         }
         self._saved, self._sweep_ids = {}, set()
         return update
@@ -102,7 +103,7 @@ class FeedHandler(StreamingHandler):
                 self._changed.clear()
                 # An open panel is a client, so an orchestrator with nothing to do stays.
                 self.service.last_active = time.monotonic()
-                update = changes.take()
+                update = changes.take(self._total_spending())
                 self.write(msgspec.json.encode(update) + b"\n")
                 with contextlib.ExitStack() as watches:
                     # Output and readings are not saved in the store, so they are told apart.
@@ -112,6 +113,12 @@ class FeedHandler(StreamingHandler):
                     has_clusters = bool(update["clusters"])
                     await self._wait_for_change(_CLUSTER_S if has_clusters else _HEARTBEAT_S)
                 await asyncio.sleep(_GATHER_S)
+
+    def _total_spending(self) -> wire.SpendingTotals:
+        try:
+            return self.orchestrator.spending_totals(self.read_settings())
+        except JungleGridError:  # A mistyped setting must not hide what is running.
+            return self.orchestrator.spending_totals()
 
     @contextlib.contextmanager
     def _listening(self, changes: _Changes) -> Iterator[None]:

@@ -1,4 +1,4 @@
-/** Opens each job or sweep in a tab of its own, which a reload of the page brings back. */
+/** Opens each job, sweep or machine in a tab of its own, which a reload of the page brings back. */
 
 import type { ILayoutRestorer, JupyterFrontEnd } from "@jupyterlab/application";
 import { MainAreaWidget, WidgetTracker } from "@jupyterlab/apputils";

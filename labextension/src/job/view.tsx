@@ -3,6 +3,7 @@
 import * as React from "react";
 
 import { Command } from "../commands";
+import { Workspace } from "../machine/workspace";
 import { route } from "../server";
 import { hasEnded } from "../ended";
 import type { Job, JobDetail } from "../shapes";
@@ -116,6 +117,7 @@ export function JobView({ id, onName }: { id: string; onName: (name: string) => 
   const tabs = [
     { name: "Log", content: <Log job={job} /> },
     { name: "Artifacts", badge: job.artifact_count, content: <Artifacts job={job} /> },
+    { name: "Workspace", content: <Workspace place={{ job: id }} version={job.status} /> },
     { name: "Events", content: <Events events={events} /> },
     { name: "Screening", badge: findings.length, content: <Findings findings={findings} /> },
     { name: "Diagnostics", content: <pre tabIndex={0}>{diagnosticsText(diagnostics)}</pre> },

@@ -1,4 +1,4 @@
-import { closeIcon } from "@jupyterlab/ui-components";
+import { closeIcon, folderIcon, terminalIcon } from "@jupyterlab/ui-components";
 import * as React from "react";
 
 import { Command } from "../commands";
@@ -9,6 +9,7 @@ import {
   forgetMachine,
   stopMachine,
 } from "../dialogs/machines";
+import { hasTerminals, openShell } from "../machine/shell";
 import type { Cluster, Machine } from "../shapes";
 import { labelOf, RUNNERS } from "../targets";
 import { useGrid, useHost, useNow } from "../ui/context";
@@ -62,7 +63,22 @@ function Spending({ item }: { item: Machine | Cluster }) {
   );
 }
 
-function Heading({ name, tone, state }: { name: string; tone: Tone; state: string }) {
+function Doors({ machine }: { machine: Machine }) {
+  const host = useHost();
+  const browse = () => host.commands.execute(Command.openFiles, { id: machine.id });
+  return (
+    <>
+      {hasTerminals(host) && (
+        <Action icon={terminalIcon} label="Open a shell" onClick={() => openShell(host, machine)} />
+      )}
+      <Action icon={folderIcon} label="Browse its files" onClick={browse} />
+    </>
+  );
+}
+
+type HeadingProps = React.PropsWithChildren<{ name: string; tone: Tone; state: string }>;
+
+function Heading({ name, tone, state, children }: HeadingProps) {
   return (
     <div className="junglegrid-line">
       <Dot tone={tone} />
@@ -70,6 +86,7 @@ function Heading({ name, tone, state }: { name: string; tone: Tone; state: strin
         {name}
       </b>
       <span className="junglegrid-note">{state}</span>
+      {children}
     </div>
   );
 }
@@ -85,7 +102,9 @@ function MachineCard({ machine }: { machine: Machine }) {
   const isUnused = !machine.job_count && !["releasing", "invited", "offline"].includes(state);
   return (
     <li className="junglegrid-card" aria-label={machine.name} data-tone={tone}>
-      <Heading name={machine.name} tone={tone} state={state} />
+      <Heading name={machine.name} tone={tone} state={state}>
+        {machine.state === "ready" && <Doors machine={machine} />}
+      </Heading>
       <div className="junglegrid-note">
         {facts(
           offered ?? machine.device ?? labelOf(machine.provider),

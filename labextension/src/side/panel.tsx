@@ -1,4 +1,4 @@
-/** The side panel: a summary that is always in sight, over three sections. */
+/** The side panel: a summary that is always in sight, over four sections. */
 
 import {
   addIcon,
@@ -10,12 +10,14 @@ import {
 import * as React from "react";
 
 import { Command } from "../commands";
-import { type Host, useHost, View } from "../ui/context";
+import { type Host, useGrid, useHost, View } from "../ui/context";
 import { gridIcon } from "../ui/icon";
 import { Action } from "../ui/parts";
+import { dollars } from "../ui/views";
 import { Jobs } from "./jobs";
 import { Machines } from "./machines";
 import { Providers } from "./providers";
+import { Spending } from "./spending";
 import { Summary } from "./summary";
 
 interface SectionProps extends React.PropsWithChildren {
@@ -44,6 +46,11 @@ function Section({ title, actions, startsOpen = true, children }: SectionProps) 
   );
 }
 
+function SpentInAll() {
+  const { spending } = useGrid();
+  return spending && <span className="junglegrid-note">{dollars(spending.total_usd)} in all</span>;
+}
+
 function Content() {
   const { grid, commands } = useHost();
   const start = () => commands.execute(Command.startMachine);
@@ -65,6 +72,9 @@ function Content() {
       </Section>
       <Section title="Jobs">
         <Jobs />
+      </Section>
+      <Section title="Spending" actions={<SpentInAll />} startsOpen={false}>
+        <Spending />
       </Section>
       {/* Checking providers calls their APIs, so that waits until someone looks. */}
       <Section title="Providers" actions={providerActions} startsOpen={false}>

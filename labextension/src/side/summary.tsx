@@ -2,7 +2,7 @@ import * as React from "react";
 
 import type { Cluster, Machine } from "../shapes";
 import { useGrid } from "../ui/context";
-import { ConnectionProblem } from "../ui/parts";
+import { Advice, ConnectionProblem } from "../ui/parts";
 import { dollars } from "../ui/views";
 
 /** Say how to find something in its provider's console, which has its own name for it. */
@@ -62,6 +62,11 @@ export function Summary() {
           {grid.orphans.length > 0 && <p>If this stays, use the provider&apos;s console.</p>}
         </div>
       )}
+      {grid.tightBudgets.map(({ period, warning = "" }) => (
+        <div key={period} className="junglegrid-problem" role="status">
+          <Advice message={warning} />
+        </div>
+      ))}
       <ConnectionProblem />
     </>
   );

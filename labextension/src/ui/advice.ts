@@ -8,6 +8,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/(?:Add a machine|Get one) with `junglegrid runner add[^.]*\./g, "Add or invite one."],
   [/Free one with `junglegrid down NAME`/g, "It is ordered once there is room. Stop one"],
   [/raise (JUNGLEGRID_\w+)(?=\.)/gi, `$& ${LIMITS}`],
+  [/(raise JUNGLEGRID_\w+_BUDGET) wherever it is set/g, `$1 ${LIMITS}`],
   [/(The price rose, to .*?\.) Raise --max-price\./g, "$1 Nothing was ordered."],
   [/Raise --max-price/g, `Raise JUNGLEGRID_MAX_PRICE ${LIMITS}`],
   [/Give a longer --timeout, or use `junglegrid extend`/g, "To keep one longer, press Extend"],

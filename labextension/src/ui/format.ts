@@ -1,5 +1,5 @@
 import { hasEnded } from "../ended";
-import type { Job, Machine, Offer, Sweep } from "../shapes";
+import type { Budget, Job, Machine, Offer, Sweep } from "../shapes";
 import { inPanelTerms } from "./advice";
 import { dollars, duration } from "./views";
 
@@ -45,6 +45,10 @@ export function describeEnd(machine: Machine): string {
   if (machine.problem) return `${name} was removed, but our runner may be left running there.`;
   const lead = reason.startsWith(name) ? "" : `${name} ${device ? "is gone" : "did not start"}. `;
   return lead + inPanelTerms(reason);
+}
+
+export function budgetShare({ period, spent_usd: spent, limit_usd: limit }: Budget): string {
+  return `${spent < limit ? Math.floor((100 * spent) / limit) : 100}% of the ${period} budget`;
 }
 
 export function sweepProgress({ counts, trial_count: total }: Sweep): string {
