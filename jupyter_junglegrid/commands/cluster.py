@@ -8,10 +8,11 @@ import time
 from typing import cast
 
 from .. import wire
-from ..display.printing import agrees, print_json, print_table, say, write
+from ..display.printing import agrees, local_time, print_json, print_table, say, write
 from ..errors import JungleGridError, NotFoundError
 from ..submit.frontend import Frontend
 from ..submit.parsing import Subcommands, UsageError, dollars, duration, gpus, positive_number
+from ..text.units import format_duration
 
 _POLL_S = 0.25
 
@@ -31,6 +32,7 @@ def add_commands(commands: Subcommands) -> None:
     add("--spot", action="store_true", default=None, help="allow nodes that can be taken back")
     add("--version", metavar="V", help="of Kubernetes; default: the newest")
     add("--max-price", metavar="USD", type=dollars, help="the most that a node may cost an hour")
+    add("--lifetime", metavar="D", type=duration, help="take it down after this long")
     add("--dry-run", action="store_true", help="only show the plan and its price")
     add("-y", "--yes", action="store_true", help="do not ask")
     add("--no-wait", action="store_true", help="return while it comes up")
@@ -58,6 +60,7 @@ def up(arguments: argparse.Namespace, frontend: Frontend) -> None:
     request = {name: getattr(arguments, name) for name in names}
     request["gpu_type"], request["gpu_count"] = arguments.gpu or (None, None)
     request["max_price_per_hour"] = arguments.max_price
+    request["lifetime_seconds"] = arguments.lifetime
     plan = api.preview_cluster(**request)
     cluster = cast("wire.Cluster", plan)
     if "state" in plan:
@@ -152,7 +155,9 @@ def print_clusters(clusters: list[wire.Cluster], frontend: Frontend) -> None:
         for cluster in clusters
     ]
     print_table(("CLUSTER", "STATE", "REGION", "GPU NODES", "USD/H", "SPENT", "ENDPOINT", ""), rows)
-    print(f"A cluster has no idle timeout: it bills until `{frontend.program} cluster down`.")
+    ends_at = clusters[0].get("ends_at")
+    end = f", or {local_time(ends_at)} at the latest" if ends_at else ""
+    print(f"A cluster has no idle timeout: it bills until `{frontend.program} cluster down`{end}.")
 
 
 def _describe_plan(plan: wire.ClusterPlan, frontend: Frontend) -> str:
@@ -167,12 +172,18 @@ def _describe_plan(plan: wire.ClusterPlan, frontend: Frontend) -> str:
             f"  1 node of {plan['system_size']} for its own services "
             f"(${plan['system_price_per_hour_usd']:.2f}/h)",
         ]
-    lines += [
-        f"That is {price}, or {'' if least == most else 'up to '}${24 * most:,.2f} a day.",
-        "A cluster has no idle timeout and no lifetime: "
-        f"it bills until `{frontend.program} cluster down`.",
-    ]
-    return "\n".join(lines)
+    lines.append(f"That is {price}, or {'' if least == most else 'up to '}${24 * most:,.2f} a day.")
+    if lifetime_s := plan.get("lifetime_seconds"):
+        lines.append(
+            f"It is taken down after {format_duration(lifetime_s)}: at most "
+            f"${most * lifetime_s / 3600:,.2f} while this computer stays awake and online."
+        )
+    else:
+        lines.append(
+            "A cluster has no idle timeout: without --lifetime, "
+            f"it bills until `{frontend.program} cluster down`."
+        )
+    return "\n".join([*lines, *plan.get("notices", ())])
 
 
 def _wait_until_ready(cluster: wire.Cluster, frontend: Frontend) -> wire.Cluster:

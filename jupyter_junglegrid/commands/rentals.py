@@ -40,7 +40,7 @@ def add_commands(commands: Subcommands) -> None:
     )
     parser.set_defaults(action=down)
 
-    parser = commands.add_parser("reap", help="delete expired Droplets; needs only the token")
+    parser = commands.add_parser("reap", help="delete expired Droplets and clusters")
     parser.add_argument("--dry-run", action="store_true", help="only list them")
     parser.add_argument("--json", action="store_true")
     parser.set_defaults(action=reap)

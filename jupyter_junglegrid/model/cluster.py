@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from typing import Annotated, Any
@@ -9,11 +10,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from ..errors import InvalidRequestError
-from ..text.units import format_count
+from ..text.units import MAX_DURATION_S, format_count, format_duration
 from .gpu_models import matches_model
 from .lifecycles import ClusterState
 from .rental import Offer
 from .request import Amount, Label
+from .spending import Cutoff, time_of
 
 NodeCount = Annotated[int, Meta(ge=1, le=512)]
 
@@ -31,6 +33,7 @@ class ClusterRequest(Struct, kw_only=True):
     nodes: NodeCount | None = None
     # Whether there are only as many of those nodes as pods need, and none at first.
     autoscale: bool | None = None
+    lifetime_seconds: Annotated[float, Meta(gt=0, le=MAX_DURATION_S)] | None = None
     # Of one node.
     max_price_per_hour: Amount | None = None
     # The preview's most for an hour. An order that would now cost more is refused.
@@ -61,10 +64,12 @@ class ClusterPlan(Struct, frozen=True, kw_only=True):
     site: Site
     nodes: int
     autoscale: bool
+    lifetime_s: float | None = None
 
     def __str__(self) -> str:
         count = ("0 to " if self.autoscale else "") + format_count(self.nodes, "node")
-        return f"{count} of {self.offer.size} ({self.offer} each)"
+        life = f" for {format_duration(self.lifetime_s)}" if self.lifetime_s else ""
+        return f"{count} of {self.offer.size} ({self.offer} each){life}"
 
     @property
     def first_nodes(self) -> int:
@@ -82,6 +87,7 @@ class ClusterPlan(Struct, frozen=True, kw_only=True):
             (request.region, offer.region),
             (request.nodes, self.nodes),
             (request.autoscale, self.autoscale),
+            (request.lifetime_seconds, self.lifetime_s),
         )
         return (
             all(asked is None or str(asked).lower() == str(own).lower() for asked, own in pairs)
@@ -105,6 +111,8 @@ class Cluster(Struct, kw_only=True):
     kubeconfig_renews_at: float = 0
     # Until then, its deletion waits for the jobs on it to hand over their results.
     vacated_by: float = 0
+    # When the daily or the total budget runs out, if one does.
+    cutoff: Cutoff | None = None
     # The GPU nodes as last seen, when that was, and what had been spent by then.
     node_count: int = 0
     metered_at: float | None = None
@@ -113,6 +121,11 @@ class Cluster(Struct, kw_only=True):
     readings: list[tuple[float, float]] = []
     # The provider's own notes, such as its id for the cluster.
     handle: dict[str, Any] = {}
+
+    @property
+    def ends_at(self) -> float:
+        """Infinite if it has neither a lifetime nor a budget."""
+        return min(self.created_at + (self.plan.lifetime_s or math.inf), time_of(self.cutoff))
 
     @property
     def price_per_hour(self) -> float:

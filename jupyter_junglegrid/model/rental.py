@@ -7,6 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from .spending import Cutoff, time_of
+
 # Jobs are stopped this long before a lifetime ends, so that their artifacts can come back.
 _WIND_DOWN_S = 60.0
 
@@ -91,6 +93,10 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     # Set before the provider is asked, and cleared only if it clearly refuses.
     rented_at: float | None = None
     ends_at: float | None = None
+    # When the daily or the total budget runs out, if one does.
+    cutoff: Cutoff | None = None
+    # The end that its provider was told of, for whoever reaps it.
+    marked_until: float | None = None
     idle_since: float | None = None
     kept_until: float = 0
     # Kept for a post-mortem, until its lifetime ends.
@@ -109,6 +115,15 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     @property
     def lifetime_s(self) -> float:
         """The planned life, boot and idle time included, which a budget may shorten."""
+        allowed_s = time_of(self.cutoff) - (self.rented_at or time.time())
+        return max(0, min(self.own_lifetime_s, allowed_s))
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.lifetime_s < self.own_lifetime_s
+
+    @property
+    def own_lifetime_s(self) -> float:
         return (
             self.offer.seconds_for(self.budget_usd or 0)
             if self.is_ended_by_budget

@@ -63,13 +63,11 @@ class Claim(NamedTuple):
 
 
 class Cutoff(Struct, frozen=True):
-    """When everything has to be gone, for a budget to hold."""
+    """When everything has to end, for a budget to hold."""
 
     at: float
     period: Period
     limit_usd: float
-    # The most that can be spent until then.
-    left_usd: float
 
     def __str__(self) -> str:
         return name_budget(self.period, self.limit_usd)
@@ -92,7 +90,7 @@ def find_cutoff(
 ) -> Cutoff | None:
     """Return when the claims together use a budget up, if they do within a year."""
     left = {period: limit - spent[period] for period, limit in limits.items()}
-    start, claimed_usd = now, 0.0
+    start = now
     last = min(now + MAX_DURATION_S, max((claim.end for claim in claims), default=now))
     while limits and start < last:
         midnight = next_midnight(start)
@@ -101,13 +99,12 @@ def find_cutoff(
         period = min(left, key=left.__getitem__)
         cost_usd = rate * (end - start)
         if cost_usd > left[period]:
-            rest_usd = max(0, left[period])
-            at = start + (rest_usd / rate if rate else 0)
-            return Cutoff(at, period, limits[period], claimed_usd + rest_usd)
+            at = start + (max(0, left[period]) / rate if rate else 0)
+            return Cutoff(at, period, limits[period])
         left = {period: usd - cost_usd for period, usd in left.items()}
         if end == midnight and "daily" in limits:
             left["daily"] = limits["daily"]
-        start, claimed_usd = end, claimed_usd + cost_usd
+        start = end
     return None
 
 

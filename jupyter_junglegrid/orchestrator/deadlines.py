@@ -11,6 +11,7 @@ from .tasks import log_fault
 
 _JUMP_S = 30.0
 _RETRY_S = 1.0
+_CLOCK_CHECK_S = 2.0
 
 
 class Deadlines:
@@ -35,6 +36,10 @@ class Deadlines:
         if has_jumped:
             self._woke_at = time.monotonic()
         return has_jumped
+
+    def watch_clock(self) -> None:
+        """Timers stand still in a suspend, so a deadline on the wall clock has to be looked at."""
+        self.due_or_schedule(_CLOCK_CHECK_S)
 
     def due_or_schedule(self, seconds_left: float) -> bool:
         """Tell whether the time is up. If it is not, see that a pass is made when it is."""

@@ -17,6 +17,7 @@ from traitlets.config import LoggingConfigurable
 from .. import wire
 from ..errors import ConflictError, InvalidRequestError
 from ..model.caller import OWNER, Caller
+from ..model.cluster import Cluster, ClusterRequest
 from ..model.inputs import InputFile
 from ..model.job import Job
 from ..model.lifecycles import MachineState
@@ -42,6 +43,7 @@ from .machines.rentals import Rentals
 from .planning.planner import Planner
 from .planning.routing import RequestContext, Router
 from .reconciler import GracePeriods, Reconciler
+from .spend.budgets import Budgets
 from .spend.ledger import Ledger
 from .spend.report import describe_totals
 from .state.settings_resolver import SettingsResolver
@@ -111,12 +113,17 @@ class Orchestrator(LoggingConfigurable):
         state.idle_gpu_s, state.prompt_patience_s = self.idle_gpu_s, self.prompt_patience_s
         leases, deadlines = Leases(home, state, self.resolver), Deadlines()
         self.ledger = Ledger(state)
+        self.budgets = budgets = Budgets(state, self.ledger, self.resolver, self.collect_grace_s)
         self.fleet = Fleet(state, leases, self.ledger, tasks)
         self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)
-        self.router = Router(state, self.providers)
+        self.router = Router(state, self.providers, budgets)
         self.places = Places(state, self.fleet, self.router)
         self.forwards = Forwards(state, self.places, tasks)
-        self.rentals = Rentals(state, self.fleet, leases, deadlines, self.collect_grace_s)
+        self.rentals = Rentals(state, self.fleet, leases, budgets, deadlines, self.collect_grace_s)
+        self.clusters = Clusters(
+            home, self.providers, self.resolver, self.ledger, budgets, parent=self
+        )
+        self.clusters.pods = ClusterPods(state, self.fleet, self.rentals)
         self._planner = Planner(state, self.router)
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
         self.trials = Trials(state, self._admission, deadlines)
@@ -130,7 +137,7 @@ class Orchestrator(LoggingConfigurable):
             self.silent_start_s,
         )
         self._reconciler = Reconciler(
-            state, self.fleet, self.rentals, self.trials, deadlines, grace
+            state, self.fleet, self.rentals, self.clusters, self.trials, deadlines, grace
         )
         self.orphans = orphans = Orphans(state, self.providers.renters, leases, self.resolver)
         self.fleet.on_sold_out = self._admission.fall_back
@@ -140,8 +147,6 @@ class Orchestrator(LoggingConfigurable):
         self.resolver.on_new_credentials += [orphans.look_now, self.fleet.retry_now]
         retention = Retention(state, self.job_retention_s, self.prune_interval_s)
         tasks.supervise("Pruning", retention.keep_pruning)
-        self.clusters = Clusters(home, self.providers, self.resolver, self.ledger, parent=self)
-        self.clusters.pods = ClusterPods(state, self.fleet, self.rentals)
         tasks.supervise("The cluster", self.clusters.keep)
         self.wake()
 
@@ -180,6 +185,8 @@ class Orchestrator(LoggingConfigurable):
         if earlier := self._find_repeat(request, idempotency_key):
             return earlier
         job = admission.admit(context, plan, idempotency_key, inputs)
+        if any(machine.id == job.machine_id for machine in self.state.machines.rented):
+            self.budgets.adopt(settings)
         # At once, so that a warm cell is on its way before its answer is written.
         self._reconcile()
         return job
@@ -201,13 +208,32 @@ class Orchestrator(LoggingConfigurable):
 
     async def warm_up(self, request: JobRequest, settings: Settings) -> tuple[Machine, list[str]]:
         """Start or rent a machine with no job for it yet; return it, and what to tell the user."""
-        return await self._admission.warm_up(RequestContext(request, settings, OWNER))
+        machine, notices = await self._admission.warm_up(RequestContext(request, settings, OWNER))
+        if machine.rental:
+            self.budgets.adopt(settings)
+            notices += self.budgets.warnings()
+        return machine, notices
 
-    async def extend(self, name: str, seconds: float) -> Machine:
+    async def order_cluster(self, request: ClusterRequest, settings: Settings) -> Cluster:
+        cluster = await self.clusters.order(request, settings)
+        self.wake()
+        return cluster
+
+    async def extend(self, name: str, seconds: float, settings: Settings) -> Machine:
         """Move both of a rented machine's deadlines: the idle one, and the end of its life."""
         machine = self.state.machines.find(name)[0]
-        await self.rentals.extend(machine, seconds)
-        if rental := machine.rental:
+        rental = machine.rental
+        self.budgets.adopt(settings)
+        try:
+            await self.rentals.extend(machine, seconds)
+        except ConflictError as error:
+            # A budget that runs out only later is no reason to let an idle machine go now.
+            idle_until = (rental and rental.idle_until) or math.inf
+            if error.code != "OVER_BUDGET" or idle_until + seconds > (
+                (rental and rental.ends_at) or 0
+            ):
+                raise
+        if rental:
             rental.kept_until = (rental.idle_until or time.time()) + seconds
             self.state.machines.save(machine)
         return machine
@@ -232,7 +258,7 @@ class Orchestrator(LoggingConfigurable):
         return machine
 
     def spending_totals(self, settings: Settings | None = None) -> wire.SpendingTotals:
-        return describe_totals(self.ledger, [])
+        return describe_totals(self.ledger, self.budgets.describe(settings))
 
     def reset_session(self, session_id: str) -> None:
         for job in self.state.jobs.unfinished.values():

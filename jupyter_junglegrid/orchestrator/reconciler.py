@@ -2,7 +2,7 @@
 
 A pass looks at every unfinished job and machine, and takes the next step for each. It runs
 when something changes and when the nearest deadline falls, and on a short interval only while a
-machine is rented.
+machine or a cluster is rented.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from ..model.machine import Machine
 from ..text.units import format_duration
 from .deadlines import Deadlines
 from .jobs.queueing import Queue
+from .machines.clusters import Clusters
 from .machines.fleet import Fleet
 from .machines.rentals import Rentals
 from .planning.gpu_choice import GpuChoice
@@ -53,6 +54,7 @@ class Reconciler:
         state: State,
         fleet: Fleet,
         rentals: Rentals,
+        clusters: Clusters,
         trials: Trials,
         deadlines: Deadlines,
         grace: GracePeriods,
@@ -60,6 +62,7 @@ class Reconciler:
         self._state = state
         self._fleet = fleet
         self._rentals = rentals
+        self._clusters = clusters
         self._deadlines = deadlines
         self._due_or_schedule = deadlines.due_or_schedule
         self._grace = grace
@@ -70,6 +73,10 @@ class Reconciler:
     def reconcile(self) -> float:
         """Make one pass, and return the seconds until the next deadline."""
         has_slept = self._deadlines.begin_pass()
+        with self._deadlines.containing("The budgets"):
+            self._rentals.budgets.step()
+        with self._deadlines.containing("The cluster"):
+            self._clusters.step(self._deadlines)
         self._trials.step()
         for machine in list(self._state.machines.unreleased.values()):
             with self._deadlines.containing(machine.name):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, Self, TypeVar, cast
@@ -57,6 +58,12 @@ class Settings(HasTraits):
     max_machines = Int(2, help="How many machines may be rented at once.").tag(
         env="JUNGLEGRID_MAX_MACHINES", read=read.whole_number
     )
+    daily_budget_usd = Float(
+        math.inf, help="The most that all machines and clusters may cost in a day, in USD."
+    ).tag(env="JUNGLEGRID_DAILY_BUDGET", read=parse_usd)
+    total_budget_usd = Float(
+        math.inf, help="The most that all machines and clusters may ever cost, in USD."
+    ).tag(env="JUNGLEGRID_TOTAL_BUDGET", read=parse_usd)
     inspects_images = Bool(True, help="Whether to ask an image's registry for its labels.").tag(
         env="JUNGLEGRID_INSPECT_IMAGES", read=read.switch
     )

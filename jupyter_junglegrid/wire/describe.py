@@ -1,5 +1,6 @@
 """Makes the API's answers from stored records. Only the orchestrator's process imports this."""
 
+import math
 import mimetypes
 import time
 from typing import cast
@@ -218,6 +219,7 @@ def cluster_plan(plan: ClusterPlan) -> machines.ClusterPlan:
         "system_price_per_hour_usd": site.system_price_per_hour,
         "min_price_per_hour_usd": round(plan.price_with(plan.first_nodes), 4),
         "max_price_per_hour_usd": round(plan.price_with(plan.nodes), 4),
+        "lifetime_seconds": plan.lifetime_s,
     }
 
 
@@ -229,6 +231,7 @@ def cluster(cluster: Cluster) -> machines.Cluster:
         "provider_id": cluster.handle.get("id"),
         "state": cluster.state,
         "created_at": format_time(cluster.created_at),
+        "ends_at": None if math.isinf(cluster.ends_at) else format_time(cluster.ends_at),
         "endpoint": cluster.endpoint,
         "node_count": cluster.node_count,
         "price_per_hour_usd": round(cluster.price_per_hour, 4),

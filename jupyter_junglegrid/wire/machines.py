@@ -116,6 +116,9 @@ class ClusterPlan(TypedDict):
     system_price_per_hour_usd: float
     min_price_per_hour_usd: float
     max_price_per_hour_usd: float
+    lifetime_seconds: NotRequired[float | None]
+    # Only in a preview.
+    notices: NotRequired[list[str]]
 
 
 class Cluster(ClusterPlan):
@@ -125,6 +128,8 @@ class Cluster(ClusterPlan):
     provider_id: str | None
     state: str
     created_at: str
+    # When its lifetime or a budget ends it, if either does.
+    ends_at: NotRequired[str | None]
     endpoint: str
     node_count: int
     price_per_hour_usd: float

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 from collections import deque
+from dataclasses import dataclass
 
 import httpx
 
@@ -15,6 +16,7 @@ from tests.stand_ins.digitalocean.messages import Request
 LATENCY_S = 0.1
 _TIMEOUT_S = 30
 _LATE_S = 45
+_MINIMUM_S = 300
 
 
 class Network:
@@ -125,6 +127,22 @@ class End:
             self._arrived.feed_eof()
 
 
+@dataclass
+class Bill:
+    """What DigitalOcean really charges for one Droplet or cluster."""
+
+    name: str
+    price_per_hour: float
+    minimum_s: float
+    start: float
+    end: float = math.inf
+
+    def cost_until(self, moment):
+        if moment <= self.start:
+            return 0
+        return self.price_per_hour * max(self.minimum_s, min(moment, self.end) - self.start) / 3600
+
+
 class Cloud(DigitalOcean, httpx.AsyncBaseTransport):
     """The stand-in with no server. Other tests hold our requests to the API's specification."""
 
@@ -134,6 +152,31 @@ class Cloud(DigitalOcean, httpx.AsyncBaseTransport):
         super().__init__(host)
         self._network = network
         self.late_orders = 0
+        self.bills = {}
+
+    def place(self, team, body):
+        droplet = super().place(team, body)
+        self._open_bill(droplet, droplet.size["price_hourly"], _MINIMUM_S)
+        return droplet
+
+    def place_cluster(self, team, body):
+        cluster = super().place_cluster(team, body)
+        prices = (p["count"] * self.sizes[p["size"]]["price_hourly"] for p in cluster.pools)
+        self._open_bill(cluster, sum(prices), 0)
+        return cluster
+
+    def destroy(self, droplet):
+        super().destroy(droplet)
+        self.bills[droplet.id].end = self._network.process.time()
+
+    def destroy_cluster(self, cluster):
+        super().destroy_cluster(cluster)
+        self.bills[cluster.id].end = self._network.process.time()
+
+    def _open_bill(self, made, price_per_hour, minimum_s):
+        self.bills[made.id] = Bill(
+            made.name, price_per_hour, minimum_s, self._network.process.time()
+        )
 
     async def handle_async_request(self, request):
         caller = asyncio.get_running_loop()

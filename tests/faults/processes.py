@@ -8,7 +8,7 @@ import time
 from unittest import mock
 
 # So far ahead that any file is old enough to be pruned, on whatever day this runs.
-_EPOCH = 4_000_000_000
+EPOCH = 4_000_000_000
 # Time always moves by this much, so that a deadline that is a rounding error away gets passed.
 _TICK_S = 0.001
 _THREAD_S = 0.01
@@ -126,7 +126,7 @@ class Process(asyncio.BaseEventLoop):
 
 class Clock:
     def __init__(self):
-        self.now = 0.0
+        self.now, self.epoch = 0.0, EPOCH
         self.processes = []
         self.errors = []
 
@@ -135,7 +135,7 @@ class Clock:
 
         # Threads that other tests have left behind keep the real time.
         def wall_clock(real=time.time):
-            return _EPOCH + self.now if _running_process() else real()
+            return self.epoch + self.now if _running_process() else real()
 
         def monotonic_clock(real=time.monotonic):
             return process.time() if (process := _running_process()) else real()

@@ -49,6 +49,7 @@ class Judge:
             "a job never ends": store.unfinished_jobs(),
             "a sweep never ends": store.unfinished_sweeps(),
             "a Droplet is forgotten": list(world.cloud.droplets),
+            "a cluster is forgotten": world.cloud.clusters or list(world.home.glob("clusters/*")),
             "a machine is never released": [
                 m for m in store.unreleased_machines() if m.name != BORROWED
             ],

@@ -112,7 +112,7 @@ class Schedule(RuleBasedStateMachine):
         async def request(orchestrator):
             owners = orchestrator.trials, orchestrator.state.jobs
             found = [(owner, each) for owner in owners for each in owner.unfinished.values()]
-            for owner, chosen in _pick(found, index):
+            for owner, chosen in pick(found, index):
                 self.judge.excused.add(chosen.id)
                 owner.cancel(chosen, "Cancelled.", force=force)
             orchestrator.wake()
@@ -123,7 +123,7 @@ class Schedule(RuleBasedStateMachine):
     @rule(index=INDEXES, pause=PAUSES)
     def release_a_machine(self, index, pause):
         async def request(orchestrator):
-            for machine in _pick(orchestrator.state.machines.rented, index):
+            for machine in pick(orchestrator.state.machines.rented, index):
                 self.judge.excused.add(machine.id)
                 orchestrator.wind_down(machine.name)
 
@@ -133,7 +133,7 @@ class Schedule(RuleBasedStateMachine):
     @rule(index=INDEXES, pause=PAUSES)
     def retry_a_sweep(self, index, pause):
         async def request(orchestrator):
-            for _, sweep in _pick(orchestrator.state.store.newest_sweeps(8), index):
+            for _, sweep in pick(orchestrator.state.store.newest_sweeps(8), index):
                 sweeps, secrets = orchestrator.sweeps, {"KEY": "a secret"}
                 found = sweeps.find(sweep.id, None)
                 await sweeps.retry(found, None, secrets, self.world.settings, OWNER)
@@ -155,6 +155,7 @@ class Schedule(RuleBasedStateMachine):
     def kill_the_orchestrator(self, effects, downtime, pause):
         """Kill it now, or in the middle of whatever it does after that many writes and frames."""
         self.world.downtime_s = downtime
+        self.note_outage(downtime)
         if laptop := self.world.laptop:
             laptop.effects_left = effects
             if not effects:
@@ -163,13 +164,14 @@ class Schedule(RuleBasedStateMachine):
 
     @rule(index=INDEXES, pause=PAUSES)
     def kill_a_runner(self, index, pause):
-        for machine in _pick([m for m in self.world.machines.values() if m.process], index):
+        for machine in pick([m for m in self.world.machines.values() if m.process], index):
             machine.process.kill()
         self.wait(pause)
 
     @rule(seconds=st.sampled_from([5, 100, 2 * MAX_LIFETIME_S]), pause=PAUSES)
     def close_the_lid(self, seconds, pause):
         if laptop := self.world.laptop:
+            self.note_outage(seconds)
             laptop.sleep(seconds)
             self.world.network.cut(is_silent=True)
         self.wait(seconds + pause)
@@ -182,6 +184,7 @@ class Schedule(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([2, 15, 150]), pause=PAUSES)
     def go_offline(self, seconds, pause):
         network = self.world.network
+        self.note_outage(seconds)
         network.is_up = False
         network.cut(is_silent=False)
         network.later(seconds, setattr, network, "is_up", True)
@@ -195,15 +198,19 @@ class Schedule(RuleBasedStateMachine):
 
     @rule(fault=st.sampled_from(list(CLOUD_FAULTS)))
     def upset_the_cloud(self, fault):
+        self.note_outage(60)
         CLOUD_FAULTS[fault](self.world.cloud)
 
     @rule(index=INDEXES, pause=PAUSES)
     def reclaim_a_droplet(self, index, pause):
-        for droplet_id in _pick(list(self.world.cloud.droplets), index):
+        for droplet_id in pick(list(self.world.cloud.droplets), index):
             name = self.world.cloud.droplets[droplet_id].name
             self.judge.excused.add("mac_" + name.rpartition("-")[2])
             self.world.cloud.reclaim(droplet_id)
         self.wait(pause)
+
+    def note_outage(self, seconds):
+        """For that long, the orchestrator may be unable to delete anything."""
 
     def wait(self, seconds):
         self._has_failed = True
@@ -256,11 +263,11 @@ class Schedule(RuleBasedStateMachine):
         return digest, len(content)
 
 
-def _pick(things, index):
+def pick(things, index):
     return [things[index % len(things)]] if things else []
 
 
-def run_schedules(count, seed_number=0):
+def run_schedules(count, seed_number=0, kind=Schedule):
     """A failure shows its schedule as it was drawn: that is short, and shrinking takes minutes."""
     Schedule.tally.clear()
     chosen = settings(
@@ -273,11 +280,11 @@ def run_schedules(count, seed_number=0):
         report_multiple_bugs=False,
         phases=[Phase.generate],
     )
-    run_state_machine_as_test(seed(seed_number)(lambda: Schedule()), settings=chosen)  # noqa: PLW0108
+    run_state_machine_as_test(seed(seed_number)(lambda: kind()), settings=chosen)  # noqa: PLW0108
     return Schedule.tally
 
 
-def main():
+def main(kind=Schedule):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=1, help="of the first batch")
@@ -285,8 +292,9 @@ def main():
     arguments = parser.parse_args()
     sizes = [min(_BATCH, left) for left in range(arguments.count, 0, -_BATCH)]
     began_at, total = time.monotonic(), Counter()
+    seeds = itertools.count(arguments.seed)
     with ProcessPoolExecutor(arguments.processes) as pool:
-        for tally in pool.map(run_schedules, sizes, itertools.count(arguments.seed)):
+        for tally in pool.map(run_schedules, sizes, seeds, itertools.repeat(kind)):
             total += tally
             print(f"{total['schedules']:,} held in {time.monotonic() - began_at:.0f} s", flush=True)
     print(*(f"{count:>8,} {name}" for name, count in sorted(total.items())), sep="\n")

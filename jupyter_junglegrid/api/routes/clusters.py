@@ -19,15 +19,15 @@ class ClustersHandler(Handler):
 
     async def post(self) -> None:
         clusters, request = self.orchestrator.clusters, self.read_body(ClusterRequest)
-        if self.read_choice("dry_run", "true", "false") == "true":
-            found = await clusters.preview(request, self.read_settings())
-            self.answer(
-                describe.cluster(found)
-                if isinstance(found, Cluster)
-                else describe.cluster_plan(found)
-            )
+        settings = self.read_settings()
+        if self.read_choice("dry_run", "true", "false") != "true":
+            cluster = await self.orchestrator.order_cluster(request, settings)
+            self.answer(describe.cluster(cluster), 202)
+        elif isinstance(found := await clusters.preview(request, settings), Cluster):
+            self.answer(describe.cluster(found))
         else:
-            self.answer(describe.cluster(await clusters.order(request, self.read_settings())), 202)
+            notices = clusters.explain_budgets(found, settings)
+            self.answer({**describe.cluster_plan(found), "notices": notices})
 
 
 class ClusterHandler(Handler):

@@ -42,6 +42,7 @@ class MachinesHandler(Handler):
                 "problems": [
                     *self.orchestrator.orphans.problems,
                     *self.state.machines.explain_last_failure(),
+                    *self.orchestrator.budgets.warnings(),
                 ],
             }
         )
@@ -83,7 +84,8 @@ class ExtendHandler(Handler):
     """Gives a rented machine more time."""
 
     async def post(self, name: str) -> None:
-        machine = await self.orchestrator.extend(name, self.read_body(_ExtendRequest).seconds)
+        seconds = self.read_body(_ExtendRequest).seconds
+        machine = await self.orchestrator.extend(name, seconds, self.read_settings())
         self.answer(describe.machine(machine))
 
 

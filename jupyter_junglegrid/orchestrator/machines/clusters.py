@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import math
 import secrets
 import time
 from pathlib import Path
@@ -22,12 +23,17 @@ from ...providers.loading import Providers
 from ...runner.disk import write_private
 from ...settings import Duration, Settings
 from ...text.units import format_duration
+from ..deadlines import Deadlines
+from ..spend.budgets import Budgets
 from ..spend.ledger import Ledger, charge_for_cluster
 from ..state.private_file import PrivateFile
 from ..state.settings_resolver import SettingsResolver
 from .cluster_pods import ClusterPods
 
 log = logging.getLogger(__name__)
+
+# Its jobs are stopped this long before its end, so that their results can come back.
+_WIND_DOWN_S = 60.0
 
 
 class Clusters(Configurable):
@@ -52,6 +58,7 @@ class Clusters(Configurable):
         providers: Providers,
         resolver: SettingsResolver,
         ledger: Ledger,
+        budgets: Budgets,
         **traits: Any,
     ) -> None:
         super().__init__(**traits)
@@ -59,6 +66,7 @@ class Clusters(Configurable):
         self.kubeconfig_path = home / "clusters" / "current.yaml"
         self._providers = providers
         self._ledger = ledger
+        self._budgets = budgets
         ledger.running_clusters = lambda: self.unreleased
         self._resolver = resolver
         # The record and the credentials are one file, so that neither can outlast the other.
@@ -98,7 +106,16 @@ class Clusters(Configurable):
         except OSError as error:
             raise ProviderError(f"{error}. Nothing was ordered; try again soon.") from None
         # Another request may have ordered it while this one was being planned.
-        return self._find_repeat(request) or plan
+        if cluster := self._find_repeat(request):
+            return cluster
+        return msgspec.structs.replace(plan, lifetime_s=request.lifetime_seconds)
+
+    def explain_budgets(self, plan: ClusterPlan, settings: Settings) -> list[str]:
+        """Say what the budgets mean for a plan, or raise if they cannot pay for it."""
+        cutoff, notices = self._budgets.fit_cluster(plan, settings), []
+        if cutoff and (left_s := cutoff.at - time.time()) < (plan.lifetime_s or math.inf):
+            notices.append(f"It is taken down in {format_duration(left_s)}, to keep {cutoff}.")
+        return [*notices, *self._budgets.warnings(settings)]
 
     async def order(self, request: ClusterRequest, settings: Settings) -> Cluster:
         plan = await self.preview(request, settings)
@@ -111,22 +128,34 @@ class Clusters(Configurable):
                 "ordered. Run `junglegrid cluster up` again."
             )
         cluster = Cluster(id=f"cluster_{secrets.token_hex(6)}", plan=plan, created_at=time.time())
+        cluster.cutoff = self._budgets.fit_cluster(plan, settings)
         self._write(cluster, settings)
         self._cluster, self._settings = cluster, settings
+        self._budgets.adopt(settings)
         self.look_now()
         return cluster
 
     def take_down(self, name: str, *, forget: bool = False) -> Cluster:
         cluster = self.find(name)
         if not forget:
-            cluster.vacated_by = cluster.vacated_by or time.time() + self.vacate_s
-            self._release(cluster, "It was taken down with `junglegrid cluster down`.")
+            self._vacate(cluster, "It was taken down with `junglegrid cluster down`.")
         elif cluster.state is ClusterState.RELEASING:
             self._confirm_gone(cluster)
         else:
             raise ConflictError("Only a cluster that may still be billing can be forgotten.")
         self.look_now()
         return cluster
+
+    def step(self, deadlines: Deadlines) -> None:
+        """Take a cluster down at the end of its lifetime, or of a budget."""
+        for cluster in self.unreleased:
+            deadlines.watch_clock()
+            margin_s = min(_WIND_DOWN_S, abs(cluster.ends_at - cluster.created_at) / 10)
+            if cluster.state is not ClusterState.RELEASING and deadlines.due_or_schedule(
+                cluster.ends_at - margin_s - time.time()
+            ):
+                self._vacate(cluster, _explain_end(cluster))
+                self.look_now()
 
     def look_now(self) -> None:
         self._is_due.set()
@@ -247,6 +276,10 @@ class Clusters(Configurable):
                 f"It was not ready within {format_duration(limit_s)}. {cluster.status_message}"
             )
 
+    def _vacate(self, cluster: Cluster, reason: str) -> None:
+        cluster.vacated_by = cluster.vacated_by or time.time() + self.vacate_s
+        self._release(cluster, reason)
+
     def _release(self, cluster: Cluster, reason: str) -> None:
         if cluster.state in (ClusterState.RELEASING, ClusterState.RELEASED):
             return
@@ -289,6 +322,12 @@ class Clusters(Configurable):
 def _advance(cluster: Cluster, step: MachineStep) -> None:
     before, cluster.state = cluster.state, advance(CLUSTER_TRANSITIONS, cluster.state, step)
     log.info("The cluster %s: %s -> %s", cluster.plan.name, before, cluster.state)
+
+
+def _explain_end(cluster: Cluster) -> str:
+    if (cutoff := cluster.cutoff) and cutoff.at == cluster.ends_at:
+        return f"It was taken down to keep {cutoff}. {cutoff.advice}"
+    return f"It reached the end of its lifetime of {format_duration(cluster.plan.lifetime_s or 0)}."
 
 
 def _explain_to_jobs(cluster: Cluster) -> str:

@@ -14,6 +14,7 @@ from ...errors import JungleGridError, NoCapacityError
 from ...links.base import Link
 from ...model.lifecycles import MachineState, MachineStep
 from ...model.machine import Machine
+from ...model.rental import Rental
 from ...model.request import JobRequest
 from ...providers.base import FreeProvider, NotYetError, RentingProvider
 from ..protocol.connection import Connection
@@ -30,6 +31,8 @@ _LAST_RETRY_S = 10.0
 # While a machine boots, each moment between its being ready and our noticing is paid for.
 _LAST_BOOT_RETRY_S = 0.5
 _MAX_FALSE_STARTS = 3
+# How far a machine's mark may be from its end, and how often it is moved at most.
+_MARK_SLACK_S = 30.0
 
 
 class Fleet:
@@ -45,6 +48,7 @@ class Fleet:
         self._connections: dict[str, tuple[Connection, asyncio.Task[None]]] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._releasers: dict[str, asyncio.Task[None]] = {}
+        self._markers: dict[str, asyncio.Task[None]] = {}
         self._retry_is_due = asyncio.Event()
         self._tasks = tasks
 
@@ -75,6 +79,15 @@ class Fleet:
                 machine.name, functools.partial(self._keep, machine)
             )
 
+    def keep_expiry_marked(self, machine: Machine, rental: Rental) -> None:
+        """Have the provider's mark follow an end that a budget has moved."""
+        ends_at, marked_until = rental.ends_at, rental.marked_until
+        if not (ends_at and marked_until and rental.offer.is_billed and rental.provider_id):
+            return
+        is_due = abs(ends_at - marked_until) > _MARK_SLACK_S and not rental.wind_down
+        if is_due and machine.id not in self._markers:
+            self._markers[machine.id] = self._tasks.spawn(self._mark(machine, ends_at))
+
     def attach(self, machine: Machine, link: Link) -> None:
         """Serve a machine over a new link, in place of any other, until the link ends."""
         self.disconnect(machine)
@@ -96,6 +109,19 @@ class Fleet:
         """Have everything that is waiting to try again do so now."""
         self._retry_is_due.set()
         self._retry_is_due.clear()
+
+    async def _mark(self, machine: Machine, ends_at: float) -> None:
+        try:
+            if machine.is_usable:
+                lease = self._leases[machine]
+                await self.renter(machine).renew(lease, ends_at)
+                lease.rental.marked_until = ends_at
+                self._state.machines.save(machine)
+        except (OSError, JungleGridError) as error:
+            log.warning("The expiry of %s was not moved: %s", machine.name, error)
+            await asyncio.sleep(_MARK_SLACK_S)
+        finally:
+            del self._markers[machine.id]
 
     async def _keep(self, machine: Machine) -> None:
         try:

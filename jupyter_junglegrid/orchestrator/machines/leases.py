@@ -56,6 +56,7 @@ class StoredLease:
         rental = self.rental
         rental.rented_at = rental.rented_at or time.time()
         rental.ends_at = rental.rented_at + rental.lifetime_s
+        rental.marked_until = rental.marked_until or rental.ends_at
         self.save()
 
     def note_queued(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ...errors import ConflictError, JungleGridError
+from ...errors import ConflictError, JungleGridError, NoCapacityError
 from ...model.job import Job, Outcome
 from ...model.lifecycles import MachineState, MachineStep
 from ...model.machine import Machine
@@ -12,13 +12,12 @@ from ...model.rental import Rental, WindDown
 from ...text.units import format_duration
 from ..deadlines import Deadlines
 from ..spend.billing import stop_meter
+from ..spend.budgets import Budgets
 from ..state.gang_members import is_behind_another_gang, is_needed_by_gang, members_of
 from ..state.state import State
 from .fleet import Fleet
 from .leases import Leases
 
-# Timers stand still in a suspend, so the wall clock is looked at this often.
-_CLOCK_CHECK_S = 2.0
 # An answer from the provider within this time shows that the network is up.
 _ONLINE_S = 45.0
 
@@ -31,19 +30,21 @@ class Rentals:
         state: State,
         fleet: Fleet,
         leases: Leases,
+        budgets: Budgets,
         deadlines: Deadlines,
         collect_grace_s: float,
     ) -> None:
         self._state = state
         self._fleet = fleet
         self._leases = leases
+        self.budgets = budgets
         self._deadlines = deadlines
         self._collect_grace_s = collect_grace_s
         self._winding_since: dict[str, float] = {}
         state.jobs.on_end.insert(0, self._on_job_end)
 
     def step(self, machine: Machine, rental: Rental) -> None:
-        self._deadlines.due_or_schedule(_CLOCK_CHECK_S)
+        self._deadlines.watch_clock()
         jobs = self._state.jobs.on_machine(machine)
         end = None if rental.wind_down else rental.jobs_end_at
         if end and self._deadlines.due_or_schedule(end - time.time()):
@@ -57,11 +58,12 @@ class Rentals:
         elif machine.state is MachineState.PLANNED:
             self._order_in_turn(machine, rental)
         elif machine.state in (MachineState.RENTING, MachineState.STARTING):
-            if not rental.is_queued:
+            if not rental.is_queued and (rental.rented_at or self._fit(machine, rental)):
                 self._enforce_boot_deadline(machine, rental, jobs)
         else:
             self._track_idleness(machine, rental, is_busy=bool(jobs))
         self._arm_self_delete(machine, rental)
+        self._fleet.keep_expiry_marked(machine, rental)
 
     def wind_down(self, machine: Machine, rental: Rental, why: WindDown) -> None:
         """Stop the machine's jobs, and release it once their results are back."""
@@ -92,13 +94,20 @@ class Rentals:
                 f"{machine.name} is being created or released, and cannot be extended."
             )
         ends_at = rental.ends_at + seconds
+        if cutoff := self.budgets.cutoff_if_extended(rental, ends_at):
+            left = format_duration(max(0, cutoff.at - time.time()))
+            raise ConflictError(
+                f"{machine.name} was not extended, since {cutoff} runs out in {left}. "
+                + cutoff.advice,
+                code="OVER_BUDGET",
+            )
         try:
             # First, since a Droplet with the old expiry on it could be reaped from elsewhere.
             await self._fleet.renter(machine).renew(self._leases[machine], ends_at)
         except (OSError, JungleGridError) as error:
             raise ConflictError(f"{machine.name} was not extended. {error}") from None
-        rental.ends_at, rental.budget_usd = ends_at, None
-        rental.max_lifetime_s = ends_at - rental.rented_at
+        rental.ends_at, rental.budget_usd, rental.cutoff = ends_at, None, None
+        rental.max_lifetime_s, rental.marked_until = ends_at - rental.rented_at, ends_at
         self._leases[machine].save()
 
     def _why_unwanted(self, machine: Machine, rental: Rental) -> str | None:
@@ -109,6 +118,14 @@ class Rentals:
         if machine.diagnostics is None:
             return "No job waits for it any more." if rental.job_id else None
         return None if machine.has_amd_gpu else f"{machine.name} has no working AMD GPU."
+
+    def _fit(self, machine: Machine, rental: Rental) -> bool:
+        """Tell whether the budgets still pay for an order. If not, give the machine up."""
+        try:
+            self.budgets.fit(rental)
+        except NoCapacityError as error:
+            self.wind_down(machine, rental, WindDown("budget", error.message))
+        return rental.wind_down is None
 
     def _order(self, machine: Machine, rental: Rental) -> None:
         machine.expires_at, rental.status_message = time.time() + rental.boot_timeout_s, ""
@@ -134,7 +151,8 @@ class Rentals:
             "Free one with `junglegrid down NAME`, or raise JUNGLEGRID_MAX_MACHINES."
         )
         if len(billing) < rental.max_machines:
-            self._order(machine, rental)
+            if self._fit(machine, rental):
+                self._order(machine, rental)
         elif self._deadlines.due_or_schedule(machine.expires_at - time.time()):
             machines.release(machine, waiting)
         elif rental.status_message != waiting:
@@ -221,6 +239,8 @@ class Rentals:
 
 
 def _explain_end(machine: Machine, rental: Rental) -> WindDown:
+    if (cutoff := rental.cutoff) and rental.is_cut_off:
+        return WindDown("budget", f"{machine.name} was released to keep {cutoff}. {cutoff.advice}")
     if rental.is_ended_by_budget:
         return WindDown(
             "budget",

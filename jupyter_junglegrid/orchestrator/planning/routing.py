@@ -27,6 +27,7 @@ from ...providers.base import FreeProvider, Provider, RentingProvider
 from ...providers.loading import Providers
 from ...settings import Settings
 from ..spend.billing import cost_range
+from ..spend.budgets import Budgets
 from ..state.state import State
 from .gpu_choice import GpuChoice
 from .offers import plan_rental
@@ -72,7 +73,8 @@ class Route(NamedTuple):
 class Router:
     """Finds the route for a request among the providers."""
 
-    def __init__(self, state: State, providers: Providers) -> None:
+    def __init__(self, state: State, providers: Providers, budgets: Budgets) -> None:
+        self.budgets = budgets
         self._state = state
         self._providers = providers
         self.provider_names = {
@@ -241,6 +243,7 @@ class Router:
             reason = f"{machine.name} is up already."
             return Route(provider, demand, reason, machine, report=machine.diagnostics)
         rental, reason, is_displaced = plan_rental(provider, offers, request, settings, caller)
+        self.budgets.fit(rental, settings)
         notices = (reason,) if is_displaced else ()
         return Route(provider, demand, reason, rental=rental, notices=notices)
 

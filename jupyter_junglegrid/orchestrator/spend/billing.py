@@ -22,13 +22,16 @@ def describe_terms(rental: Rental) -> str:
             f"Asking for {rental.offer}, with the image {rental.image}. It is released {after}, "
             f"and after {format_duration(rental.lifetime_s)} at the latest."
         )
-    limit = " (the budget)" if rental.is_ended_by_budget else ""
     caveat = "" if rental.can_delete_itself else " while this computer stays awake and online"
     return (
         f"Renting {rental.offer}. It is released {after}, and after "
-        f"{format_duration(rental.lifetime_s)}{limit} at the latest: "
-        f"at most ${rental.worst_case_usd:.2f}{caveat}."
+        f"{describe_lifetime(rental)} at the latest: at most ${rental.worst_case_usd:.2f}{caveat}."
     )
+
+
+def describe_lifetime(rental: Rental) -> str:
+    limit = rental.cutoff if rental.is_cut_off else rental.is_ended_by_budget and "the budget"
+    return format_duration(rental.lifetime_s) + (f" ({limit})" if limit else "")
 
 
 def describe_sleep_risk(rental: Rental) -> str:

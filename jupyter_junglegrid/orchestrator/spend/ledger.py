@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -24,14 +25,12 @@ class Ledger:
         self._state = state
         self._folder = state.home / "spend"
         self._file = RecordFile(self._folder / "ledger.jsonl")
+        # Budgets ask at every pass of the reconciler, and the ledger only grows.
+        self._ended_since = functools.lru_cache(maxsize=4)(self._add_up_ended)
 
     @property
     def charges(self) -> list[Charge]:
-        running = [
-            *map(charge_for_machine, self._state.machines.rented),
-            *map(charge_for_cluster, self.running_clusters()),
-        ]
-        return list((self._ended | {c.id: c for c in running if c}).values())
+        return [*self._ended.values(), *self._running]
 
     @property
     def spent(self) -> Limits:
@@ -46,13 +45,25 @@ class Ledger:
         )
 
     def cost_since(self, moment: float) -> float:
-        return sum(charge.cost_usd - charge.cost_before(moment) for charge in self.charges)
+        return self._ended_since(moment) + _add_up(self._running, moment)
 
     def record(self, charge: Charge | None) -> None:
         """Enter something that is gone. A later entry takes the place of an earlier one."""
         if charge:
             self._ended[charge.id] = charge
+            self._ended_since.cache_clear()
             self._write([charge])
+
+    @property
+    def _running(self) -> list[Charge]:
+        running = [
+            *map(charge_for_machine, self._state.machines.rented),
+            *map(charge_for_cluster, self.running_clusters()),
+        ]
+        return [charge for charge in running if charge and charge.id not in self._ended]
+
+    def _add_up_ended(self, moment: float) -> float:
+        return _add_up(self._ended.values(), moment)
 
     @functools.cached_property
     def _ended(self) -> dict[str, Charge]:
@@ -83,6 +94,10 @@ class Ledger:
         self._file.append(map(msgspec.json.encode, charges), sync=True)
 
 
+def _add_up(charges: Iterable[Charge], since: float) -> float:
+    return sum(charge.cost_usd - charge.cost_before(since) for charge in charges)
+
+
 def charge_for_machine(machine: Machine) -> Charge | None:
     rental = machine.rental
     if rental is None or rental.rented_at is None or not rental.offer.is_billed:
@@ -90,7 +105,9 @@ def charge_for_machine(machine: Machine) -> Charge | None:
     offer, start = rental.offer, rental.rented_at
     # The minimum is owed from the first moment.
     least_usd, paid_until = offer.cost_of(offer.minimum_billed_s), start + offer.minimum_billed_s
-    end = max(paid_until, rental.released_at or time.time())
+    # One that deletes itself is taken to have done so, until we learn otherwise.
+    latest = (rental.can_delete_itself and rental.ends_at) or math.inf
+    end = max(paid_until, rental.released_at or min(time.time(), latest))
     return Charge(
         id=machine.id,
         name=machine.name,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -47,6 +48,15 @@ class SettingsResolver:
             self._note_accounts(settings)
         return settings
 
+    @functools.cached_property
+    def standing(self) -> Settings:
+        """Those of a request that brings none, less any that cannot be read."""
+        sound: dict[str, str] = {}
+        for name, text in (pick_settings(self.stored, self.names) | self._server_variables).items():
+            with contextlib.suppress(InvalidRequestError):
+                sound |= Settings.from_variables({name: text}).variables
+        return Settings.from_variables(sound)
+
     def is_secret(self, name: str) -> bool:
         """A setting whose provider is gone counts as one."""
         return name not in self.traits or bool(self.traits[name].metadata.get("is_secret"))
@@ -79,6 +89,7 @@ class SettingsResolver:
         self._check(Settings.from_variables(variables))
         self._file.write(variables)
         self.stored = variables
+        vars(self).pop("standing", None)
         # What is stored is sound, whatever may be wrong with the client's own variables.
         with contextlib.suppress(InvalidRequestError):
             self.resolve(client_variables)

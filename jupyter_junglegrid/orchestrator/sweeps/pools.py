@@ -7,6 +7,7 @@ holds by the machines' own lifetimes, with nobody watching.
 from __future__ import annotations
 
 import math
+import time
 from typing import NamedTuple
 
 from msgspec import structs
@@ -14,10 +15,11 @@ from msgspec import structs
 from ...errors import NoCapacityError
 from ...model.machine import Machine
 from ...model.rental import Rental
-from ...text.units import format_count, format_duration
+from ...text.units import format_count
 from ..planning.gpu_choice import GpuChoice
 from ..planning.planner import Plan
 from ..planning.routing import RequestContext, Router
+from ..spend.billing import describe_lifetime
 from ..state.state import State
 
 # How many trials wait in a provider's own queue at once, unless --parallel says.
@@ -42,12 +44,11 @@ class Pool(NamedTuple):
             where = ", ".join(names) or provider
             return f"{trials} on {where}: at most ${self.max_cost_usd:.2f}."
         rental = self.rentals[0]
-        limit = " (the budget)" if rental.is_ended_by_budget else ""
         caveat = "" if rental.can_delete_itself else " while this computer stays awake and online"
         return (
             f"{trials} on {format_count(len(self.rentals), 'machine')}, each {rental.offer} and "
-            f"released when no trial is left for it, or after {format_duration(rental.lifetime_s)}"
-            f"{limit}: at most ${self.max_cost_usd:.2f} in all{caveat}."
+            f"released when no trial is left for it, or after {describe_lifetime(rental)}: "
+            f"at most ${self.max_cost_usd:.2f} in all{caveat}."
         )
 
 
@@ -73,7 +74,9 @@ def choose_pool(
         room = max(1, rental.max_machines - billing)
         count = min(room, math.ceil(min(parallel or trial_count, trial_count) / slots))
         shares = _share_out(rental, count, budget_usd)
-        return Pool([], shares, max_cost_usd=sum(share.worst_case_usd for share in shares))
+        left_usd = router.budgets.most_until(time.time() + rental.lifetime_s, context.settings)
+        most_usd = sum(share.worst_case_usd for share in shares)
+        return Pool([], shares, max_cost_usd=min(most_usd, left_usd))
     if route.machine and route.machine.rental:
         most_usd = route.cost_range_usd[1]
         return Pool([route.machine], [], max_cost_usd=min(most_usd, budget_usd or most_usd))

@@ -191,6 +191,7 @@ class Sweeps:
                 sweep.machine_ids.append(machine.id)
                 sweep.rented_ids += [machine.id] if rental else []
                 sweep.notices += news[1:]  # The first is one machine's terms.
+        self._router.budgets.adopt(settings)
         self.unfinished[sweep.id] = sweep
         while self._trials.try_next_trial(sweep):
             pass

@@ -21,6 +21,7 @@ from .settings import DigitalOceanSettings
 
 CLUSTERS = "kubernetes/clusters"
 POOL_PREFIX = "junglegrid-gpu-"
+SYSTEM_POOL_PREFIX = "junglegrid-cpu-"
 _SERVING = ("running", "degraded", "upgrading")
 
 
@@ -39,7 +40,7 @@ class ClusterOrder:
         self._collection = f"{CLUSTERS}/{self._host_id}/node_pools" if self._host_id else CLUSTERS
         self._kind = "node_pool" if self._host_id else "kubernetes_cluster"
         mark = cluster.id.rpartition("_")[2]
-        self._gpu_pool, self._system_pool = POOL_PREFIX + mark, f"junglegrid-cpu-{mark}"
+        self._gpu_pool, self._system_pool = POOL_PREFIX + mark, SYSTEM_POOL_PREFIX + mark
         self._tag = tags.labelled("cluster", mark)
 
     async def place(self, settings: Settings, is_wanted: Callable[[], bool]) -> None:
@@ -133,6 +134,9 @@ class ClusterOrder:
             tags.labelled("org", settings.organization),
             tags.labelled("env", settings.environment),
         ]
+        if plan.lifetime_s:
+            ends_at = self._cluster.created_at + plan.lifetime_s
+            own.append(tags.labelled("expires", int(ends_at) + 1))
         labels = list(dict.fromkeys([*own, *map(tags.to_tag, settings.do_tags)]))
         pool = {"name": self._gpu_pool, "size": plan.offer.size, "count": plan.first_nodes}
         if plan.autoscale:

@@ -20,11 +20,10 @@ from ...model.machine import Machine
 from ...model.rental import Offer
 from ...model.request import JobRequest
 from ...settings import Duration, Settings
-from ...text.units import format_time
 from ..base import Lease, NotYetError, RentingProvider
 from ..installation import name_installation, read_or_make
 from ..zipapp import build_zipapp
-from . import account, boot, sizes, tags
+from . import account, boot, leftovers, sizes, tags
 from .api import CONFIGURE_HINT, Api, ApiError
 from .check import check_account, explain_unusable, require_usable
 from .cluster_order import ClusterOrder
@@ -203,25 +202,7 @@ class DigitalOceanProvider(RentingProvider):
             raise ProviderError(
                 f"Set DIGITALOCEAN_API_TOKEN. Or: {CONFIGURE_HINT}.", code="NOT_CONFIGURED"
             )
-        api, found = self._api(settings), []
-        await account.require_readable_tags(api)
-        for droplet in await account.list_droplets(api):
-            expiry = tags.expiry(droplet)
-            if not tags.is_managed(droplet) or expiry is None or expiry > time.time():
-                continue
-            entry: wire.Reaped = {
-                "id": droplet["id"],
-                "name": droplet["name"],
-                "expired_at": format_time(expiry),
-                "outcome": "may still be billing",
-            }
-            try:
-                is_gone = not dry_run and await account.delete_droplet(api, droplet["id"])
-                entry["outcome"] = "expired" if dry_run else "deleted" if is_gone else "deleting"
-            except (ApiError, NotYetError) as error:
-                entry["problem"] = str(error)
-            found.append(entry)
-        return found
+        return await leftovers.reap(self._api(settings), dry_run=dry_run)
 
     def self_delete_terms(self, lease: Lease) -> dict[str, str] | None:
         settings = _own(lease.settings)
