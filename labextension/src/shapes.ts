@@ -157,10 +157,13 @@ export interface Cluster {
   system_price_per_hour_usd: number;
   min_price_per_hour_usd: number;
   max_price_per_hour_usd: number;
+  lifetime_seconds?: number | null;
+  notices?: string[];
   id: string;
   provider_id: string | null;
   state: string;
   created_at: string;
+  ends_at?: string | null;
   endpoint: string;
   node_count: number;
   price_per_hour_usd: number;

@@ -34,7 +34,7 @@ class PanelLab(Lab):
     def close_jobs(self):
         self.page.evaluate(
             "[...jupyterapp.shell.widgets('main')]"
-            ".filter(w => /^(job|sweep)_/.test(w.id)).forEach(w => w.dispose())"
+            ".filter(w => /^(job|sweep|mac)_/.test(w.id)).forEach(w => w.dispose())"
         )
 
     def set_cells(self, *sources):
@@ -67,4 +67,5 @@ def open_panel(installation):
 
 def press(scope, name):
     """Use a button by the keyboard, as everything has to work that way."""
-    scope.get_by_role("button", name=name, exact=True).press("Enter")
+    button = scope.get_by_role("button", name=name, exact=True)
+    button.and_(button.page.locator(":not([aria-busy=true])")).press("Enter")

@@ -148,6 +148,24 @@ def test_artifacts_are_downloaded_and_previewed_without_running_scripts(lab, sha
     assert download.value.path().read_bytes() == files["page.html"]
 
 
+def test_a_machines_card_opens_a_shell_and_its_files(lab, shared):
+    code = f"import os; os.mkdir('é #1'); open('é #1/page.html', 'w').write({SCRIPT!r})"
+    shared.client.submit(code, session="visited").wait()
+    press(lab.card("local"), "Open a shell")
+    expect(lab.page.locator(".jp-Terminal textarea")).to_be_focused()
+    lab.page.keyboard.type("touch typed; exit\n")
+    wait_until(lambda: "typed" in shared.cli("ls", "--session", "visited").stdout)
+
+    press(lab.card("local"), "Browse its files")
+    expect(lab.view).to_contain_text(re.compile("the session visited.*typed"))
+    press(lab.view, "Open é #1")
+    with lab.page.expect_download() as download:
+        lab.view.get_by_role("link", name="Download page.html").press("Enter")
+    assert download.value.path().read_text() == SCRIPT
+    as_a_page = lab.page.request.get(download.value.url)
+    assert as_a_page.headers["content-disposition"].startswith("attachment")
+
+
 def test_screening_findings_are_shown_with_their_lines(lab, shared):
     job = shared.client.submit("import torch\ntorch.float8_e4m3fn", gpu_vendor="amd")
     lab.open_job(job.id, "Screening")

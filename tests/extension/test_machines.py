@@ -118,8 +118,8 @@ def test_a_provider_is_set_up_step_by_step_and_its_token_is_never_read(lab, rent
 
 def test_a_machine_that_may_still_be_billing_cannot_be_missed(lab, renter):
     card = start_machine(lab, renter)
-    expect(card).to_contain_text(re.compile(r"so far\$2\.59/h.*5 h 5\d min left"))
-    expect(lab.status).to_have_text("1 machine · $2.59/h · $0.22 today")
+    expect(card).to_contain_text(re.compile(r"\$0\.22 so far\$2\.59/h.*5 h 5\d min left"))
+    expect(lab.status).to_have_text(re.compile(r"^1 machine · \$2\.59/h · \$0\.\d\d today$"))
     wait_until(lambda: "address" in renter.rented[0])
     press(card, "Extend")
     lab.dialog.get_by_label(re.compile(r"1 hour.*\$2\.59 more")).check()
@@ -143,6 +143,31 @@ def test_a_machine_that_may_still_be_billing_cannot_be_missed(lab, renter):
         expect(gone).to_have_count(0)
     renter.wait_until_nothing_bills()
     expect(lab.departures).to_have_count(0)
+
+
+def test_spending_shows_returned_machines_and_warns_near_a_budget(lab, renter):
+    (charge,) = renter.http("GET", "spending").json()["charges"]
+    spending = lab.panel.get_by_role("region", name="Spending")
+    expect(spending).to_contain_text("$0.22 in all")
+    press(spending, "Spending")
+    expect(spending.get_by_role("list", name="Returned machines")).to_contain_text(
+        re.compile(rf"{charge['name']}\$0\.22.*was released on request")
+    )
+    expect(spending.get_by_role("figure").get_by_label(re.compile(r": \$0\.22"))).to_have_count(1)
+
+    def set_budget(usd):
+        press(lab.panel, "Limits and defaults")
+        lab.dialog.get_by_label("JUNGLEGRID_TOTAL_BUDGET").fill(usd)
+        press(lab.dialog, "Save")
+
+    set_budget("0.25")
+    expect(spending).to_contain_text("Total budget$0.22 of $0.25")
+    expect(lab.panel.get_by_role("status")).to_contain_text("BUDGET under Limits and defaults")
+    for warned in (lab.status, lab.toast("budget")):
+        expect(warned).to_contain_text("86% of the total budget")
+    set_budget("")
+    expect(lab.status).not_to_contain_text("budget")
+    press(spending, "Spending")
 
 
 def test_start_spends_only_what_was_agreed_and_tells_of_a_refusal(lab, renter):

@@ -145,6 +145,8 @@ class SettingsHandler(providers.SettingsHandler):
         for target in filter(None, map(str.strip, targets.split(","))):
             self.orchestrator.router.provider_of(target)
         super().post()
+        for listener in self.state.on_change:  # The feed shows budgets.
+            listener(self.orchestrator.resolver)
 
 
 def _describe_setting(trait: TraitType[Any, Any], text: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from ... import wire
 from ...errors import ConflictError, NotFoundError
 from ...model.machine import Machine
 from ...model.request import JobRequest
+from ...orchestrator.spend.ledger import charge_for_machine
 from ...orchestrator.state.state import State
 from ...text.units import format_count, format_time
 from ...wire import describe
@@ -32,6 +33,8 @@ def describe_machine(machine: Machine, state: State) -> wire.Machine:
         }
         if rental.jobs_end_at:
             facts["jobs_end_at"] = format_time(rental.jobs_end_at)
+    if charge := charge_for_machine(machine):  # As the ledger has it, with the minimum charge.
+        facts["cost_usd"] = charge.cost_usd
     return pruned(facts)
 
 

@@ -23,18 +23,18 @@ import { Summary } from "./summary";
 interface SectionProps extends React.PropsWithChildren {
   title: string;
   actions?: React.ReactNode;
-  startsOpen?: boolean;
+  isOpen: boolean;
+  toggle: () => void;
 }
 
 /** As tall as what it holds. Lab's accordion has fixed shares, which would cut machines off. */
-function Section({ title, actions, startsOpen = true, children }: SectionProps) {
-  const [isOpen, setIsOpen] = React.useState(startsOpen);
+function Section({ title, actions, isOpen, toggle, children }: SectionProps) {
   const caret = isOpen ? caretDownIcon : caretRightIcon;
   return (
     <section className="junglegrid-section" aria-label={title} data-open={isOpen}>
       <header>
         <h2>
-          <button aria-expanded={isOpen} onClick={() => setIsOpen(!isOpen)}>
+          <button aria-expanded={isOpen} onClick={toggle}>
             <caret.react tag="span" />
             {title}
           </button>
@@ -53,6 +53,19 @@ function SpentInAll() {
 
 function Content() {
   const { grid, commands } = useHost();
+  // Checking providers calls their APIs, so that waits until someone looks.
+  const [open, setOpen] = React.useState({
+    Machines: true,
+    Jobs: true,
+    Spending: false,
+    Providers: false,
+  });
+  const section = (title: keyof typeof open) => {
+    // The two long lists take turns, since a laptop's screen has room for one.
+    const jobs = title === "Spending" && { Jobs: open.Spending };
+    const toggle = () => setOpen({ ...open, ...jobs, [title]: !open[title] });
+    return { title, isOpen: open[title], toggle };
+  };
   const start = () => commands.execute(Command.startMachine);
   const configure = () => commands.execute(Command.configure);
   const providerActions = (
@@ -65,19 +78,18 @@ function Content() {
     <>
       <Summary />
       <Section
-        title="Machines"
+        {...section("Machines")}
         actions={<Action icon={addIcon} label="New machine" onClick={start} />}
       >
         <Machines />
       </Section>
-      <Section title="Jobs">
+      <Section {...section("Jobs")}>
         <Jobs />
       </Section>
-      <Section title="Spending" actions={<SpentInAll />} startsOpen={false}>
+      <Section {...section("Spending")} actions={<SpentInAll />}>
         <Spending />
       </Section>
-      {/* Checking providers calls their APIs, so that waits until someone looks. */}
-      <Section title="Providers" actions={providerActions} startsOpen={false}>
+      <Section {...section("Providers")} actions={providerActions}>
         <Providers />
       </Section>
     </>

@@ -68,7 +68,12 @@ function DayChart({ dates, days }: { dates: string[]; days: Ledger["days"] }) {
 
 function Returned({ charge }: { charge: Charge }) {
   const [start, end] = [charge.started_at, charge.ended_at ?? ""].map(Date.parse);
-  const when = new Date(end).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const when = new Date(end).toLocaleString(undefined, {
+    month: "short",
+    day: "numeric",
+    hour: "numeric",
+    minute: "numeric",
+  });
   return (
     <li className="junglegrid-card" title={charge.description}>
       <div className="junglegrid-line">

@@ -862,6 +862,9 @@
 .junglegrid-card .junglegrid-icon-button {
   margin: -4px -3px;
 }
+.junglegrid-card code {
+  display: inline-block;
+}
 .junglegrid-card:first-child {
   padding-top: 4px;
 }
