@@ -23,6 +23,7 @@ from .routes import (
     sessions,
     spending,
     sweeps,
+    workspaces,
 )
 from .routes import service as service_routes
 from .routes.handler import Handler, Service, UnknownRouteHandler
@@ -77,6 +78,7 @@ ROUTES: dict[str, type[Handler]] = {
     "keys/{}": keys.KeyHandler,
     **doors.ROUTES,
     **interaction.ROUTES,
+    **workspaces.ROUTES,
     **machines.ROUTES,
     **clusters.ROUTES,
     **panel.ROUTES,

@@ -203,6 +203,12 @@ OPERATIONS = {
     "GET workspace/content": Operation(
         "getFile", "Read a file of a workspace.", _BYTES, parameters=_IN_WORKSPACE
     ),
+    "POST workspace/save": Operation(
+        "saveSession", "Start a job that saves a session.", wire.Job, parameters=_WISH, status=202
+    ),
+    "DELETE workspace/save": Operation(
+        "discardSave", "Delete a workspace's saved files.", wire.Removal, parameters=_WISH
+    ),
     "GET workspace/shell": Operation(
         "openShell",
         "Run a shell or a command, over a WebSocket.",

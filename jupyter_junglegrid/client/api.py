@@ -154,13 +154,9 @@ class Api(Transport):
             ),
         )
 
-    def wind_down(self, name: str, *, forget: bool = False) -> wire.Machine:
-        return cast(
-            "wire.Machine",
-            self.request(
-                "POST", route("machines", name, "down") + f"?forget={forget}", is_repeatable=True
-            ),
-        )
+    def wind_down(self, name: str, *, forget: bool = False, save: bool = True) -> wire.Machine:
+        path = route("machines", name, "down") + f"?forget={forget}&save={save}"
+        return cast("wire.Machine", self.request("POST", path, is_repeatable=True))
 
     def remove_machine(self, name: str, *, force: bool) -> None:
         self.request("DELETE", route("machines", name) + f"?force={force}", is_repeatable=False)

@@ -52,6 +52,12 @@ class Doors:
         route = self._path("workspace/files", path=path, deep=is_deep)
         return cast("wire.WorkspaceFiles", self.api.request("GET", route))
 
+    def save(self) -> wire.Job:
+        return cast("wire.Job", self.api.request("POST", self._path("workspace/save")))
+
+    def discard_save(self) -> None:
+        self.api.request("DELETE", self._path("workspace/save"))
+
     def ask(self, question: Question) -> Reply:
         """A key press starts nothing, and waits for nothing that is down."""
         route = self._path("workspace/question")

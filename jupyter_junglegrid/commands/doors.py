@@ -23,13 +23,16 @@ _PARALLEL_FETCHES = 8
 _MAX_LISTED_FILES = 10
 
 
+def add_place(parser: Parser) -> None:
+    parser.add_argument("-t", "--target", metavar="T", help="default: the machine in use")
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--session", metavar="NAME", help="this named session's workspace")
+    place.add_argument("--job", metavar="JOB", help="this job's workspace")
+
+
 def add_commands(commands: Subcommands) -> None:
     def add(name: str, summary: str) -> Parser:
-        parser = commands.add_parser(name, help=summary)
-        parser.add_argument("-t", "--target", metavar="T", help="default: the machine in use")
-        place = parser.add_mutually_exclusive_group()
-        place.add_argument("--session", metavar="NAME", help="this named session's workspace")
-        place.add_argument("--job", metavar="JOB", help="this job's workspace")
+        add_place(parser := commands.add_parser(name, help=summary))
         return parser
 
     parser = add("shell", "open a terminal on the machine, or run one command there")
@@ -52,7 +55,7 @@ def add_commands(commands: Subcommands) -> None:
     parser.set_defaults(action=forward)
 
 
-def _doors(arguments: argparse.Namespace, frontend: Frontend) -> Doors:
+def doors_of(arguments: argparse.Namespace, frontend: Frontend) -> Doors:
     named: wire.Wish = {
         "target": arguments.target or "",
         "session": arguments.session or "",
@@ -69,7 +72,7 @@ def shell(arguments: argparse.Namespace, frontend: Frontend) -> int:
             "A cell is no terminal. Open one from the machine's card in the side panel, run "
             "`junglegrid shell` in a terminal, or give a command: `%junglegrid shell -- rocm-smi`."
         )
-    code = run_shell(_doors(arguments, frontend), command, has_input=not frontend.saves_output)
+    code = run_shell(doors_of(arguments, frontend), command, has_input=not frontend.saves_output)
     if code and frontend.saves_output:
         raise JungleGridError(f"The command exited with code {code}.")
     return code
@@ -77,7 +80,7 @@ def shell(arguments: argparse.Namespace, frontend: Frontend) -> int:
 
 def list_files(arguments: argparse.Namespace, frontend: Frontend) -> None:
     path = _tidy(arguments.path)
-    listing = _doors(arguments, frontend).files(path)
+    listing = doors_of(arguments, frontend).files(path)
     if arguments.json:
         print_json(listing["files"])
     elif listing["files"]:
@@ -95,7 +98,7 @@ def list_files(arguments: argparse.Namespace, frontend: Frontend) -> None:
 
 
 def get(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    doors, root = _doors(arguments, frontend), Path(frontend.root)
+    doors, root = doors_of(arguments, frontend), Path(frontend.root)
     sizes: dict[str, int] = {}
     for path in map(_tidy, arguments.paths):
         listing = doors.files(path, is_deep=True)
@@ -139,7 +142,7 @@ def get(arguments: argparse.Namespace, frontend: Frontend) -> None:
 
 
 def forward(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    doors = _doors(arguments, frontend)
+    doors = doors_of(arguments, frontend)
     if arguments.stop:
         if not arguments.ports:
             raise UsageError(f"Name the port to stop: `{frontend.program} forward --stop 8000`.")

@@ -38,6 +38,7 @@ def add_commands(commands: Subcommands) -> None:
     parser.add_argument(
         "--forget", action="store_true", help="you have deleted it yourself; stop trying"
     )
+    parser.add_argument("--no-save", action="store_true", help="do not save its sessions first")
     parser.set_defaults(action=down)
 
     parser = commands.add_parser("reap", help="delete expired Droplets and clusters")
@@ -78,10 +79,14 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
     clusters = [api.take_cluster_down(c["id"], forget=arguments.forget) for c in listed]
     if not (names or clusters):
         print("No machine is rented.")
-    machines = [api.wind_down(name, forget=arguments.forget) for name in names]
+    machines = [
+        api.wind_down(name, forget=arguments.forget, save=not arguments.no_save) for name in names
+    ]
     deadline, unconfirmed = time.monotonic() + arguments.wait, []
     for asked in machines:
         machine = wait_until_released(api, asked, deadline - time.monotonic())
+        if saved := machine.get("release_reason", "").partition("`junglegrid down`. ")[2]:
+            print(saved)
         if machine["provider"] == "amd_hackathon_runner" and machine["state"] == "released":
             print(describe_removal(machine))
         elif machine["state"] == "released":

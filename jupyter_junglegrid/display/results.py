@@ -11,7 +11,7 @@ from ..client.artifact_sync import ArtifactSync
 from ..client.artifacts import Artifact, Download
 from ..client.events import Event
 from ..client.job import Job
-from ..text.plain_text import output_as_text
+from ..text.plain_text import output_as_text, printable
 from ..text.units import format_bytes, format_count, format_duration
 from .printing import say, write
 
@@ -48,6 +48,10 @@ def summarize(job: wire.Job) -> str:
     if names := job.get("received"):
         more = f" and {len(names) - _MAX_LISTED_NAMES} more" if names[_MAX_LISTED_NAMES:] else ""
         facts.append(f"sent {', '.join(names[:_MAX_LISTED_NAMES])}{more}")
+    if (kept := job.get("kept")) and kept["paths"]:
+        listed = printable(", ".join(kept["paths"][:3])) + " and more" * bool(kept["paths"][3:])
+        size = format_bytes(kept["size_bytes"])
+        facts.append(f"left {listed} ({size}), which `junglegrid get --job {job['id']} .` fetches")
     if "machine_warm_seconds" in job:
         warm, price = format_duration(job["machine_warm_seconds"]), job["price_per_hour_usd"]
         facts.append(f"the machine stays for {warm} idle" + f" at ${price:.2f}/h" * bool(price))

@@ -11,6 +11,7 @@ from .demand import Demand
 from .inputs import InputFile
 from .lifecycles import WAITING_PHASES, Phase
 from .rental import Offer
+from .save import Kept
 from .variables import Fetched
 
 STATUSES = ("queued", "assigned", "running", "completed", "failed", "cancelled")
@@ -162,6 +163,22 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     has_changes: bool = False
     # It only brings what a local cell is about to read, and so is in no list of jobs.
     is_fetch: bool = False
+    # It is a fetch that saves a session.
+    is_save: bool = False
+    # The save that its workspace's files belong to; whether it has offered any; and what was kept.
+    save_key: str | None = None
+    has_saved: bool = False
+    kept: Kept | None = None
+    # The save that it was sent, and the variables that it took from there.
+    restores: str | None = None
+    restored: list[str] = []
+    # Its session had saved variables when it began, and so goes on as the same session.
+    is_resumed: bool = False
+    # How many times it has been started again after losing its machine.
+    attempt: int = 0
+    # Where the present attempt's output begins in the log, and what the earlier ones cost.
+    log_start: int = 0
+    earlier_cost_usd: float = 0
     worker_id: str | None = None
     outcome: Outcome | None = None
 
@@ -171,7 +188,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def has_results(self) -> bool:
-        return bool(self.artifact_count or self.values)
+        return bool(self.artifact_count or self.values or self.has_saved)
 
     @property
     def status(

@@ -28,6 +28,7 @@ class JobStep(StrEnum):
     START = "start"
     CANCEL = "cancel"
     EXIT = "exit"
+    RECOVER = "recover"
     END = "end"
 
 
@@ -42,6 +43,8 @@ JOB_TRANSITIONS: Mapping[tuple[Phase, JobStep], Phase] = {
     # From STARTING on the runner may have the job, so only it can say that the job has stopped.
     (Phase.STARTING, JobStep.CANCEL): Phase.STOPPING,
     (Phase.STARTING, JobStep.EXIT): Phase.COLLECTING,
+    # Its machine was taken away, and it starts again on another.
+    **{(phase, JobStep.RECOVER): Phase.QUEUED for phase in (Phase.STARTING, Phase.RUNNING)},
     (Phase.RUNNING, JobStep.CANCEL): Phase.STOPPING,
     (Phase.RUNNING, JobStep.EXIT): Phase.COLLECTING,
     (Phase.STOPPING, JobStep.START): Phase.STOPPING,  # The cancel and the start crossed.

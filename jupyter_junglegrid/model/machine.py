@@ -7,6 +7,7 @@ from msgspec import Struct
 from .diagnostics import Diagnostics
 from .lifecycles import MachineState
 from .rental import Rental
+from .save import Holding
 
 
 class Problem(Struct):
@@ -40,6 +41,10 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
     diagnostics_id: str | None = None
     diagnostics: Diagnostics | None = None
     release_reason: str = ""
+    # What its jobs had yet to hand over when it was released.
+    losses: list[str] = []
+    # The workspaces that sessions have had on it, by the keys of their saves.
+    holdings: dict[str, Holding] = {}
     rental: Rental | None = None
     # The API key that it was rented for, whose jobs alone may share it.
     key_id: str | None = None

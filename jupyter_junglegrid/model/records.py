@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from ..runner import messages
+from .save import Entry
 from .variables import Name, Preview
 
 _Word = Annotated[str, Meta(max_length=100)]
@@ -140,6 +141,12 @@ class Value(Record):
     problem: _Message | None = None
 
 
+class Saved(Record):
+    """Files and variables that are offered for keeping, or more about some that were."""
+
+    entries: Annotated[list[Entry], Meta(max_length=50_000)]
+
+
 class Changes(Record):
     """What a notebook's cell has changed. The notebook decides how much of it to believe."""
 
@@ -155,6 +162,7 @@ class Ended(Record):
     worker_died: bool
     received: _Names = []
     assigned: _Names = []
+    restored: _Names = []
     # Those that came back with its changes. An older runner says nothing.
     returned: _Names | None = None
 
@@ -169,6 +177,7 @@ AnyRecord = (
     | Artifact
     | Withdrawn
     | Value
+    | Saved
     | Changes
     | Ended
 )

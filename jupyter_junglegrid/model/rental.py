@@ -10,6 +10,7 @@ from msgspec import Struct
 from .spending import Cutoff, time_of
 
 # Jobs are stopped this long before a lifetime ends, so that their artifacts can come back.
+# The time for saving sessions comes on top.
 _WIND_DOWN_S = 60.0
 
 
@@ -79,6 +80,7 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     is_private: bool = False
     max_lifetime_s: float
     idle_timeout_s: float
+    save_timeout_s: float = 0
     boot_timeout_s: float
     budget_usd: float | None = None
     max_price: float
@@ -140,7 +142,8 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     def jobs_end_at(self) -> float | None:
         if not (self.rented_at and self.ends_at):
             return None
-        return self.ends_at - min(_WIND_DOWN_S, (self.ends_at - self.rented_at) / 10)
+        margin_s = _WIND_DOWN_S + (0 if self.is_dedicated else self.save_timeout_s)
+        return self.ends_at - min(margin_s, (self.ends_at - self.rented_at) / 10)
 
     @property
     def idle_until(self) -> float | None:

@@ -139,6 +139,8 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     max_price_per_hour: Amount | None = None
     budget_usd: Amount | None = None
     keepalive: bool | None = None
+    # How many times to start again on a new machine, if its own is taken away.
+    recover: Annotated[int, Meta(ge=0, le=100)] | None = None
 
     def __post_init__(self) -> None:
         if sum((self.code is not None, bool(self.command), bool(self.script))) > 1:

@@ -36,6 +36,13 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     # The ports that were asked for, as the local and the remote number.
     ports: list[tuple[int, int]] = []
 
+    # Its workspace's save, and when its variables were last saved.
+    save_key: str | None = None
+    saved_at: float | None = None
+    has_run_since_save: bool = False
+    # The machine that keeps its process alive, only to save it.
+    saving_on: str | None = None
+
     # When it was closed, by which a dead kernel's session is pruned.
     closed_at: float | None = None
 

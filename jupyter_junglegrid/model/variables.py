@@ -50,6 +50,18 @@ class Variable(Struct, kw_only=True, omit_defaults=True):
         return self.bundle or self.digest
 
 
+class SavedValue(Struct, omit_defaults=True):
+    """Where a variable's value is among the home's saves."""
+
+    sha256: str
+    size: int
+    is_bundle: bool = False
+    needs: list[str] = []
+    is_trusted: bool = False
+    # A cell has changed the session's own since.
+    is_stale: bool = False
+
+
 class SessionVariable(Struct, omit_defaults=True):
     """How a session came by a name: from that kernel's job of that tick."""
 
@@ -62,6 +74,11 @@ class SessionVariable(Struct, omit_defaults=True):
     fetched_at: int = 0
     # Of the notebook's value when it was last offered, whether or not it was taken.
     offered: str | None = None
+    # Its saved value, or why the last save has none.
+    saved: SavedValue | None = None
+    unsaved: str | None = None
+    # It is saved, and no cell has needed it in the session's present process.
+    is_away: bool = False
 
 
 class Fetched(Struct, omit_defaults=True):

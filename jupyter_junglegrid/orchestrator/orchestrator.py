@@ -31,6 +31,7 @@ from .deadlines import Deadlines
 from .doors.forwards import Forwards
 from .doors.places import Places
 from .jobs.admission import Admission, without_secrets
+from .jobs.fetches import admit_fetch
 from .jobs.gangs import Gangs, is_for_gang
 from .jobs.retention import Retention
 from .machines.borrowing import Borrowing
@@ -43,6 +44,7 @@ from .machines.rentals import Rentals
 from .planning.planner import Planner
 from .planning.routing import RequestContext, Router
 from .reconciler import GracePeriods, Reconciler
+from .saving.saver import Saver
 from .spend.budgets import Budgets
 from .spend.ledger import Ledger
 from .spend.report import describe_totals
@@ -117,9 +119,12 @@ class Orchestrator(LoggingConfigurable):
         self.fleet = Fleet(state, leases, self.ledger, tasks)
         self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)
         self.router = Router(state, self.providers, budgets)
+        self.saver = Saver(state, deadlines)
         self.places = Places(state, self.fleet, self.router)
         self.forwards = Forwards(state, self.places, tasks)
-        self.rentals = Rentals(state, self.fleet, leases, budgets, deadlines, self.collect_grace_s)
+        self.rentals = Rentals(
+            state, self.fleet, leases, budgets, self.saver, deadlines, self.collect_grace_s
+        )
         self.clusters = Clusters(
             home, self.providers, self.resolver, self.ledger, budgets, parent=self
         )
@@ -141,6 +146,7 @@ class Orchestrator(LoggingConfigurable):
         )
         self.orphans = orphans = Orphans(state, self.providers.renters, leases, self.resolver)
         self.fleet.on_sold_out = self._admission.fall_back
+        self.fleet.on_lost = self._admission.recover
         tasks.supervise(
             "The search for orphans", lambda: orphans.keep_looking(self.orphan_interval_s)
         )
@@ -175,7 +181,7 @@ class Orchestrator(LoggingConfigurable):
             message = f"{self.max_unfinished_jobs:,} jobs are unfinished, which is the limit."
             raise ConflictError(f"{message} Wait, or cancel some.", code="QUEUE_FULL")
         if request.fetch:
-            job = self._admission.admit_fetch(request, request.fetch, caller, idempotency_key)
+            job = admit_fetch(request, request.fetch, caller, idempotency_key, self.state)
             self._reconcile()
             return job
         context = RequestContext(request, settings, caller)
@@ -238,8 +244,11 @@ class Orchestrator(LoggingConfigurable):
             self.state.machines.save(machine)
         return machine
 
-    def wind_down(self, name: str, *, forget: bool = False) -> Machine:
-        """Stop a machine's jobs, and release it once their results are back."""
+    def wind_down(self, name: str, *, forget: bool = False, save_s: float = 0) -> Machine:
+        """Stop a machine's jobs, and release it once their results are back.
+
+        ``save_s`` is how long saving its sessions may take.
+        """
         unreleased = self.state.machines.unreleased.values()
         releasing = [m for m in unreleased if m.rental and name.lower() in (m.name, m.id)]
         machine = (releasing or self.state.machines.find(name))[0]
@@ -249,12 +258,13 @@ class Orchestrator(LoggingConfigurable):
                 raise ConflictError("Only a machine that may still be billing can be forgotten.")
             self.fleet.forget(machine)
         elif machine.rental:
+            machine.rental.save_timeout_s = save_s
             self.rentals.wind_down(machine, machine.rental, WindDown("cancelled", cause))
             self.fleet.retry_now()
         elif self._is_here(machine):
             self._tasks.spawn(self.stop_local_runner())
         else:
-            self._tasks.spawn(self._stop_runner(machine, cause))
+            self._tasks.spawn(self._stop_runner(machine, cause, save_s))
         return machine
 
     def spending_totals(self, settings: Settings | None = None) -> wire.SpendingTotals:
@@ -307,12 +317,19 @@ class Orchestrator(LoggingConfigurable):
         for machine in [m for m in self.state.machines.unreleased.values() if self._is_here(m)]:
             await self._stop_runner(machine, "The local runner was stopped.")
 
-    async def _stop_runner(self, machine: Machine, cause: str) -> None:
+    async def _stop_runner(self, machine: Machine, cause: str, save_s: float = 0) -> None:
         jobs = self.state.jobs
         for job in jobs.on_machine(machine):
             jobs.cancel(job, cause, force=True)
         # The jobs' last output and artifacts come in first.
         await self._wait_until(lambda: not jobs.on_machine(machine))
+        if save_s and machine.state is MachineState.READY:
+            self.saver.hold_sessions(machine)
+            while (news := self.saver.finish(machine, save_s)) is None:
+                self._passed.clear()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._passed.wait(), 1)
+            cause += news
         if machine.is_usable or machine.state is MachineState.INVITED:
             self.state.machines.release(machine, cause)
         await self._wait_until(lambda: machine.state is MachineState.RELEASED)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
+from ..errors import ConflictError
 from ..model.job import Job, Outcome
 from ..model.lifecycles import WAITING_PHASES, JobStep, MachineState, Phase
 from ..model.machine import Machine
@@ -21,6 +22,7 @@ from .machines.fleet import Fleet
 from .machines.rentals import Rentals
 from .planning.gpu_choice import GpuChoice
 from .protocol.connection import Connection
+from .protocol.restoring import find_due_save
 from .spend.billing import start_meter
 from .state.gang_members import wait_for_gang
 from .state.job_secrets import explain_lost_secrets
@@ -89,6 +91,11 @@ class Reconciler:
                 with self._deadlines.containing(job.id):
                     self._step_job(job)
         self._step_sessions()
+        while self._state.jobs.abandoned:
+            job = self._state.jobs.abandoned.pop()
+            host = self._state.machines.unreleased.get(job.machine_id)
+            if host and job.outcome and (connection := self._fleet.connection(host)):
+                connection.give_up(job.id, job.outcome)
         if not self._state.store.save_unsaved():
             self._due_or_schedule(_SAVE_AGAIN_S)
         return self._deadlines.nearest_s
@@ -119,13 +126,20 @@ class Reconciler:
             message = f"Waiting for the runner on {machine.name} to end its jobs and upgrade."
             self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, message)
         elif obstacle := (
-            wait_for_gang(machine, self._state) or self._queue.take_turn(job, machine)
+            wait_for_gang(machine, self._state)
+            or self._wait_for_save(job)
+            or self._queue.take_turn(job, machine)
         ):
             self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, obstacle)
         elif self._state.secrets.are_lost(job):
             self._wait_for_secrets(job)
         else:
             self._dispatch(job, machine, connection)
+
+    def _wait_for_save(self, job: Job) -> str | None:
+        session = self._state.sessions.get(job.session_id)
+        is_saving = session and session.saving_on and not job.is_save
+        return "Waiting for its session to be saved on its last machine." if is_saving else None
 
     def _enforce_progress(self, job: Job, connection: Connection) -> None:
         """End a job of which a runner that is linked says nothing, as it never may."""
@@ -153,7 +167,11 @@ class Reconciler:
 
     def _charge(self, job: Job, machine: Machine) -> None:
         rental = machine.rental
-        if rental is None or (job.phase in WAITING_PHASES and rental.job_id != job.id):
+        if (
+            rental is None
+            or job.is_save
+            or (job.phase in WAITING_PHASES and rental.job_id != job.id)
+        ):
             return
         if start_meter(job, machine):
             self._state.jobs.save(job)
@@ -168,6 +186,8 @@ class Reconciler:
         jobs, rental = self._state.jobs, machine.rental
         away_s = time.monotonic() - self._state.machines.changed_at[machine.id]
         problem = f" {machine.problem.message} {machine.problem.fix}" if machine.problem else ""
+        if job.is_save:
+            return  # As after a laptop's sleep, the link may be about to come back.
         if job.is_fetch:
             jobs.end(job, Outcome("machine_lost", f"{machine.name} is offline."))
             return
@@ -202,6 +222,11 @@ class Reconciler:
                 jobs.notify(job, message)
 
     def _dispatch(self, job: Job, machine: Machine, connection: Connection) -> None:
+        try:
+            find_due_save(job, machine, self._state)
+        except ConflictError as error:
+            self._state.jobs.end(job, Outcome("start_failed", error.message))
+            return
         job.diagnostics_id = machine.diagnostics_id
         if (report := machine.diagnostics) and not job.is_fetch:
             request = self._state.store.request(job.id)
@@ -220,7 +245,7 @@ class Reconciler:
                 and "rocm-smi" not in report.smi_tools
             ):
                 self._state.jobs.notify(job, f"{machine.name} has no rocm-smi. {_SMI_REMEDY}")
-        if machine.rental:
+        if machine.rental and not job.is_save:
             start_meter(job, machine)
         # Stored before it is sent, so that a restart asks the runner instead of assuming.
         self._state.jobs.advance(job, JobStep.DISPATCH, f"Starting on {machine.name}.")
@@ -235,11 +260,12 @@ class Reconciler:
                 continue
             if self._due_or_schedule(since + self._grace.kernel_s - time.monotonic()):
                 sessions.close(session, "It was closed while this kernel was out of reach.")
-        still_open = sessions.open
+        still_open, saving = sessions.open, [s for s in sessions.all if s.saving_on]
         for machine in self._state.machines.usable:
             if connection := self._fleet.connection(machine):
                 name = machine.name
-                connection.sync_sessions({s.id for s in still_open if s.machine_name == name})
+                kept = {s.id for s in still_open if s.machine_name == name}
+                connection.sync_sessions(kept | {s.id for s in saving if s.saving_on == machine.id})
 
 
 def _explain_no_gpu(machine: Machine, choice: GpuChoice) -> str:

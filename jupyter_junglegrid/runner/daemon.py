@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import hashlib
+import itertools
 import subprocess
 from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
@@ -68,6 +69,7 @@ class Runner:
         # The journal file is the mark that the id was seen, and it exists before the job does.
         job = self._open_job(job_id)
         job.timeout_s, job.patience_s = spec.get("timeout_s"), spec.get("prompt_patience_s") or 0
+        job.numbers = itertools.count(spec.get("first_number", 0))
         self._spawn(self._session_for(job, spec).run(job, spec))
         if self._sampler is None or self._sampler.done():
             self._sampler = self._spawn(self._sample_while_busy())
@@ -80,10 +82,7 @@ class Runner:
             door.get("job", "")
         )
         if found is None and "job" in door and door["kind"] in ("list", "file"):
-            raise ValueError(
-                "That job's workspace was deleted when it ended. To keep a file, write it under "
-                "artifacts/ or name it with --output."
-            )
+            raise ValueError("That job has no workspace here. See `junglegrid jobs`.")
         folder = self._folder_of(door.get("workspace", ""))
         return found or Session(folder, self._shared, is_warm=False)
 
@@ -138,6 +137,8 @@ class Runner:
 
     def _session_for(self, job: Job, spec: RunSpec) -> Session:
         session_id = spec.get("session")
+        if session_id is None and spec.get("is_save"):
+            return Session(self._folder_of(spec["workspace"]), self._shared, is_warm=False)
         if session_id is None:
             self._job_sessions[job.id] = Session(job.scratch, self._shared, is_warm=False)
             return self._job_sessions[job.id]

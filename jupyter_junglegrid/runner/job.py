@@ -23,7 +23,7 @@ _ANNOUNCE_START_S = 0.005
 
 
 # Fields whose values we choose, and which a secret that happens to match must not spoil.
-_OWN_WORDS = ("level", "name", "reason", "sha256", "changes")
+_OWN_WORDS = ("level", "name", "reason", "sha256", "changes", "entries")
 
 T = TypeVar("T")
 

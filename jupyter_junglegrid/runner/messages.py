@@ -227,6 +227,36 @@ class Changes(TypedDict, total=False):
     deleted: list[str]
 
 
+class Saved(TypedDict, total=False):
+    """A file or some variables, on the way home or back. ``model.save.Entry`` explains most."""
+
+    path: str
+    names: list[str]
+    size: int
+    sha256: str
+    number: int
+    problem: str
+    needs: list[str]
+    link: str
+    modified: float
+    is_executable: bool
+    base: str
+    is_bundle: bool
+    is_trusted: bool
+    # The session's present process has not had it yet.
+    is_away: bool
+
+
+class Restore(TypedDict):
+    """What a job is given of what was saved."""
+
+    source: BlobSource
+    files: list[Saved]
+    # How many files are not given, since their machine was not trusted.
+    withheld: int
+    variables: list[Saved]
+
+
 class RunSpec(TypedDict, total=False):
     """The ``spec`` of a ``run`` frame: all that the runner is told of a job."""
 
@@ -263,6 +293,12 @@ class RunSpec(TypedDict, total=False):
     idle_gpu_s: float | None
     # Whether to tell of the ports that its processes listen on.
     watches_ports: bool
+    # For its artifacts, above those of an earlier attempt on another machine.
+    first_number: int
+    # It is a fetch that saves its session; or it has none, and this much of what it leaves is kept.
+    is_save: bool
+    kept_bytes: int
+    restore: Restore | None
     shows_widgets: bool
     # How long a prompt waits with no word from its kernel. With none, nobody can answer.
     prompt_patience_s: float | None
@@ -289,6 +325,7 @@ class CellSpec(TypedDict):
     # Whether the process outlives the cell, and the values that must not come back unasked.
     is_session: bool
     secrets: list[str]
+    saved: list[Saved]
     accepts_input: bool
     shows_widgets: bool
 
@@ -317,6 +354,8 @@ class WorkerReport(TypedDict, total=False):
     # It has more open than before, so one may be a server's socket.
     has_opened_files: bool
     reply: Reply
+    saved: list[Saved]
+    restored: list[str]
 
 
 class Question(TypedDict):

@@ -23,6 +23,8 @@ from .masking import MIN_SECRET_CHARS, Masker
 from .messages import CellSpec, RunSpec
 from .processes import Process
 from .prompts import Prompt
+from .restoring import restore_files
+from .saving import Saving
 from .setup.launching import Host, Launcher, Visit
 from .synced_files import SyncedFiles
 from .variables import Exchange, LostVariablesError
@@ -102,6 +104,8 @@ class Session:
             if self.worker:
                 self.worker.detach()
             await cleanup.aclose()
+            if spec.get("kept_bytes") and job.run_s and job.stop_reason != "runner_stopped":
+                await Saving(job, self.folder, self._files, None).offer(spec)
             may_listen = self._report.get("has_opened_files") or job.run_s > _SERVER_START_S
             names = await self._record_changes(job, spec)
             if may_listen and self._is_warm and spec.get("watches_ports"):
@@ -162,6 +166,10 @@ class Session:
         cleanup: contextlib.AsyncExitStack,
     ) -> Outcome:
         job.raise_if_stopped()
+        if spec.get("is_save"):
+            return await self._save(job, spec)
+        if restore := spec.get("restore"):
+            await self._restore_files(job, restore)
         self._workspace = self._workspace or Workspace(self.folder)
         self._workspace.prepare()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
@@ -190,6 +198,23 @@ class Session:
         # A warm worker sets the other variables for one cell at a time.
         start = functools.partial(Worker, host, lasting if self._is_warm else env)
         return await self._run_cell(job, spec, cleanup, env, start)
+
+    async def _save(self, job: Job, spec: RunSpec) -> Outcome:
+        worker = None if self.worker and self.worker.process.exited.done() else self.worker
+        job.mark_started(worker.id if worker else None)
+        if worker:
+            job.stopped.add_done_callback(lambda _: worker.interrupt_callback())
+        await Saving(job, self.folder, self._files, worker).offer(spec)
+        return Outcome("completed", 0)
+
+    async def _restore_files(self, job: Job, restore: messages.Restore) -> None:
+        if restore["withheld"]:
+            message = "The files that a borrowed machine saved could run code here, so they are "
+            job.record("notice", level="warning", message=f"{message}restored only with --trust.")
+        if restore["files"]:
+            self._workspace = None  # A new one takes the restored artifacts for sent.
+            restored = await restore_files(job, restore, self.folder, self._shared.blobs)
+            self._files.note_restored(restored)
 
     async def _fetch(
         self, job: Job, spec: RunSpec, fetch: messages.Fetch, cleanup: contextlib.AsyncExitStack
@@ -232,6 +257,7 @@ class Session:
             "env": env,
             "folder": exchange.relative_folder,
             "variables": variables,
+            "saved": exchange.saved,
             "modules": None if modules == worker.known_modules else modules,
             "auto": auto,
             "fetch": spec.get("fetch"),
@@ -250,6 +276,8 @@ class Session:
         """Return the names that the job's end lists."""
         report, self._report = self._report, {}
         names = {"received": report.get("received", []), "assigned": report.get("assigned", [])}
+        if restored := report.get("restored"):
+            names["restored"] = restored
         if spec.get("auto") is None or spec.get("fetch"):
             return names
         changes = report.get("changes", {})

@@ -41,7 +41,7 @@ class SyncedFiles:
         return {path: placed[0] for path, placed in self._placed.items() if path.endswith(".py")}
 
     async def sync(self, job: Job, spec: RunSpec) -> None:
-        self._load()
+        self.load()
         auto = spec.get("auto") or {}
         if forced := self._placed.keys() & auto.get("newer_here", ()):
             self._placed = {path: v for path, v in self._placed.items() if path not in forced}
@@ -76,6 +76,24 @@ class SyncedFiles:
                 with contextlib.suppress(OSError):  # The cell then fails where it uses it.
                     folder.mkdir(parents=True)
                     self._has_just_placed = True
+
+    def is_as_placed(self, path: str) -> bool:
+        with contextlib.suppress(OSError, KeyError):
+            return bool(self._placed[path][1] == os.lstat(self._workspace / path).st_mtime_ns)
+        return False
+
+    def base_of(self, path: str) -> str | None:
+        """Return the digest of the user's file that was last put there."""
+        return str(self._placed[path][0]) if path in self._placed else None
+
+    def note_restored(self, files: list[messages.Saved]) -> None:
+        """A job's changes to the user's file outlast a machine, until the user's own changes."""
+        self.load()
+        for file in files:
+            if base := file.get("base"):
+                self._placed[file["path"]] = [base, 0, file.get("is_executable", False)]
+        self._has_just_placed = True
+        self._save()
 
     def take_just_placed(self) -> bool:
         """Tell whether we may have changed the workspace since this was last asked."""
@@ -148,7 +166,7 @@ class SyncedFiles:
     def _is_inside(self, folder: Path) -> bool:
         return folder.resolve().is_relative_to(self._workspace.resolve())
 
-    def _load(self) -> None:
+    def load(self) -> None:
         """Read the record if it has changed, as when another session shares the workspace."""
         try:
             if (recorded_at := self._record.stat().st_mtime_ns) != self._recorded_at:

@@ -13,6 +13,7 @@ from . import messages
 from .blobs import Blobs
 from .job import Job, SetupError
 from .messages import RunSpec
+from .restoring import lay_out_values
 from .synced_files import OWN_FOLDER
 
 
@@ -31,6 +32,8 @@ class Exchange:
         self.relative_folder = f"{OWN_FOLDER}/{job.id}"
         self._workspace = workspace
         self._is_used = False
+        # What the worker is to restore first.
+        self.saved: list[messages.Saved] = []
 
     @property
     def _folder(self) -> Path:
@@ -41,7 +44,17 @@ class Exchange:
     ) -> list[messages.Variable]:
         """Return what the worker is to load; ``worker_id`` is that of the live one, if any."""
         variables = self._spec.get("variables") or {"entries": [], "worker": None}
-        entries = _choose(variables["entries"], is_same_worker=worker_id == variables["worker"])
+        is_same_worker = worker_id is not None and worker_id == variables["worker"]
+        if restore := self._spec.get("restore"):
+            self.saved = [v for v in restore["variables"] if v["is_away"] or not is_same_worker]
+        if restore and self.saved:
+            self._is_used = True
+            await lay_out_values(self._job, restore, self.saved, self._folder, blobs)
+        restored = {name for value in self.saved for name in value["names"]}
+        offered = [
+            e for e in variables["entries"] if e["name"] not in restored or e["verdict"] == "send"
+        ]
+        entries = _choose(offered, is_same_worker=is_same_worker)
         due = [entry for entry in entries if entry["blob"] and entry["is_due"]]
         sizes = {str(entry["blob"]): entry["size"] for entry in due}
         sizes |= {str(e["labels"]): e["labels_size"] for e in due if e.get("labels")}

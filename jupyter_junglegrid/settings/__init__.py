@@ -58,6 +58,9 @@ class Settings(HasTraits):
     max_machines = Int(2, help="How many machines may be rented at once.").tag(
         env="JUNGLEGRID_MAX_MACHINES", read=read.whole_number
     )
+    save_timeout_s = Float(
+        300, help="The most that saving sessions may delay a release. 0 turns saving off."
+    ).tag(env="JUNGLEGRID_SAVE_TIMEOUT", read=read.duration_or_zero)
     daily_budget_usd = Float(
         math.inf, help="The most that all machines and clusters may cost in a day, in USD."
     ).tag(env="JUNGLEGRID_DAILY_BUDGET", read=parse_usd)

@@ -8,6 +8,7 @@ import re
 from urllib.parse import urlsplit
 
 from ..errors import InvalidRequestError
+from ..text.units import parse_duration
 
 
 def switch(text: str) -> bool:
@@ -105,3 +106,7 @@ def _matching(pattern: str, text: str, advice: str) -> str:
     if not re.fullmatch(pattern, text, re.ASCII):
         raise InvalidRequestError(advice)
     return text
+
+
+def duration_or_zero(text: str) -> float:
+    return 0.0 if re.fullmatch(r"0+ ?[smh]?", text.strip()) else parse_duration(text)

@@ -142,6 +142,13 @@ class JobOptions:
     keepalive: bool | None = _option(
         _HOW, "--keepalive", "keep a failed job's machine", "keepalive"
     )
+    recover: int | None = _option(
+        _HOW,
+        "--recover N",
+        "start again, up to N times, if the machine is taken away",
+        "recover",
+        type=positive_number,
+    )
     assume_rocm: bool | None = _option(
         _HOW, "--assume-rocm", "run it whatever screening finds", "assume_rocm"
     )

@@ -14,6 +14,7 @@ from ..model.keys import ApiKey
 from ..model.lifecycles import WAITING_PHASES, ClusterState, MachineState, Phase
 from ..model.machine import Machine
 from ..model.rental import Offer, Rental
+from ..model.save import Kept
 from ..model.session import Session
 from ..model.uploads import Upload
 from ..runner import messages
@@ -86,6 +87,9 @@ def job(job: Job) -> jobs.Job:
         "rank_ids": if_known(job.rank_ids or None),
         "gang_id": if_known(job.gang_id),
         "received": if_known(job.received or None),
+        "restored": if_known(job.restored or None),
+        "is_resumed": if_known(job.is_resumed or None),
+        "kept": if_known(_kept(job.kept) if job.kept else None),
         "outputs": if_known(job.outputs or None),
         "values": msgspec.to_builtins(job.values or None),
         # This computer and borrowed machines are not paid for through us.
@@ -101,8 +105,17 @@ def job(job: Job) -> jobs.Job:
     if job.progress:
         answer["progress"] = {"done_bytes": job.progress[0], "total_bytes": job.progress[1]}
     if job.meter:
-        _add_meter(answer, job.meter)
+        _add_meter(answer, job.meter, job.earlier_cost_usd)
     return pruned(answer)
+
+
+def _kept(kept: Kept) -> jobs.Kept:
+    return {
+        "message": str(kept),
+        "paths": kept.paths,
+        "size_bytes": kept.size_bytes,
+        "is_whole": not kept.missed,
+    }
 
 
 def event(job: Job, sequence: int) -> jobs.Event:
@@ -265,8 +278,8 @@ def _phase_name(job: Job, phase: Phase) -> str:
     return job.status if phase is Phase.ENDED else phase.value
 
 
-def _add_meter(answer: jobs.Job, meter: Meter) -> None:
-    cost_usd = round(meter.cost_usd, 4)
+def _add_meter(answer: jobs.Job, meter: Meter, earlier_usd: float) -> None:
+    cost_usd = round(meter.cost_usd + earlier_usd, 4)
     final = {} if meter.final_usd is None else {"final_cost_usd": cost_usd}
     answer |= {
         "actual_cost_usd": cost_usd,

@@ -55,6 +55,16 @@ class Reading(TypedDict):
     gpus: list[Gpu]
 
 
+class Kept(TypedDict):
+    """What a job saved, or left in a workspace of its own."""
+
+    message: str
+    # The outermost paths, up to ten.
+    paths: list[str]
+    size_bytes: int
+    is_whole: bool
+
+
 class Job(TypedDict):
     """A cell or a command. Some facts have two names, since clients of the jobs API differ."""
 
@@ -112,6 +122,10 @@ class Job(TypedDict):
     rank_ids: NotRequired[list[str]]
     gang_id: NotRequired[str]
     received: NotRequired[list[str]]
+    # Whether its session goes on from a save, and which variables it took from there.
+    is_resumed: NotRequired[bool]
+    restored: NotRequired[list[str]]
+    kept: NotRequired[Kept]
     outputs: NotRequired[list[str]]
     values: NotRequired[dict[str, Value]]
     actual_cost_usd: float

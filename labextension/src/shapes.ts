@@ -237,6 +237,9 @@ export interface Job {
   rank_ids?: string[];
   gang_id?: string;
   received?: string[];
+  is_resumed?: boolean;
+  restored?: string[];
+  kept?: Kept;
   outputs?: string[];
   values?: Record<string, Value>;
   actual_cost_usd: number;
@@ -407,6 +410,14 @@ export interface CostRange {
 export interface Progress {
   done_bytes: number;
   total_bytes: number;
+}
+
+/** What a job saved, or left in a workspace of its own. */
+export interface Kept {
+  message: string;
+  paths: string[];
+  size_bytes: number;
+  is_whole: boolean;
 }
 
 /** A variable that a job was asked to send back. */

@@ -35,7 +35,7 @@ def test_a_key_is_shown_once_survives_a_restart_and_stops_when_revoked(installat
     assert installation.http("GET", "jobs", token=token).status_code == 200
     (listed,) = installation.cli_json("key", "list")
     assert (listed["name"], listed["targets"]) == ("ci", ["local", "byo"])
-    assert listed["scopes"] == list(Scope) == list(SCOPES)
+    assert [*listed["scopes"], "machines:access"] == list(Scope) == list(SCOPES)
     stored = b"".join(path.read_bytes() for path in installation.home.glob("*.*"))
     assert token not in json.dumps(listed) + stored.decode(errors="replace")
     assert installation.cli_json("key", "revoke", "CI") == {"revoked": "ci"}
@@ -60,7 +60,9 @@ def test_a_scope_opens_its_own_routes_only(site, scope):
 
 def test_a_key_opens_nothing_else_of_the_orchestrator(api):
     for_jobs = ("job", "mcp/jobs", "nodes", "openapi", "blobs", "secrets")
-    others = [r for r in ROUTES if not r.startswith((*for_jobs, "sweeps", "sessions", "clients"))]
+    # The doors have a scope of their own, which their tests try.
+    scoped = (*for_jobs, "sweeps", "sessions", "clients", "forwards", "workspace/")
+    others = [r for r in ROUTES if not r.startswith(scoped)]
     assert {"keys", "machines", "shutdown"} <= set(others)
     for route in others:
         for method in ("GET", "POST", "PUT", "DELETE"):

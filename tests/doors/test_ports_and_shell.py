@@ -8,6 +8,7 @@ import httpx
 import pexpect
 import pytest
 
+from jupyter_junglegrid.api.application import ROUTES
 from tests.api.outside import create_key
 from tests.doors.visits import ECHO_SERVER, echoes, free_port, is_listening, visit_a_running_job
 from tests.harness.installation import CLI
@@ -130,14 +131,18 @@ def test_get_brings_files_to_the_same_place_and_keeps_ones_own(far, shared):
 
 def test_a_key_needs_a_scope_of_its_own(far, shared):
     def statuses(token):
-        routes = ("forwards", "workspace/files", "workspace/content", "workspace/shell")
-        answers = [shared.http("GET", route, token=token) for route in routes]
+        answers = [
+            shared.http(method, f"{route}?job=none", token=token)
+            for route, handler in ROUTES.items()
+            if route.startswith(("forwards", "workspace/"))
+            for method in handler.methods()
+        ]
         job = {"command": "true", "ports": ["0:80"]}
         return [
             a.status_code for a in (*answers, shared.http("POST", "jobs", token=token, json=job))
         ]
 
-    assert statuses(create_key(shared, ["far"])["key"]) == [403] * 5
+    assert set(statuses(create_key(shared, ["far"])["key"])) == {403}
     scopes = "machines:access,jobs:submit"
     token = shared.cli("key", "create", "wide", "-t", "far", "--scope", scopes).stdout.strip()
     assert 403 not in statuses(token)

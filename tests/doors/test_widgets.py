@@ -164,4 +164,5 @@ button
 def test_where_no_widget_can_work_the_cell_says_so_and_loses_no_text(far):
     cell = show(far, "out = w.Output()\ndisplay(out)\nwith out: print('inside')", "--fresh")
     assert (views(cell), cell.stdout) == ([], "inside\n")
+    assert cell.displays == [{"text/plain": "Output()"}]
     assert "A widget is shown as text" in cell.stderr

@@ -169,6 +169,9 @@ class Worker:
     def interrupt(self, started_after):
         self._is_interrupted = True
 
+    async def run_errand(self, kind, body, listener):
+        return {}
+
     def interrupt_callback(self):
         pass
 

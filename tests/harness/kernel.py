@@ -28,13 +28,14 @@ class Kernel:
         self._connect()
 
     def start(self, code, *, allow_stdin=False, **options):
-        return Cell(self, self._client.execute(code, allow_stdin=allow_stdin, **options))
+        request_id = self._client.execute(code, allow_stdin=allow_stdin, **options)
+        return Cell(self._client, request_id, self.next_message)
 
     def tell_widget(self, model_id, buffers=(), **data):
         """Send a widget's message as a browser does, and return what it leads to."""
         message = self._client.session.msg("comm_msg", {"comm_id": model_id, "data": data})
         self._client.session.send(self._client.shell_channel.socket, message, buffers=buffers)
-        return Cell(self, message["header"]["msg_id"])
+        return Cell(self._client, message["header"]["msg_id"], self.next_message)
 
     def move(self, model_id, **state):
         return self.tell_widget(model_id, method="update", state=state).until(lambda c: c.is_done)
@@ -95,8 +96,9 @@ class Kernel:
 
 
 class Cell:
-    def __init__(self, kernel, request_id):
-        self._kernel, self._client, self._id = kernel, kernel._client, request_id
+    def __init__(self, client, request_id, next_message=None):
+        self._client, self._id = client, request_id
+        self._next_message = next_message or (lambda: client.get_iopub_msg(timeout=90))
         self._clear_is_waiting = False
         self.is_done = False
         self.messages, self.outputs, self.widget = [], [], {}
@@ -106,7 +108,7 @@ class Cell:
         """Take messages until the condition holds of this cell."""
         while not condition(self):
             assert not self.is_done, f"the cell ended first: {self.outputs}"
-            message = self._kernel.next_message()
+            message = self._next_message()
             if message["parent_header"].get("msg_id") == self._id:
                 self.messages.append(message)
                 self._apply(message["msg_type"], message["content"])

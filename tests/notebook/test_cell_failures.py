@@ -27,8 +27,8 @@ def test_an_exception_fails_the_cell_at_the_users_own_line(notebook, indent):
 @pytest.mark.parametrize(
     ("code", "name", "words"),
     [
-        ("input('name? ')", "StdinNotImplementedError", "cannot ask for input"),
-        ("import getpass; getpass.getpass()", "StdinNotImplementedError", "--env"),
+        ("input('name? ')", "StdinNotImplementedError", "nobody to answer"),
+        ("import getpass; getpass.getpass()", "StdinNotImplementedError", "--secret"),
         ("import sys; sys.exit(3)", "SystemExit", "3"),
         ("exit(4)", "SystemExit", "4"),
         ("%nonsense", "UsageError", "%nonsense"),

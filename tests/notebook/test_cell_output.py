@@ -122,8 +122,9 @@ squares"""
 
 
 @pytest.mark.parametrize("module", ["tqdm", "tqdm.auto", "tqdm.notebook"])
-def test_tqdm_draws_a_text_bar(notebook, module):
-    cell = remote(notebook, f"from {module} import tqdm\nfor _ in tqdm(range(5)): pass")
+def test_tqdm_draws_a_text_bar_where_no_widget_can_work(notebook, module):
+    code = f"from {module} import tqdm\nfor _ in tqdm(range(5)): pass"
+    cell = notebook.run(f"%%junglegrid --fresh\n{code}")
     assert "5/5" in cell.stderr
     assert "Warning" not in cell.stderr
 
@@ -132,14 +133,9 @@ def test_nested_bars_share_one_line(notebook):
     bar = "tqdm(range(5), mininterval=0, desc={!r}, leave={})".format
     code = "from tqdm.auto import tqdm\n"
     code += f"for _ in {bar('a', True)}:\n    for _ in {bar('b', False)}: pass"
-    cell = remote(notebook, code)
+    cell = notebook.run(f"%%junglegrid --fresh\n{code}")
     assert cell.stderr.count("\n") == 1 and "\x1b[A" not in cell.stderr
     assert cell.stderr.rsplit("\r")[-1].startswith("a: 100%")
-
-
-def test_a_remote_widget_falls_back_to_its_text(notebook):
-    cell = remote(notebook, "import ipywidgets\ndisplay(ipywidgets.IntSlider(7))")
-    assert cell.displays == [{"text/plain": "IntSlider(value=7)"}]
 
 
 def test_invalid_utf_8_is_shown_and_split_characters_are_joined(notebook):

@@ -140,8 +140,10 @@ def test_a_job_outlives_jupyters_shutdown(installation):
     client.kernel_info(reply=True, timeout=60)
     # Output is dropped until the subscription is through.
     wait_until(lambda: client.kernel_info() and client.iopub_channel.msg_ready())
-    Cell(client, "%load_ext jupyter_junglegrid").finish()
-    Cell(client, f"%%junglegrid\nprint('begun')\n{gate.wait}").until_printed("begun")
+    Cell(client, client.execute("%load_ext jupyter_junglegrid")).finish()
+    Cell(client, client.execute(f"%%junglegrid\nprint('begun')\n{gate.wait}")).until_printed(
+        "begun"
+    )
     client.stop_channels()
     server.process.terminate()
     server.process.wait()

@@ -10,22 +10,19 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator
 from typing import Annotated, ClassVar, TypeVar, cast
-from urllib.parse import quote
 
 import msgspec
 from msgspec import Meta, Struct
-from tornado.iostream import StreamClosedError
 from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from ... import wire
-from ...errors import ConflictError, InvalidRequestError, NotFoundError
+from ...errors import ConflictError, NotFoundError
 from ...model.documents import convert, parse_document
 from ...model.keys import Scope
-from ...model.paths import is_contained_path
 from ...model.ports import read_port
 from ...orchestrator.doors.places import Place
 from ...runner.frames import Frame, ProtocolError
-from ...runner.messages import Door, FileEntry
+from ...runner.messages import Door
 from ...runner.streams import Stream, StreamError
 from .handler import Handler
 
@@ -56,9 +53,11 @@ class DoorHandler(Handler):
     scopes: ClassVar = dict.fromkeys(("GET", "POST", "DELETE"), Scope.ACCESS)
 
     def find_place(self) -> Place:
+        return self.orchestrator.places.find(self.read_wish(), self.caller)
+
+    def read_wish(self) -> wire.Wish:
         given = {name: self.get_query_argument(name, "") for name in wire.Wish.__annotations__}
-        wish = cast("wire.Wish", {name: value for name, value in given.items() if value})
-        return self.orchestrator.places.find(wish, self.caller)
+        return cast("wire.Wish", {name: value for name, value in given.items() if value})
 
     async def read_door(self, place: Place, door: Door, **options: float) -> AsyncGenerator[Frame]:
         stream = await self.orchestrator.places.open(place, door, **options)
@@ -74,14 +73,6 @@ class DoorHandler(Handler):
         """Return the first frame of a door's answer, if it gives one."""
         async with contextlib.aclosing(self.read_door(place, door, **options)) as frames:
             return await anext(frames, None)
-
-    def read_path(self) -> str:
-        path = self.get_query_argument("path", "", strip=False)
-        if path and not is_contained_path(path):
-            raise InvalidRequestError(
-                f"{path[:200]!r} is not a path inside the workspace. Give one such as out/a.pt."
-            )
-        return path
 
 
 class ForwardsHandler(DoorHandler):
@@ -104,43 +95,6 @@ class ForwardsHandler(DoorHandler):
         if not self.orchestrator.forwards.remove(machine, port):
             raise NotFoundError(f"Port {port} is not forwarded. `junglegrid forward` lists them.")
         self.answer({"removed": str(port)})
-
-
-class FilesHandler(DoorHandler):
-    """Lists a folder of a workspace."""
-
-    async def get(self) -> None:
-        place, is_deep = self.find_place(), self.read_choice("deep", "true", "false") == "true"
-        door: Door = {"kind": "list", "path": self.read_path(), "is_deep": is_deep}
-        listing: wire.WorkspaceFiles = {"machine": place.machine.name, "files": []}
-        listing["files"] = read_answer(await self.knock(place, door), list[FileEntry])
-        if place.job:
-            listing["job_id"] = place.job.id
-        self.answer(listing)
-
-
-class FileHandler(DoorHandler):
-    """Sends one file of a workspace, as a download that no browser shows as a page."""
-
-    async def get(self) -> None:
-        place, path = self.find_place(), self.read_path()
-        door: Door = {"kind": "file", "path": path}
-        async with contextlib.aclosing(self.read_door(place, door)) as frames:
-            left = (await anext(frames, Frame("", {}, b""))).fields.get("size")
-            if not isinstance(left, int) or left < 0:
-                raise ConflictError("The runner misbehaved: it gave no size for the file.")
-            name = quote(path.rpartition("/")[2], errors="replace")
-            self.set_header("Content-Type", "application/octet-stream")
-            self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{name}")
-            self.set_header("Content-Length", left)
-            with contextlib.suppress(ConflictError, StreamClosedError):
-                while left and (frame := await anext(frames, None)):
-                    self.write(frame.body[:left])
-                    left -= len(frame.body[:left])
-                    self.state.machines.note_use(place.machine)
-                    await self.flush()
-        if left:  # The client knows by the length that the file is short.
-            self.detach().close()
 
 
 class StreamHandler(DoorHandler, WebSocketHandler):
@@ -210,7 +164,5 @@ def read_answer(frame: Frame | None, shape: type[T]) -> T:
 
 ROUTES: dict[str, type[Handler]] = {
     "forwards": ForwardsHandler,
-    "workspace/files": FilesHandler,
-    "workspace/content": FileHandler,
     "workspace/shell": ShellHandler,
 }

@@ -71,9 +71,11 @@ class DownHandler(Handler):
     """Releases several machines at once."""
 
     def post(self, name: str) -> None:
-        self.read_settings()
+        saves = self.read_choice("save", "true", "false") != "false"
+        save_s = self.read_settings().save_timeout_s * saves
         forget = self.read_choice("forget", "true", "false") == "true"
-        self.answer(describe.machine(self.orchestrator.wind_down(name, forget=forget)), 202)
+        machine = self.orchestrator.wind_down(name, forget=forget, save_s=save_s)
+        self.answer(describe.machine(machine), 202)
 
 
 class _ExtendRequest(Struct):

@@ -166,7 +166,12 @@ class OneNotebook:
             self._followed = self.settings.followed_folder
         if cell.key is None or worker_id is None:
             return place
-        if place.worker_id != worker_id:
+        if place.worker_id != worker_id and job.get("is_resumed"):
+            place.worker_id = worker_id
+            for name in cell.offered.intersection(job.get("received", ()), self.ledger.variables):
+                if self.ledger.variables[name].place is place:  # It was not saved.
+                    del self.ledger.variables[name]
+        elif place.worker_id != worker_id:
             place.worker_id, place.known, place.assigned = worker_id, set(), set()
             for name in cell.offered & self.ledger.variables.keys():
                 if self.ledger.variables[name].place is place:  # It has the notebook's now.

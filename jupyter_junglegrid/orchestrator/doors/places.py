@@ -74,6 +74,29 @@ class Places:
         job = next((job for job in jobs if job.machine_id == far[0].id), None)
         return self.of_job(job, far[0]) if job else Place(far[0])
 
+    def find_departed(self, wish: Wish, caller: Caller) -> Job | None:
+        """Return the job that the wish means, if its workspace is on no machine any more."""
+        job = self.last_job(wish, caller)
+        if job is None or not (job.has_ended and job.save_key):
+            return None
+        machine = self._state.machines.unreleased.get(job.machine_id)
+        return None if job.session_id and machine and machine.is_usable else job
+
+    def last_job(self, wish: Wish, caller: Caller) -> Job | None:
+        if "job" in wish:
+            return self._state.jobs.find(wish["job"], caller.key_id)
+        jobs = [job for _, job in self._state.jobs.newest(_RECENT_JOBS, key_id=caller.key_id)]
+        if "session" in wish:
+            return next((job for job in jobs if job.session_name == wish["session"]), None)
+        if targets := tuple(filter(None, wish.get("target", "").lower().split(","))):
+            jobs = [
+                j
+                for j in jobs
+                if j.provider.startswith(targets) or j.machine_name.lower() in targets
+            ]
+        own = [job for job in jobs if job.notebook == wish.get("notebook", "")]
+        return next(iter([*(job for job in own if job.session_id), *own, *jobs]), None)
+
     def of_job(self, job: Job, machine: Machine) -> Place:
         job = self._state.jobs.unfinished.get(job.id, job)
         return Place(machine, self._state.sessions.get(job.session_id), job)

@@ -11,11 +11,10 @@ from pathlib import Path
 from msgspec import structs
 
 from ...errors import ConflictError, JungleGridError, TooLargeError
-from ...model.auto import Fetch
 from ...model.caller import OWNER, Caller
 from ...model.inputs import InputFile
 from ...model.job import Job
-from ...model.lifecycles import MachineState, SessionState
+from ...model.lifecycles import JobStep, MachineState, Phase, SessionState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
@@ -28,6 +27,7 @@ from ..machines.leases import Leases
 from ..machines.rentals import Rentals
 from ..planning.planner import Plan, Planner
 from ..planning.routing import RequestContext, Route
+from ..saving.adopting import adopt
 from ..spend.billing import describe_sleep_risk, describe_terms
 from ..state.session_variables import refuse_if_lost, warn_of_conflicts
 from ..state.state import State
@@ -93,39 +93,6 @@ class Admission:
         self._state.secrets.keep(job.id, request.secrets)
         return job
 
-    def admit_fetch(
-        self, request: JobRequest, fetch: Fetch, caller: Caller, key: str | None
-    ) -> Job:
-        """A local cell is waiting, so this rents nothing and queues behind nothing."""
-        state = self._state
-        session = state.sessions.get(fetch.session_id)
-        if session is None or session.key_id != caller.key_id:
-            raise ConflictError("Its session has ended.", code="VARIABLES_LOST")
-        has_variables = session.state is SessionState.LIVE and session.worker_id == fetch.worker
-        machine = next((m for m in state.machines.usable if m.name == session.machine_name), None)
-        if not (machine and session.is_open and (has_variables or not request.outputs)):
-            cause = session.loss_reason or session.last_loss
-            raise ConflictError(f"Its session has ended. {cause}".strip(), code="VARIABLES_LOST")
-        if machine.state is not MachineState.READY:
-            raise ConflictError(f"{machine.name} is offline.")
-        for other in state.jobs.unfinished.values():
-            if other.session_id == session.id and not other.is_fetch:
-                raise ConflictError(f"Its session is busy with {other.id}.")
-        request = JobRequest(
-            name="fetch",
-            code="",
-            outputs=request.outputs,
-            output_paths=request.output_paths,
-            origin=request.origin,
-            auto=request.auto,
-            fetch=fetch,
-        )
-        job = new_job(request, caller.key_id, 0)
-        job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
-        job.session_id = session.id
-        state.jobs.add(job, request, key)
-        return job
-
     def check(self, context: RequestContext, route: Route) -> list[str]:
         """Refuse what is bound to fail on a route, and return what to warn of."""
         _refuse_long_arguments(context.request)
@@ -184,12 +151,60 @@ class Admission:
                     for notice in (f"Falling back to {machine.name}. {cause}", *news):
                         jobs.notify(job, notice)
 
+    async def recover(self, lost: Machine, cause: str) -> None:
+        """Start the jobs of a machine that was taken away again, if they ask for that."""
+        state, settings = self._state, self._leases[lost].settings
+        callers: dict[str | None, Caller] = {None: OWNER}
+        callers |= {key.id: key.caller for key in state.store.api_keys()}
+        for job in state.jobs.on_machine(lost):
+            request = state.store.request(job.id)
+            if job.attempt >= (request.recover or 0) or not (
+                job.save_key and job.key_id in callers
+            ):
+                continue
+            spent_usd = job.earlier_cost_usd + (job.meter.cost_usd if job.meter else 0)
+            budget_usd = request.budget_usd and max(0, request.budget_usd - spent_usd)
+            request = structs.replace(request, budget_usd=budget_usd, own_machine=True)
+            context = RequestContext(request, settings, callers[job.key_id])
+            state.sessions.close_all_on(lost, cause)
+            try:
+                plan = await self._planner.plan(context)
+                if job.phase in (Phase.STARTING, Phase.RUNNING):
+                    self._start_again(job, plan, context, cause, spent_usd)
+            except JungleGridError as error:
+                state.jobs.notify(job, f"The job cannot start again. {error}")
+
+    def _start_again(
+        self, job: Job, plan: Plan, context: RequestContext, cause: str, spent_usd: float
+    ) -> None:
+        state = self._state
+        with state.store.transaction():
+            machine, news = self.machine_for(plan.route, context, job.id)
+            state.store.changing(job)
+            adopt(job, state)
+            for artifact in state.store.artifacts(job.id):
+                if artifact.status != "ready":
+                    state.store.delete_artifact(job.id, artifact.number)
+            job.attempt, job.earlier_cost_usd = job.attempt + 1, spent_usd
+            job.journal_offset, job.runner_started_at = 0, None
+            job.log_start = state.jobs.files(job).log.end
+            self._place(job, machine, plan, context)
+            state.jobs.advance(job, JobStep.RECOVER, f"Queued for {machine.name}.")
+            again = f"Starting again ({job.attempt} of {context.request.recover})"
+            for notice in (f"{cause} {again}, with the artifacts that have arrived.", *news):
+                state.jobs.notify(job, notice)
+
     def _place(self, job: Job, machine: Machine, plan: Plan, context: RequestContext) -> None:
         session = self._state.sessions.open_for(
             context.request, context.caller, machine, plan.setup.image
         )
         job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
         job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
+        # What a sweep's many trials or an API's client leave is not kept.
+        keeps_files = (context.request.origin or context.request.recover) and not (
+            job.sweep_id or job.gang_id
+        )
+        job.save_key = session.save_key if session else job.id if keeps_files else None
         job.files = session.files if session else context.request.files or {}
         job.trusts_pickles = plan.route.provider.trusts_pickles
         job.demand, job.route_reason = plan.route.demand, plan.route.reason

@@ -35,6 +35,7 @@ class Retention:
                 self._state.store.delete_spare_records(time.time() - self._kept_s)
                 self._state.sessions.prune(time.time() - _RETRY_S)
                 await self._prune_blobs()
+                await self._prune_saves()
             except (OSError, sqlite3.Error) as error:
                 log.warning("Old jobs and files were not deleted: %s", error)
             await asyncio.sleep(self._interval_s)
@@ -60,6 +61,12 @@ class Retention:
             needed = self._needed_blobs()
             blobs.delete(p for p in spare[start : start + _BLOBS_AT_ONCE] if p.name not in needed)
             await asyncio.sleep(0)
+
+    async def _prune_saves(self) -> None:
+        holdings = (h for session in self._state.sessions.all for h in session.variables.values())
+        needed = [holding.saved.sha256 for holding in holdings if holding.saved]
+        saves, left_s = self._state.saves, min(self._kept_s, _RETRY_S)
+        saves.delete(await asyncio.to_thread(saves.find_spare, needed, self._kept_s, left_s))
 
     def _needed_blobs(self) -> set[str]:
         store, blobs = self._state.store, self._state.blobs

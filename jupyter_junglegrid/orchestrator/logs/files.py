@@ -116,6 +116,7 @@ class JobFiles:
         self._folder = f"{home}/jobs/{job_id}"
         self.log = RecordFile(f"{self._folder}/log.jsonl")
         self.readings = RecordFile(f"{self._folder}/gpus.jsonl")
+        self.saved = RecordFile(f"{self._folder}/saved.jsonl")
 
     def delete(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -41,6 +41,8 @@ class Fleet:
     def __init__(self, state: State, leases: Leases, ledger: Ledger, tasks: Tasks) -> None:
         # Called when a provider has none of a machine's offers, before its jobs are failed.
         self.on_sold_out: Callable[[Machine, str], Awaitable[None]] | None = None
+        # And when one that was at work is gone.
+        self.on_lost: Callable[[Machine, str], Awaitable[None]] | None = None
         self._state = state
         self._providers = state.providers
         self._leases = leases
@@ -135,6 +137,8 @@ class Fleet:
                 log.exception("Giving up on %s", machine.name)
             if isinstance(error, NoCapacityError) and self.on_sold_out:
                 await self.on_sold_out(machine, error.message)
+            elif machine.rental and machine.diagnostics and machine.is_usable and self.on_lost:
+                await self.on_lost(machine, str(error))
             self._state.machines.release(machine, str(error))
 
     async def _create(self, machine: Machine) -> None:

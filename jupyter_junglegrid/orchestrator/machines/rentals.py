@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 from ...errors import ConflictError, JungleGridError, NoCapacityError
@@ -11,6 +12,7 @@ from ...model.machine import Machine
 from ...model.rental import Rental, WindDown
 from ...text.units import format_duration
 from ..deadlines import Deadlines
+from ..saving.saver import Saver
 from ..spend.billing import stop_meter
 from ..spend.budgets import Budgets
 from ..state.gang_members import is_behind_another_gang, is_needed_by_gang, members_of
@@ -20,6 +22,8 @@ from .leases import Leases
 
 # An answer from the provider within this time shows that the network is up.
 _ONLINE_S = 45.0
+# Saving stops this long before a lifetime ends, which leaves time to ask for the release.
+_LAST_MOMENT_S = 10.0
 
 
 class Rentals:
@@ -31,6 +35,7 @@ class Rentals:
         fleet: Fleet,
         leases: Leases,
         budgets: Budgets,
+        saver: Saver,
         deadlines: Deadlines,
         collect_grace_s: float,
     ) -> None:
@@ -38,6 +43,7 @@ class Rentals:
         self._fleet = fleet
         self._leases = leases
         self.budgets = budgets
+        self._saver = saver
         self._deadlines = deadlines
         self._collect_grace_s = collect_grace_s
         self._winding_since: dict[str, float] = {}
@@ -45,7 +51,7 @@ class Rentals:
 
     def step(self, machine: Machine, rental: Rental) -> None:
         self._deadlines.watch_clock()
-        jobs = self._state.jobs.on_machine(machine)
+        jobs = [job for job in self._state.jobs.on_machine(machine) if not job.is_save]
         end = None if rental.wind_down else rental.jobs_end_at
         if end and self._deadlines.due_or_schedule(end - time.time()):
             self.wind_down(machine, rental, _explain_end(machine, rental))
@@ -68,7 +74,9 @@ class Rentals:
     def wind_down(self, machine: Machine, rental: Rental, why: WindDown) -> None:
         """Stop the machine's jobs, and release it once their results are back."""
         rental.wind_down = rental.wind_down or why
-        # Now, so that a cell that comes in the meantime is told of its lost variables.
+        if rental.save_timeout_s:
+            self._saver.hold_sessions(machine)
+        # Now, so that a cell that comes in the meantime goes to another machine.
         self._state.sessions.close_all_on(machine, rental.wind_down.message)
         self._state.machines.save(machine)
 
@@ -179,7 +187,23 @@ class Rentals:
             self._state.machines.save(machine)
         if rental.idle_until and self._deadlines.due_or_schedule(rental.idle_until - time.time()):
             idle = format_duration(rental.idle_timeout_s)
-            self._state.machines.release(machine, f"{machine.name} was released after {idle} idle.")
+            self._save_and_release(machine, f"{machine.name} was released after {idle} idle.")
+        else:
+            self._saver.call_off(machine)
+
+    def _save_and_release(self, machine: Machine, cause: str) -> None:
+        rental = machine.rental
+        if rental is None:
+            return
+        # If we slept through the end, it is overdue anyway, and this is our first chance.
+        left_s = (rental.ends_at or math.inf) - time.time()
+        allowed_s = (
+            max(left_s - _LAST_MOMENT_S, left_s / 2) if left_s > 0 else self._collect_grace_s
+        )
+        news = self._saver.finish(machine, min(rental.save_timeout_s, allowed_s))
+        if news is not None:
+            self._winding_since.pop(machine.id, None)
+            self._state.machines.release(machine, cause + news)
 
     def _finish_winding_down(self, machine: Machine, why: WindDown, jobs: list[Job]) -> None:
         for job in jobs:
@@ -196,7 +220,9 @@ class Rentals:
         since = self._winding_since.get(machine.id, now) if is_online else now
         self._winding_since[machine.id] = since
         has_jobs = any(not job.has_ended for job in jobs)
-        if not has_jobs or self._deadlines.due_or_schedule(
+        if not has_jobs:
+            self._save_and_release(machine, why.message)
+        elif self._deadlines.due_or_schedule(
             self._collect_grace_s - min(now - since, self._deadlines.awake_s)
         ):
             del self._winding_since[machine.id]

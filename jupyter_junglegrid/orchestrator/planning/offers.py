@@ -88,6 +88,7 @@ def plan_rental(
         is_private=bool(request.own_machine),
         max_lifetime_s=lifetime_s,
         idle_timeout_s=settings.idle_timeout_s,
+        save_timeout_s=settings.save_timeout_s,
         boot_timeout_s=settings.boot_timeout_s,
         budget_usd=request.budget_usd,
         max_price=limit,

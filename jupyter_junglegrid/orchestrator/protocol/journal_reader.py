@@ -17,12 +17,16 @@ from ...model import records
 from ...model.job import Artifact, Job, Outcome
 from ...model.lifecycles import JobStep, Phase
 from ...model.paths import is_contained_path
+from ...model.save import Holding
+from ...model.session import Session
 from ...model.variables import Fetched
 from ...runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, ProtocolError
 from ...runner.output_paths import is_output
+from ...runner.restoring import name_of
 from ...text.units import format_count, format_duration
 from ..logs.files import read_output
 from ..state.state import State
+from .restoring import describe_restore
 
 _MAX_LISTED_NAMES = 100
 _OLD_RUNNER = (
@@ -47,7 +51,10 @@ class JournalReader:
             self._log.repair()
             # A line that was damaged names no offset, so what it held is asked for again.
             offsets = (
-                read_output(line)["journal_offset"] for _, line in self._log.read_backwards()
+                read_output(line)["journal_offset"]
+                for _, line in itertools.takewhile(
+                    lambda found: found[0] >= job.log_start, self._log.read_backwards()
+                )
             )
             logged = next(filter(None, offsets), 0)
         # How much of the journal has arrived, a record that is not yet whole included.
@@ -61,6 +68,8 @@ class JournalReader:
         """Return an upload or a blob of this job, or raise LookupError."""
         if isinstance(number, int):
             return self._state.home / self.job.inputs[number].source
+        if number not in self._blobs and number in self._saved:
+            return self._state.saves.folder(self.job.key_id) / number
         if number not in self._blobs:
             raise LookupError(number)
         return self._state.blobs.spool(self.job.key_id).folder / number
@@ -113,8 +122,9 @@ class JournalReader:
                     case records.Value():
                         self._expect_value(record)
                     case records.Changes() if self.job.is_auto:
-                        self._state.jobs.files(self.job).write_changes(record.changes)
-                        self.job.has_changes = True
+                        self._note_changes(record)
+                    case records.Saved() if self.job.save_key:
+                        self._expect_saved(record)
                     case records.Ended():
                         self._exit(record)
             self._state.jobs.save(self.job)
@@ -125,7 +135,42 @@ class JournalReader:
         session = sessions.get(job.session_id)
         if session and record.worker and (news := sessions.note_start(session, record.worker)):
             jobs.notify(job, news)
+        if session and job.save_key and not job.is_fetch:
+            self._note_workspace(session, job.save_key)
         jobs.advance(job, JobStep.START, f"Running on {job.machine_name}: {job.device}.")
+
+    def _note_changes(self, record: records.Changes) -> None:
+        self._state.jobs.files(self.job).write_changes(record.changes)
+        self.job.has_changes = True
+        if session := self._state.sessions.get(self.job.session_id):
+            self._state.sessions.note_work(session, record.changes.get("values", ()))
+
+    def _note_workspace(self, session: Session, key: str) -> None:
+        self._state.sessions.note_work(session)
+        self.job.is_resumed = session.saved_at is not None
+        if machine := self._state.machines.unreleased.get(self.job.machine_id):
+            had = machine.holdings[key].save_id if key in machine.holdings else None
+            holding = Holding(
+                session.workspace, session.key_id, session.id, self.job.restores or had
+            )
+            self._state.machines.note_holding(machine, key, holding)
+
+    def _expect_saved(self, record: records.Saved) -> None:
+        job = self.job
+        if not (job.is_save or job.session_id is None):
+            return
+        self._state.jobs.files(job).saved.append([msgspec.json.encode(record.entries)])
+        job.has_saved = True
+        for entry in record.entries:
+            if entry.number is None or not entry.sha256 or self._is_taken(entry.number):
+                continue
+            if not self._state.saves.has(entry, job.key_id):
+                name = entry.title[:200]
+                self._expect(
+                    Artifact(
+                        entry.number, name, entry.size, entry.sha256, record.time, is_value=True
+                    )
+                )
 
     def _expect_artifact(self, record: records.Artifact) -> None:
         if self._is_taken(record.number):
@@ -187,6 +232,13 @@ class JournalReader:
     def _blobs(self) -> set[str]:
         return self._state.blobs.needed_by(self.job, self._state.store.request(self.job.id))
 
+    @functools.cached_property
+    def _saved(self) -> set[str]:
+        machine = self._state.machines.unreleased.get(self.job.machine_id)
+        restore = describe_restore(self.job, machine, self._state) if machine else None
+        entries = [*restore["files"], *restore["variables"]] if restore else []
+        return set(map(name_of, entries))
+
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs
         job.journal_is_complete = True
@@ -196,7 +248,9 @@ class JournalReader:
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
         job.received = record.received[:_MAX_LISTED_NAMES]
         session = self._state.sessions.get(job.session_id)
-        if session and (record.received or record.assigned or record.returned or job.values):
+        job.restored = record.restored
+        names = record.received or record.assigned or record.returned or record.restored
+        if session and (names or job.values):
             request = self._state.store.request(job.id)
             self._state.sessions.note_job(session, request, record)
         if session and record.worker_died:
@@ -211,7 +265,7 @@ class JournalReader:
         if job.has_results:
             job.outcome, self.has_news = outcome, True
             results = format_count(job.artifact_count + len(job.values), "result")
-            jobs.advance(job, JobStep.EXIT, f"Collecting {results}.")
+            jobs.advance(job, JobStep.EXIT, f"Collecting {'files' if job.has_saved else results}.")
         else:
             jobs.end(job, outcome)
 

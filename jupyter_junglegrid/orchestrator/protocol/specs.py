@@ -6,12 +6,14 @@ import msgspec
 
 from ...model.job import Job
 from ...model.machine import Machine
+from ...model.save import MAX_LEFT_BYTES
 from ...runner import messages
 from ..planning.gpu_choice import GpuChoice
 from ..planning.setups import describe_setup, imported_frameworks
 from ..state.gang_members import with_rank_variables
 from ..state.session_variables import describe_variables
 from ..state.state import State
+from .restoring import describe_restore, find_due_save
 
 
 def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
@@ -52,6 +54,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         "output_paths": request.output_paths,
         "import_paths": request.import_paths,
         "watches_ports": not is_here,
+        "first_number": job.attempt << 32,
         "shows_widgets": bool(request.shows_widgets and session),
         "prompt_patience_s": state.prompt_patience_s if request.accepts_input else None,
     }
@@ -59,6 +62,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         spec["idle_gpu_s"] = state.idle_gpu_s
     if fetch := request.fetch:
         spec["fetch"] = {"worker": fetch.worker, "fingerprints": fetch.fingerprints}
+    spec |= _describe_saving(job, machine, state)
     if (auto := request.auto) is not None:
         spec["auto"] = msgspec.to_builtins(auto) | {
             "is_trusted": auto.trust or provider.trusts_pickles,
@@ -68,7 +72,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
     if report and not machine.rental:
         spec["gpus"] = list(GpuChoice.of(job.demand, report, request, provider).fitting)
         spec["insists_on_gpus"] = job.demand.is_choosy
-    if job.files or request.variables or request.auto:
+    if job.files or request.variables or request.auto or spec.get("restore"):
         spool, named = state.blobs.spool(job.key_id).folder, request.files or {}
         spec["blobs"] = {"owner": spool.name, "spool": str(spool) if is_here else None}
         spec["variables"] = describe_variables(
@@ -83,4 +87,20 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
             }
             for pattern, digest in job.files.items()
         ]
+    return spec
+
+
+def _describe_saving(job: Job, machine: Machine, state: State) -> messages.RunSpec:
+    if job.save_key is None:
+        return {}
+    if job.is_save:
+        # To an older runner this is a fetch of nothing.
+        nothing: messages.Fetch = {"worker": None, "fingerprints": {}}
+        workspace = machine.holdings[job.save_key].workspace
+        return {"is_save": True, "fetch": nothing, "workspace": workspace}
+    spec: messages.RunSpec = {} if job.session_id else {"kept_bytes": MAX_LEFT_BYTES}
+    if restore := describe_restore(job, machine, state):
+        save = find_due_save(job, machine, state)
+        job.restores = save.id if save and not restore["withheld"] else None
+        spec["restore"] = restore
     return spec

@@ -41,6 +41,7 @@ class Jobs:
         self.on_end: list[Callable[[Job], None]] = []
         # Oldest first, which is the order of the queue.
         self.unfinished = {job.id: job for job in store.unfinished_jobs()}
+        self.abandoned: list[Job] = []
         self._providers = providers
         store.on_undo.append(self._undo)
 
@@ -133,6 +134,12 @@ class Jobs:
         if not job.has_ended:
             job.outcome = outcome
             self.advance(job, JobStep.END, outcome.message)
+
+    def abandon(self, job: Job, outcome: Outcome) -> None:
+        """End a job now, and leave its runner to be told."""
+        if not job.has_ended:
+            self.end(job, outcome)
+            self.abandoned.append(job)
 
     def cancel(
         self,

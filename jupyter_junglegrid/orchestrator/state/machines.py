@@ -15,6 +15,7 @@ from ...errors import ConflictError, MachineReleasedError, NotFoundError, Unauth
 from ...model.diagnostics import Diagnostics, LinkReport
 from ...model.lifecycles import MACHINE_TRANSITIONS, MachineState, MachineStep, advance
 from ...model.machine import Machine
+from ...model.save import Holding
 from ...model.tokens import INVITE_PREFIX, RUNNER_PREFIX, hash_token, new_id, new_token
 from .sessions import Sessions
 from .store import Store
@@ -120,6 +121,7 @@ class Machines:
         if machine.is_usable:
             self._sessions.close_all_on(machine, reason)
         machine.release_reason = machine.release_reason or reason
+        self._sessions.note_release(machine)
         self.advance(machine, MachineStep.RELEASE)
 
     def note_link(self, machine: Machine, diagnostics: Diagnostics, link: LinkReport) -> None:
@@ -131,6 +133,11 @@ class Machines:
         if machine.rental:
             machine.rental.status_message = ""
         self.advance(machine, MachineStep.LINK)
+
+    def note_holding(self, machine: Machine, key: str, holding: Holding) -> None:
+        if machine.holdings.get(key) != holding:
+            machine.holdings[key] = holding
+            self.save(machine)
 
     def note_use(self, machine: Machine) -> None:
         """Start a rented machine's idle time afresh, for work that is no job."""

@@ -42,16 +42,23 @@ def describe_variables(
 
 def refuse_if_lost(request: JobRequest, session: Session | None) -> None:
     """Refuse a cell that is bound to fail, before a machine is rented for it."""
-    if session is None:
+    if session is None or session.saving_on:
         return
     gone = ("lost",) if session.is_open and not session.loss_reason else ("lost", "assigned")
-    if names := [v.name for v, verdict in _judge_all(request, session) if verdict in gone]:
+    names = [v.name for v, verdict in _judge_all(request, session) if verdict in gone]
+    if names := [name for name in names if not session.variables[name].saved]:
         raise ConflictError(
             f"The session assigned {', '.join(names)}, and has since been lost. "
-            f"{session.loss_reason or session.last_loss} Run the cells that set that again, or use "
+            f"{explain_loss(session, names)} Run the cells that set that again, or use "
             f"the notebook's older value with -i {','.join(names)}.",
             code="VARIABLES_LOST",
         )
+
+
+def explain_loss(session: Session, names: Sequence[str]) -> str:
+    holdings = ((name, session.variables.get(name)) for name in names)
+    unsaved = [f"{n} was not saved: {h.unsaved}." for n, h in holdings if h and h.unsaved]
+    return " ".join([*unsaved[:_MAX_WARNINGS], session.loss_reason or session.last_loss]).strip()
 
 
 def warn_of_conflicts(
@@ -128,14 +135,14 @@ def note_job(
             if request.auto and holding.digest:
                 holding.digest = ""
             holding.kernel, holding.fetched_at, holding.offered = origin.kernel, origin.tick, None
-            holding.at = origin.tick
+            holding.at, holding.saved = origin.tick, None
 
 
 def note_new_worker(session: Session) -> None:
     session.variables = {
-        name: structs.replace(holding, is_lost=True)
+        name: structs.replace(holding, is_lost=not holding.saved, is_away=bool(holding.saved))
         for name, holding in session.variables.items()
-        if holding.digest is None
+        if holding.digest is None or holding.saved
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ...errors import NotFoundError
 from ...model.caller import Caller
@@ -16,6 +16,7 @@ from ...model.request import JobRequest
 from ...model.session import Session
 from ...model.tokens import new_id
 from ...providers.loading import Providers
+from ...text.units import format_duration
 from . import session_variables
 from .store import Store
 
@@ -73,7 +74,7 @@ class Sessions:
             self._last_seen[request.client_id] = time.monotonic()
         renter = machine.provider if machine.rental else None
         session = self.find_resumable(request, caller, machine.name, renter)
-        if session and session.is_open and not request.files:
+        if session and session.is_open and session.save_key and not request.files:
             return session
         session = session or _new_session(request, caller)
         if not (session.is_open and session.machine_name):
@@ -86,6 +87,9 @@ class Sessions:
             _advance(session, SessionStep.OPEN)
             session.image, session.gpu_count = image, request.gpu_count
             session.machine_name, session.provider = machine.name, machine.provider
+        # A named session's files follow it anywhere, and a notebook's to the next rented machine.
+        place = "" if session.name else renter or machine.name
+        session.save_key = f"{session.workspace}\n{place}"
         named = request.files or {}
         older = [(p, digest) for p, digest in session.files.items() if p not in named]
         session.files = dict(older[-_MAX_KEPT_PATTERNS:]) | named
@@ -120,14 +124,30 @@ class Sessions:
         self._store.save_session(session)
         if not had_variables:
             return None
+        if session.saved_at and any(holding.saved for holding in session.variables.values()):
+            ago = format_duration(max(0, time.time() - session.saved_at))
+            later = " What cells did after that is lost." * session.has_run_since_save
+            return f"This session goes on from what was saved {ago} ago.{later} {cause}".strip()
         return (
             "This cell runs in a new session: the last one's variables are gone. "
             f"{cause or 'Its process ended between cells.'} Run the cells that set them again."
         )
 
     def note_job(self, session: Session, request: JobRequest, end: Ended) -> None:
+        for name in session.variables.keys() & end.restored:
+            session.variables[name].is_away = False
         session_variables.note_job(session, request, end.received, end.assigned, end.returned or ())
         self._store.save_session(session)
+
+    def note_work(self, session: Session, changed: Iterable[str] = ()) -> None:
+        """Note that what was saved may no longer be the newest."""
+        holdings = (session.variables.get(name) for name in changed)
+        stale = [h.saved for h in holdings if h and h.saved and not h.saved.is_stale]
+        for saved in stale:
+            saved.is_stale = True
+        if session.saved_at and (stale or not session.has_run_since_save):
+            session.has_run_since_save = True
+            self._store.save_session(session)
 
     def note_loss(self, session: Session, cause: str) -> None:
         _advance(session, SessionStep.LOSE_WORKER)
@@ -147,7 +167,7 @@ class Sessions:
     def close(self, session: Session, cause: str) -> None:
         """Let the worker go, but remember the session in case its client comes back."""
         _advance(session, SessionStep.CLOSE)
-        if session.worker_id or session.pins:
+        if session.worker_id or session.pins or session.saved_at:
             self.note_loss(session, session.loss_reason or cause)
         else:
             self.delete(session.id)
@@ -156,6 +176,13 @@ class Sessions:
         for session in self.open:
             if session.machine_name == machine.name:
                 self.close(session, cause)
+
+    def note_release(self, machine: Machine) -> None:
+        """Let go of the sessions that it kept alive, and tell them how saving went."""
+        for session in self.all:
+            if session.saving_on == machine.id:
+                session.saving_on, session.loss_reason = None, machine.release_reason
+                self._store.save_session(session)
 
     def prune(self, cutoff: float) -> None:
         """Delete the default sessions of kernels that went before then, which would pin files."""

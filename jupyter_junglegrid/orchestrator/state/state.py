@@ -10,6 +10,7 @@ from .blobs import Blobs
 from .job_secrets import JobSecrets
 from .jobs import Jobs
 from .machines import Machines
+from .saves import Saves
 from .sessions import Sessions
 from .store import Store
 
@@ -29,5 +30,7 @@ class State:
         self.sessions = Sessions(self.store, providers, wake)
         self.machines = Machines(self.store, self.sessions, wake)
         self.blobs = Blobs(home)
+        self.saves = Saves(home)
+        self.wake = wake
         self.secrets = JobSecrets(home / "secrets", self.jobs.unfinished, wake)
         self.jobs.on_end.append(lambda job: self.secrets.drop(job.id))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
 from typing import Any
 
@@ -13,9 +12,6 @@ from ..values.forms import is_from
 from ..values.reach import Reach, is_constant
 from ..widget_messages import read_message
 from .variables import is_users
-
-_MAX_COMPLETIONS = 1000
-_MAX_HELP_CHARS = 100_000
 
 
 class BetweenCells:
@@ -31,8 +27,8 @@ class BetweenCells:
         question: messages.Question = json.loads(frame.body)
         with contextlib.suppress(Exception):  # The user's objects fail in any way they like.
             if question["kind"] == "complete":
-                return {"reply": {"completions": self._complete(question), "help": ""}}
-            return {"reply": {"completions": [], "help": self._inspect(question)}}
+                return {"reply": {"completions": self._shell.complete_code(question), "help": ""}}
+            return {"reply": {"completions": [], "help": self._shell.describe_code(question)}}
         return {}
 
     def _call_back(self, body: bytes) -> messages.Changes:
@@ -62,25 +58,6 @@ class BetweenCells:
                 if id(value) in reached and not _stays_as_it_is(value)
             ]
         return self._reached[model]
-
-    def _complete(self, question: messages.Question) -> list[messages.Completion]:
-        from IPython.core.completer import provisionalcompleter  # noqa: PLC0415
-
-        completer: Any = self._shell.Completer
-        completer.use_jedi = False  # It takes seconds over a framework, and the objects are here.
-        with provisionalcompleter():
-            found = completer.completions(question["code"], question["cursor"])
-            return [
-                {"start": each.start, "end": each.end, "text": each.text, "type": each.type or ""}
-                for each in itertools.islice(found, _MAX_COMPLETIONS)
-            ]
-
-    def _inspect(self, question: messages.Question) -> str:
-        from IPython.utils.tokenutil import token_at_cursor  # noqa: PLC0415
-
-        name = token_at_cursor(question["code"], question["cursor"])
-        bundle = self._shell.object_inspect_mime(name, detail_level=question["detail_level"])
-        return str(bundle["text/plain"])[:_MAX_HELP_CHARS]
 
 
 def _stays_as_it_is(value: object) -> bool:

@@ -44,7 +44,7 @@ class Channel:
 
     def next_job(self) -> Frame | None:
         """Wait for a cell or an errand, or return None when the session is over."""
-        frame = self._receive("run", "widget", "question")
+        frame = self._receive("run", "widget", "question", "save")
         self._has_job = frame is not None
         return frame
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import sys
 import types
@@ -12,14 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from IPython.core import page
+from IPython.core.completer import provisionalcompleter
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.tokenutil import token_at_cursor
 from traitlets import Instance
 from traitlets.config import Config
 
 from ..frames import Frame
-from ..messages import WorkerReport
+from ..messages import Completion, Question, WorkerReport
 from ..widget_messages import WIDGET_VIEW
 from .awaiting import run_coroutine
 from .channel import Channel
@@ -30,6 +33,8 @@ from .widgets import Widgets
 if TYPE_CHECKING:
     from .between_cells import BetweenCells
 
+_MAX_COMPLETIONS = 1000
+_MAX_HELP_CHARS = 100_000
 _NO_WIDGETS = (
     "A widget is shown as text, since widgets work only in a session's cell that a notebook waits "
     "for. Run it there, without --fresh, -b or --grid."
@@ -97,6 +102,21 @@ class ZmqLikeShell(InteractiveShell):
 
         self._between_cells = self._between_cells or BetweenCells(self)
         return self._between_cells.serve(frame)
+
+    def complete_code(self, question: Question) -> list[Completion]:
+        completer: Any = self.Completer
+        completer.use_jedi = False  # It takes seconds over a framework, and the objects are here.
+        with provisionalcompleter():
+            found = completer.completions(question["code"], question["cursor"])
+            return [
+                {"start": each.start, "end": each.end, "text": each.text, "type": each.type or ""}
+                for each in itertools.islice(found, _MAX_COMPLETIONS)
+            ]
+
+    def describe_code(self, question: Question) -> str:
+        name = token_at_cursor(question["code"], question["cursor"])
+        bundle = self.object_inspect_mime(name, question["detail_level"])
+        return str(bundle["text/plain"])[:_MAX_HELP_CHARS]
 
     def run_callback(self, callback: Callable[[], None]) -> None:
         self._traceback = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import io
+import json
 import os
 import socket
 import sys
@@ -27,6 +28,7 @@ from .variables import VariableError, Variables, is_users
 if TYPE_CHECKING:
     from .changes import Changes
     from .notebook_side import NotebookSide
+    from .saved_variables import SavedVariables
 
 _MAX_MESSAGE_CHARS = 2000
 _COMPLETED: messages.Ending = {"reason": "completed", "exit_code": 0, "message": ""}
@@ -105,13 +107,18 @@ class _Worker:
         self._changes: Changes | None = None
         self._prompting = Prompting(channel)
         self._last_env: dict[str, str] = {}
+        self._secrets: list[str] = []
+        # The names that are still as the notebook sent them, and those that this cell restored.
+        self._unchanged: set[str] = set()
+        self._restored: list[str] = []
 
     def run_errand(self, frame: Frame) -> messages.WorkerReport:
         self._prompting.begin_cell(is_allowed=False, secrets=[])
         report: messages.WorkerReport = {}
         running = self._channel.running_cell()
         with contextlib.suppress(KeyboardInterrupt), running, environment(self._last_env):
-            report = self._shell.run_errand(frame)
+            report = self._save(frame) if frame.kind == "save" else self._shell.run_errand(frame)
+        self._unchanged -= report.get("changes", {}).get("values", {}).keys()
         self._exit_if_forked()
         flush_streams()
         return {**report, "outcome": _COMPLETED}
@@ -121,7 +128,7 @@ class _Worker:
         folder = self._workspace / cell["folder"]
         variables = Variables(self._shell.namespace, folder, self._warn, side)
         values: list[messages.Value] = []
-        open_files = count_open_files()
+        open_files, self._restored = count_open_files(), []
         try:
             with self._channel.running_cell():
                 if side and cell["auto"] is not None:
@@ -141,18 +148,43 @@ class _Worker:
         # A cell that failed may not have got as far as its code says.
         assigned = variables.assigned(replaced, [] if failure else cell["assigns"])
         sent = [value["name"] for value in values if "file" in value]
+        changes = self._collect_changes(cell, assigned, replaced, sent)
+        if side:
+            self._unchanged.update(variables.received)
+            self._unchanged -= changes.get("values", {}).keys()
+        else:  # Nothing has watched what the cell did.
+            self._unchanged.clear()
         return {
             "outcome": outcome,
+            "restored": self._restored,
             "values": values,
             "received": variables.received,
             "assigned": assigned,
-            "changes": self._collect_changes(cell, assigned, replaced, sent),
+            "changes": changes,
             "has_opened_files": count_open_files() > open_files,
         }
 
     def _side_for(self, cell: CellSpec) -> NotebookSide | None:
-        if cell["auto"] is None:
-            return None
+        return None if cell["auto"] is None else self._make_side()
+
+    def _saved_variables(self) -> SavedVariables:
+        from .saved_variables import SavedVariables  # noqa: PLC0415 - most workers never need it
+
+        return SavedVariables(self._make_side(), self._workspace)
+
+    def _save(self, frame: Frame) -> messages.WorkerReport:
+        order, saved = json.loads(frame.body), self._saved_variables()
+        if order["names"]:
+            return {"saved": [saved.write(order["names"], order["file"])]}
+        names = [*filter(is_users, self._shell.namespace.copy().keys() - self._own_names)]
+        return {"saved": saved.measure(sorted(names), self._unchanged, self._secrets)}
+
+    def _restore(self, cell: CellSpec) -> None:
+        if cell["saved"]:
+            folder = self._workspace / cell["folder"]
+            self._restored = self._saved_variables().restore(cell["saved"], folder, self._warn)
+
+    def _make_side(self) -> NotebookSide:
         from .notebook_side import NotebookSide  # noqa: PLC0415 - only a notebook's cells need it
 
         self._side = self._side or NotebookSide(self._shell.namespace, self._workspace)
@@ -161,12 +193,12 @@ class _Worker:
     def _execute(
         self, cell: CellSpec, variables: Variables, side: NotebookSide | None
     ) -> Failure | None:
-        self._last_env = cell["env"]
+        self._last_env, self._secrets = cell["env"], cell["secrets"]
         self._prompting.begin_cell(is_allowed=cell["accepts_input"], secrets=cell["secrets"])
         self._shell.begin_cell(shows_widgets=cell["shows_widgets"])
         with environment(cell["env"]):
             self._shell.packages.refresh()  # The variables may need what has just been installed.
-            if failure := _prepare(cell, self._modules, variables, self._channel):
+            if failure := self._prepare(cell, variables):
                 return failure
             if side and (auto := cell["auto"]) is not None:
                 from .changes import Changes  # noqa: PLC0415
@@ -183,6 +215,24 @@ class _Worker:
             failure = run_code(cell, self._shell.execute, self._channel)
             self._exit_if_forked()
             return failure
+
+    def _prepare(self, cell: CellSpec, variables: Variables) -> Failure | None:
+        def tell(message: str) -> None:
+            self._channel.record("notice", level="info", message=message)
+
+        try:
+            self._modules.refresh(cell["modules"], cell["import_paths"], tell)
+            self._restore(cell)
+            variables.receive(cell["variables"])
+        except VariableError as error:
+            return error, [f"\x1b[31mjunglegrid:\x1b[0m {error}"]
+        except Exception as error:  # An edited module failed.
+            frames = error.__traceback__
+            while frames and frames.tb_frame.f_code.co_name != "<module>":
+                frames = frames.tb_next
+            lines = traceback.format_exception(type(error), error, frames)
+            return error, "".join(lines).splitlines()
+        return None
 
     def _collect_changes(
         self, cell: CellSpec, assigned: list[str], replaced: set[str], sent: list[str]
@@ -208,25 +258,6 @@ class _Worker:
 
     def _warn(self, message: str) -> None:
         self._channel.record("notice", level="warning", message=message)
-
-
-def _prepare(
-    cell: CellSpec, modules: LocalModules, variables: Variables, channel: Channel
-) -> Failure | None:
-    def tell(message: str) -> None:
-        channel.record("notice", level="info", message=message)
-
-    try:
-        modules.refresh(cell["modules"], cell["import_paths"], tell)
-        variables.receive(cell["variables"])
-    except VariableError as error:
-        return error, [f"\x1b[31mjunglegrid:\x1b[0m {error}"]
-    except Exception as error:  # An edited module failed.
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_name != "<module>":
-            frames = frames.tb_next
-        return error, "".join(traceback.format_exception(type(error), error, frames)).splitlines()
-    return None
 
 
 def _fetch_descriptors(path: str) -> int:

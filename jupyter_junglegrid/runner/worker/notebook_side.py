@@ -85,8 +85,10 @@ class NotebookSide:
         """Refuse to send back what the notebook would not take, or what must not be stored."""
         if not (packed.is_data or self._is_trusted):
             raise refuse("code or an object")
-        is_searched = packed.pickle_size <= _MAX_SEARCHED_BYTES
-        if self._secrets and is_searched and packed.mentions(self._secrets):
+        self.check_for_secrets(packed, self._secrets)
+
+    def check_for_secrets(self, packed: Packed, secrets: list[str]) -> None:
+        if secrets and packed.pickle_size <= _MAX_SEARCHED_BYTES and packed.mentions(secrets):
             raise CannotTravelError("It holds a secret, so it comes back only if -o names it.")
 
     def label(self, packed: Packed, values: Mapping[str, object]) -> bytes:

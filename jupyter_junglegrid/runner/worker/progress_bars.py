@@ -17,8 +17,6 @@ import types
 import uuid
 from typing import Any
 
-from IPython.core.getipython import get_ipython
-
 _MAX_NESTED_ROWS = 50
 
 
@@ -108,7 +106,7 @@ def _bar_class() -> type:
 
 
 def _shell() -> Any:
-    return get_ipython()
+    return importlib.import_module("IPython").get_ipython()
 
 
 def _are_widgets_shown() -> bool:

@@ -57,7 +57,7 @@ class Variables:
             except Exception as error:  # Unpacking imports modules, and runs their code.
                 # An older copy must not pass for the notebook's value.
                 self._drop(name)
-                message = f"{name} could not be sent: {_explain(error)}"
+                message = f"{name} could not be sent: {explain(error)}"
                 (failures.append if entry["is_forced"] else self._warn)(message)
             else:
                 self.received.append(name)
@@ -104,7 +104,7 @@ class Variables:
                 else:
                     packs[name] = packed
             except Exception as error:
-                answers[name] = {"problem": _explain(error)}
+                answers[name] = {"problem": explain(error)}
         # Data goes by itself, so that it arrives even where objects are not trusted.
         objects = {name: packs[name] for name in packs if is_object(self._namespace[name])}
         groups = [*group_by_sharing(objects), *([name] for name in packs if name not in objects)]
@@ -147,7 +147,7 @@ class Variables:
             except Exception as error:
                 self._warn(
                     f"{name} depends on the hardware, and could not be worked out again for this "
-                    f"machine ({_explain(error)}). Set it in this cell."
+                    f"machine ({explain(error)}). Set it in this cell."
                 )
         if self._side:
             self._side.twins.note(name, self._namespace[name], self._arrived)
@@ -196,7 +196,7 @@ class Variables:
                 file.writelines(packed.pieces())
         except Exception as error:
             path.unlink(missing_ok=True)
-            return {"problem": _explain(error)}
+            return {"problem": explain(error)}
         return {"file": path.name, "size": path.stat().st_size, "is_bundle": is_bundle}
 
 
@@ -207,7 +207,7 @@ def is_users(name: object) -> bool:
     return name[0] != "_" or name.strip("_i0123456789") not in ("", "exit_code")
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     from ..values import CannotTravelError  # noqa: PLC0415
 
     is_ours = isinstance(error, (CannotTravelError, VariableError))

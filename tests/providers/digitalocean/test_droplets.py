@@ -197,6 +197,21 @@ def test_a_token_revoked_in_mid_job_costs_no_result(booting):
     booting.wait_until_nothing_bills()
 
 
+def test_a_job_that_may_recover_goes_on_from_its_checkpoint_until_its_tries_are_spent(booting):
+    count = "n=$(($(cat artifacts/step 2>/dev/null || echo 0) + 1)); echo $n | tee artifacts/step"
+    job = booting.submit(command=f"{count}; sleep 600", spot=True, recover=1)
+    for step in (b"1\n", b"2\n"):
+        wait_until(lambda: [a.read_bytes() for a in ready(job)] == [step], timeout_s=120)  # noqa: B023
+        booting.cloud.reclaim(booting.wait_for_droplet().id)
+    assert "reclaimed the spot Droplet" in job.wait().info["status_message"]
+    assert (job.logs(), "Starting again (1 of 1)" in notices(job)) == ("1\n2\n", True)
+    booting.wait_until_nothing_bills()
+
+
+def ready(job):
+    return [artifact for artifact in job.artifacts() if artifact.info["status"] == "ready"]
+
+
 def test_a_reclaimed_spot_machine_fails_its_job_with_that_reason(booting):
     job, _ = start_waiting_job(booting, spot=True)
     booting.cloud.reclaim(booting.wait_for_droplet().id)

@@ -77,24 +77,26 @@ def test_cells_share_one_droplet_and_the_first_import_of_torch_works(booting, re
 
     wait_until(pass_the_idle_time)
     booting.wait_until_nothing_bills()
-    later = kernel.run("%%junglegrid\n'kept' in dir()")
-    assert later.result == "False"
-    assert "variables are gone" in later.stderr and "after 10 min idle" in later.stderr
+    later = kernel.run("%%junglegrid\nkept, torch.version.hip")
+    assert later.result == "(1, '7.2')"
+    assert "goes on from what was saved" in later.stderr and "after 10 min idle" in later.stderr
 
 
-def test_a_modules_torch_files_and_packages_outlast_an_idle_droplet(booting, renting_kernel):
+def test_variables_files_and_packages_outlast_an_idle_droplet(booting, renting_kernel):
     kernel = renting_kernel
     (booting.folder / "helper.py").write_text("import torch\nVERSION = torch.__version__")
     (booting.folder / "data").write_text("rows")
     kernel.run("%junglegrid use -t digitalocean\nmodel = 'untrained'")
     kernel.run(
         "%%junglegrid -f data --pip jax-rocm7-plugin\n"
-        "import helper\nmodel, loss = 'trained' * 1_000_000, 0.25"
+        "import helper\nmodel, loss = 'trained' * 1_000_000, 0.25\n"
+        "batches = (n for n in range(9))\nopen('notes', 'w').write('only there')"
     )
     booting.move_clock(601)
     booting.wait_until_nothing_bills()
-    refusal = kernel.fail("%%junglegrid\nmodel").traceback
-    assert "The session assigned model" in refusal and "idle" in refusal and not booting.rented
+    assert kernel.run("len(model), open('notes').read()").result == "(7000000, 'only there')"
+    assert not booting.rented
+    assert "Not saved: batches (it is or holds a generator)" in kernel.run("%%junglegrid\n1").stderr
     cell = kernel.run(
         "%%junglegrid\nimport helper, jax_rocm7_plugin\nhelper.VERSION, open('data').read(), loss"
     )

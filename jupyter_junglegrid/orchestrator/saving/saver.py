@@ -1,0 +1,106 @@
+"""Starts the jobs that save a machine's sessions, and holds its release until they are done."""
+
+from __future__ import annotations
+
+import time
+
+from ...errors import ConflictError
+from ...model.job import Job, Outcome
+from ...model.machine import Machine
+from ...model.request import JobRequest
+from ...model.save import Holding, name_some
+from ...model.tokens import new_id
+from ..deadlines import Deadlines
+from ..state.state import State
+from .adopting import adopt
+
+_ADVICE = "To allow longer, raise JUNGLEGRID_SAVE_TIMEOUT, or run `%junglegrid save` beforehand."
+
+
+class Saver:
+    """A save is a job that no list shows, so it is queued, journalled and collected as any is."""
+
+    def __init__(self, state: State, deadlines: Deadlines) -> None:
+        self._state = state
+        self._deadlines = deadlines
+        # For each machine that is being saved for its release: until when, and by which jobs.
+        self._releases: dict[str, tuple[float, list[Job]]] = {}
+        state.jobs.on_end.append(lambda job: adopt(job, state))
+
+    def save_now(self, machine: Machine, key: str | None) -> Job:
+        if key not in machine.holdings or key is None:
+            raise ConflictError(f"No session has run on {machine.name}, so it has nothing to save.")
+        return self._start(machine, key, machine.holdings[key])
+
+    def hold_sessions(self, machine: Machine) -> None:
+        """Keep their processes alive, although they are about to be closed to new cells."""
+        for session in self._state.sessions.open:
+            if session.machine_name == machine.name:
+                session.saving_on = machine.id
+
+    def finish(self, machine: Machine, limit_s: float) -> str | None:
+        """Save the machine. Return None while that goes on, and then what to tell the user."""
+        if machine.id not in self._releases:
+            holdings = machine.holdings if limit_s > 0 and machine.diagnostics else {}
+            for job in self._state.jobs.on_machine(machine):  # From before a restart.
+                self._stop(job, "It was started again.")
+            jobs = [self._start(machine, *each) for each in holdings.items()]
+            self._releases[machine.id] = time.monotonic() + limit_s, jobs
+        # A limit can only shrink, as when the user no longer wants to wait.
+        deadline, jobs = self._releases[machine.id]
+        deadline = deadline if limit_s > 0 else 0
+        if not all(job.has_ended for job in jobs):
+            if not self._deadlines.due_or_schedule(deadline - time.monotonic()):
+                return None
+            for job in jobs:
+                self._stop(job, "The time for saving ran out.")
+        del self._releases[machine.id]
+        return "".join(f" {news}" for job in jobs if (news := self._report(job, machine)))
+
+    def call_off(self, machine: Machine) -> None:
+        """The machine is wanted after all."""
+        for job in self._releases.pop(machine.id, (0, []))[1]:
+            self._stop(job, "Its machine was needed again.")
+
+    def _start(self, machine: Machine, key: str, holding: Holding) -> Job:
+        now, session = time.time(), self._state.sessions.get(holding.session_id)
+        is_here = session and (
+            session.machine_name == machine.name or session.saving_on == machine.id
+        )
+        job = Job(
+            id=new_id("job"),
+            name="save",
+            workload_type="batch",
+            key_id=holding.key_id,
+            created_at=now,
+            updated_at=now,
+            provider=machine.provider,
+            machine_id=machine.id,
+            machine_name=machine.name,
+            session_id=holding.session_id if is_here else None,
+            boot_timeout_s=3600,
+            is_fetch=True,
+            is_save=True,
+            save_key=key,
+        )
+        self._state.jobs.add(job, JobRequest(name="save", code=""), None)
+        self._state.wake()
+        return job
+
+    def _stop(self, job: Job, cause: str) -> None:
+        if job.is_save:
+            self._state.jobs.abandon(job, Outcome("timed_out", cause))
+
+    def _report(self, job: Job, machine: Machine) -> str:
+        kept, cause = job.kept, job.status_message
+        if kept is None and job.status == "completed":
+            session = self._state.sessions.get(job.session_id)
+            if not (session and session.variables and job.worker_id is None):
+                return ""
+            cause = "Its process had ended, or its runner is an older version."
+        if kept is None:
+            machine.losses.append(f"Nothing of a session on {machine.name} was saved. {cause}")
+            return machine.losses[-1]
+        if kept.missed:
+            machine.losses.append(f"Lost with {machine.name}: {name_some(kept.missed)}. {_ADVICE}")
+        return str(kept)

@@ -1,0 +1,151 @@
+"""Sessions that outlive their machines, and what jobs outside sessions leave behind."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from jupyter_junglegrid.model.save import MAX_LEFT_BYTES
+from tests.waiting import wait_until
+
+TRAINING = """
+import numpy as np, os, pathlib
+class Model:
+    def __init__(self):
+        self.weights = np.zeros(300_000)
+class Optimizer:
+    def __init__(self, model):
+        self.weights = model.weights
+    def step(self):
+        self.weights += rate
+def train():
+    optimizer.step()
+    return float(model.weights[0])
+rate, model = 0.5, Model()
+optimizer, unused, batches = Optimizer(model), "x" * 2_000_000, (n for n in range(9))
+for folder in ("runs/empty", "runs/.cache", "env"):
+    os.makedirs(folder)
+for path in ("notes", "runs/log", "runs/.cache/big", "env/pyvenv.cfg", "artifacts/last.ckpt"):
+    pathlib.Path(path).write_text("step 1")
+os.chmod("runs/log", 0o755); os.utime("runs/log", (1e9, 1e9)); os.symlink("log", "runs/latest")
+with open("config", "a") as file:
+    file.write(" and the job's")
+train()
+"""
+LOOK = """
+import glob
+found = sorted(glob.glob("[are]*/**", recursive=True, include_hidden=True))
+print(found, os.readlink("runs/latest"), os.stat("runs/log").st_mtime, open("config").read())
+print(os.access("runs/log", os.X_OK), train())
+"""
+
+
+def test_a_session_goes_on_where_it_stopped_on_another_machine(installation, kernel):
+    installation.join("first")
+    (installation.folder / "config").write_text("the user's")
+    assert kernel.run(f"%%junglegrid -t first --session s --trust{TRAINING}").result == "0.5"
+    told = installation.cli("down", "first")
+    assert "Not saved: batches (it is or holds a generator)" in told.stdout + told.stderr
+
+    # With no machine at all.
+    assert kernel.run("%junglegrid use --trust\n").reply["status"] == "ok"
+    assert kernel.run("len(unused), open('notes').read()").result == "(2000000, 'step 1')"
+    assert "runs/empty/" in installation.cli("ls", "runs").stdout
+    kernel.run("del unused")
+
+    installation.join("second")
+    cell = kernel.run(f"%%junglegrid -t second --session s{LOOK}")
+    files = ["artifacts/", "artifacts/last.ckpt", "runs/", "runs/empty", "runs/latest", "runs/log"]
+    assert cell.stdout == f"{files} log 1000000000.0 the user's and the job's\nTrue 1.0\n"
+    assert "goes on from what was saved" in cell.stderr
+    assert "lost" not in cell.stderr
+    assert "unused" not in installation.client.job("last").info["restored"]
+    assert kernel.run("float(model.weights[0])").result == "1.0"
+    assert kernel.fail("%%junglegrid -t second --session s\nunused").reply["ename"] == "NameError"
+    assert (
+        "batches was not saved"
+        in kernel.fail("%%junglegrid -t second --session s\nbatches").traceback
+    )
+
+
+def test_what_a_borrowed_machine_saved_stays_untrusted(installation, kernel):
+    installation.join("box")
+    code = "number = 7\nopen('sitecustomize.py', 'w')\nclass Own: pass\nown = Own()"
+    assert installation.client.submit(code, target="box", session="s").wait().status == "completed"
+    installation.cli("down", "box")
+    cell = kernel.fail("%%junglegrid --session s\nimport os\nprint(number, os.listdir('.'))\nown")
+    assert cell.stdout.startswith("7 ")
+    assert ("sitecustomize" in cell.stdout, cell.reply["ename"]) == (False, "NameError")
+    assert "restored only with --trust" in cell.stderr
+    trusting = (
+        "%%junglegrid --session s --trust\ntype(own).__name__, os.path.exists('sitecustomize.py')"
+    )
+    assert kernel.run(trusting).result == "('Own', True)"
+
+
+def test_save_is_a_checkpoint_that_says_when_it_is_older_than_the_session(installation, kernel):
+    kernel.run("%%junglegrid\nimport os\nkept, changed = ['a'] * 200_000, ['b'] * 200_000")
+    assert "Saved 3 variables and 0 files" in kernel.run("%junglegrid save").stdout
+    pid = kernel.run("%%junglegrid\nchanged[0] = 'later'\nos.getpid()").result
+    os.kill(int(pid), signal.SIGKILL)
+    cell = kernel.run("%%junglegrid\nlen(kept)")
+    assert (cell.result, "What cells did after that is lost" in cell.stderr) == ("200000", True)
+    assert "cannot come" in kernel.fail("changed[0]").traceback
+
+    kernel.run("%junglegrid reset")
+    assert kernel.fail("%%junglegrid\nkept").reply["ename"] == "NameError"
+
+
+@pytest.mark.parametrize("harm", ["content", "list", "newer"])
+def test_a_damaged_or_newer_save_is_refused_with_a_way_out(installation, harm):
+    def run(machine, command):
+        return installation.client.submit(command=command, target=machine, session="s").wait()
+
+    installation.join("first")
+    run("first", "echo precious > file")
+    installation.cli("down", "first")
+    installation.cli("stop")
+    (document,) = installation.home.glob("saves/owner/*.json")
+    if harm == "content":
+        next(path for path in document.parent.iterdir() if path != document).write_text(
+            "worthles\n"
+        )
+    else:
+        newer = json.dumps(json.loads(document.read_text()) | {"format": 2})
+        document.write_text(newer if harm == "newer" else "{")
+    installation.join("second")
+    job = run("second", "cat file")
+    assert (job.status, job.logs()) == ("failed", "")
+    assert ("Upgrade" if harm == "newer" else "save --discard") in job.info["status_message"]
+    installation.cli("save", "--discard")
+    assert run("second", "test ! -e file").status == "completed"
+
+
+def test_down_without_saving_keeps_only_the_artifacts(installation):
+    def run(machine, command):
+        return installation.client.submit(command=command, target=machine, session="s").wait()
+
+    installation.join("first")
+    run("first", "echo 5 > artifacts/last.ckpt; echo other > file")
+    installation.cli("down", "first", "--no-save")
+    installation.join("second")
+    job = run("second", "cat artifacts/last.ckpt; ls")
+    assert (job.logs(), job.artifacts()) == ("5\nartifacts\n", [])
+
+
+def test_what_a_run_leaves_is_kept_named_and_fetched(shared):
+    (shared.folder / "given.txt").write_text("input")
+    (shared.folder / "train.py").write_text(
+        "import os\nos.mkdir('checkpoints')\nopen('checkpoints/a b.pt', 'w').write('weights')\n"
+        f"open('huge', 'w').truncate({MAX_LEFT_BYTES})\nopen('artifacts/result', 'w')\nexit(3)"
+    )
+    told = shared.cli("run", "--file", "given.txt", "train.py", expect=3).stderr
+    job = shared.client.job("last")
+    assert "Not kept: huge (1" in told
+    assert f"left checkpoints/ (7 B), which `junglegrid get --job {job.id} .`" in told
+    wait_until(lambda: not list(shared.home.glob("runner/jobs/*.workspace")))
+    shared.cli("get", "checkpoints")
+    assert (shared.folder / "checkpoints/a b.pt").read_text() == "weights"
+    assert "no given.txt was kept" in shared.cli("get", "given.txt", expect=1).stderr
+    assert "left" not in shared.cli("run", "--", "true").stderr
