@@ -40,7 +40,9 @@ class Departure:
         self._project = project
         self._code, self._names, self._options = code, names, options
         self._root = notebook.root
-        self._key = None if options.fresh or options.grid else (options.session, options.target)
+        # A named session is the same one on any target.
+        key = options.session, None if options.session else options.target
+        self._key = None if options.fresh or options.grid else key
         if notebook.unsettled:
             notebook.settle_ended()
         self._place = self._ledger.by_key.get(self._key) if self._key else None

@@ -52,8 +52,15 @@ def test_cells_share_one_droplet_and_the_first_import_of_torch_works(booting, re
     def puts_off_the_release(seconds, act):
         before = booting.rented[0]["idle_until"]
         booting.move_clock(seconds)
-        act()
-        wait_until(lambda: booting.rented[0]["idle_until"][:16] > before[:16])
+
+        def has_moved():
+            with contextlib.suppress(
+                OSError
+            ):  # A jump of the clock cuts the link, as a sleep does.
+                act()
+            return booting.rented[0]["idle_until"][:16] > before[:16]
+
+        wait_until(has_moved)
 
     remote = free_port() % 10_000 + 20_000
     serve = (
