@@ -6,13 +6,17 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from .bytecode import keep_bytecode
+
 USAGE = "usage: runner.pyz start|serve|stop|bridge HOME, or runner.pyz join URL < INVITE"
+_COMMANDS_WITH_A_HOME = ("worker", "bridge", "start", "serve", "stop")
 
 
 def main() -> None:
     if len(sys.argv) < 3:
         sys.exit(USAGE)
     command, place, *rest = sys.argv[1:]
+    keep_bytecode(Path(place) if command in _COMMANDS_WITH_A_HOME else None)
     if command == "worker":
         from .environments.layout import enter
 
