@@ -138,14 +138,17 @@ class Installation:
                     found.append(process)
         return found
 
-    def close(self):
-        self._http.close()
-        self._client.transport.close()
+    def kill_processes(self):
         # Parents first, or they would start their children again.
         while processes := sorted(self.processes(), key=lambda process: process.pid):
             for process in processes:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
+
+    def close(self):
+        self._http.close()
+        self._client.transport.close()
+        self.kill_processes()
         logs = [*self.root.glob("home/*.log"), *self.root.glob("*/*/runner.log")]
         for log in logs:
             assert "Traceback" not in log.read_text(), log.read_text()

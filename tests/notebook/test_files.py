@@ -150,6 +150,8 @@ def small_disk(installation):
             stack.callback(subprocess.run, ["umount", "--lazy", folder], check=True)
 
         yield mount
+        # Once its disk is unmounted, a process can no longer be told by its folder.
+        installation.kill_processes()
 
 
 @pytest.mark.parametrize(
