@@ -5,14 +5,12 @@ It has no cloudpickle, torch or pip. It is made once, in ``.tools/``, and kept b
 
 import hashlib
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
-from tests.harness.pythons import find_python, make_bare_python
+from tests.harness.pythons import find_python, install_packages, make_bare_python
 
 _TOOLS = Path(__file__).parent.parent.parent / ".tools"
 _PACKAGES = ("numpy==1.24.4", "pandas==1.5.3", "ipython==8.18.1")
@@ -27,8 +25,7 @@ def make_old_stack():
         if not (folder / "complete").exists():
             shutil.rmtree(folder, ignore_errors=True)
             python = make_bare_python("oldest", folder)
-            install = ["install", "--quiet", "--no-compile", "--only-binary", ":all:", *_PACKAGES]
-            subprocess.run([sys.executable, "-m", "pip", "--python", python, *install], check=True)
+            install_packages(python, "--only-binary", ":all:", *_PACKAGES)
             (folder / "complete").touch()
     return str(folder / "bin" / "python")
 

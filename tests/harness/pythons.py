@@ -1,6 +1,7 @@
 """Other interpreters, for the runner: the oldest that it supports and the newest to be found."""
 
 import functools
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 _TOOLS = Path(__file__).parent.parent.parent / ".tools"
 
@@ -39,3 +41,16 @@ def make_bare_python(which, folder):
     """Return an interpreter that has no packages at all, not even pip."""
     subprocess.run([find_python(which), "-m", "venv", "--without-pip", folder], check=True)
     return str(folder / "bin" / "python")
+
+
+def install_packages(python, *arguments):
+    """Furnish a test's environment with uv, which is several times quicker than pip."""
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--python", python]
+    subprocess.run([*install, *arguments], check=True)
+
+
+def require_modules(*names):
+    """Skip unless they are installed. Importing them would cost every worker seconds."""
+    for name in names:
+        if not importlib.util.find_spec(name):
+            pytest.skip(f"{name} is not installed", allow_module_level=True)

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.harness.browser import Lab, open_browser, write_notebook
+from tests.harness.pythons import install_packages
 from tests.harness.server import Server
 
 ROOT = Path(__file__).parents[2]
@@ -44,8 +45,7 @@ def programs(tmp_path_factory, source):
     folder = tmp_path_factory.mktemp("environment") / "bin"
     subprocess.run([sys.executable, "-m", "venv", folder.parent], check=True)
     (folder / "git").symlink_to(shutil.which("git"))
-    jupyterlab = ["--no-compile", "-r", source / "binder/requirements.txt"]
-    subprocess.run([folder / "pip", "install", "-q", *jupyterlab], check=True)
+    install_packages(folder / "python", "-r", source / "binder/requirements.txt")
     return folder
 
 

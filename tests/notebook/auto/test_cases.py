@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.pythons import require_modules
 from tests.notebook.auto.rule import Pair, read_cases
 from tests.reference_data import reference_path
 
-pytest.importorskip("torch")
-pytest.importorskip("sklearn")
+require_modules("torch", "sklearn")
 CASES = read_cases(Path(__file__).with_name("cases.txt").read_text())
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.pythons import require_modules
 from tests.notebook.auto.rule import JG, read_cases
 
-for _library in ("torch", "peft", "datasets", "sklearn"):
-    pytest.importorskip(_library)
+require_modules("torch", "peft", "datasets", "sklearn")
 TUTORIALS = read_cases(Path(__file__).with_name("tutorials.txt").read_text())
 
 

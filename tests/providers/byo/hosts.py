@@ -14,7 +14,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
-from tests.harness.pythons import find_python
+from tests.harness.pythons import install_packages, make_bare_python
 from tests.stand_ins.gpu import install_program
 from tests.waiting import wait_until
 
@@ -58,11 +58,10 @@ def stock_python():
     python = _STOCK / "bin" / "python"
     with FileLock(f"{_STOCK}.lock"):
         if not (_STOCK / "done").exists():
-            subprocess.run([find_python("oldest"), "-m", "venv", "--clear", _STOCK], check=True)
-            install = [python, "-m", "pip", "install", "--quiet"]
-            # The pip that comes with 3.9 searches for minutes before it settles on versions.
-            subprocess.run([*install, "--upgrade", "pip"], check=True)
-            subprocess.run([*install, "jupyter_server", "ipykernel"], check=True)
+            shutil.rmtree(_STOCK, ignore_errors=True)
+            make_bare_python("oldest", _STOCK)
+            # With rfc3987 the server starts seconds sooner.
+            install_packages(python, "pip", "setuptools", "jupyter_server", "ipykernel", "rfc3987")
             (_STOCK / "done").touch()
     return python
 
