@@ -64,8 +64,7 @@ def test_a_session_goes_on_where_it_stopped_on_another_machine(installation, ker
     assert kernel.run("float(model.weights[0])").result == "1.0"
     assert kernel.fail("%%junglegrid -t second --session s\nunused").reply["ename"] == "NameError"
     assert (
-        "batches was not saved"
-        in kernel.fail("%%junglegrid -t second --session s\nbatches").traceback
+        "batches was not saved" in kernel.fail("%%junglegrid -t second --session s\nbatches").stderr
     )
 
 

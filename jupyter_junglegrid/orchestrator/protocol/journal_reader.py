@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 import time
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from ...runner.output_paths import is_output
 from ...runner.restoring import name_of
 from ...text.units import format_count, format_duration
 from ..logs.files import read_output
+from ..state.session_variables import explain_unsaved
 from ..state.state import State
 from .restoring import describe_restore
 
@@ -148,6 +150,10 @@ class JournalReader:
     def _note_workspace(self, session: Session, key: str) -> None:
         self._state.sessions.note_work(session)
         self.job.is_resumed = session.saved_at is not None
+        if lost := [name for name, h in session.variables.items() if h.is_lost and h.unsaved]:
+            words = set(re.findall(r"\w+", self._state.store.request(self.job.id).code or ""))
+            if missing := [name for name in lost if name in words]:
+                self._state.jobs.notify(self.job, explain_unsaved(session, missing))
         if machine := self._state.machines.unreleased.get(self.job.machine_id):
             had = machine.holdings[key].save_id if key in machine.holdings else None
             holding = Holding(

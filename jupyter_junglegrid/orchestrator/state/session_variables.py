@@ -56,9 +56,13 @@ def refuse_if_lost(request: JobRequest, session: Session | None) -> None:
 
 
 def explain_loss(session: Session, names: Sequence[str]) -> str:
+    return f"{explain_unsaved(session, names)} {session.loss_reason or session.last_loss}".strip()
+
+
+def explain_unsaved(session: Session, names: Sequence[str]) -> str:
     holdings = ((name, session.variables.get(name)) for name in names)
     unsaved = [f"{n} was not saved: {h.unsaved}." for n, h in holdings if h and h.unsaved]
-    return " ".join([*unsaved[:_MAX_WARNINGS], session.loss_reason or session.last_loss]).strip()
+    return " ".join(unsaved[:_MAX_WARNINGS])
 
 
 def warn_of_conflicts(
