@@ -15,6 +15,7 @@ from tests.faults.schedules import FIRST_TROUBLE, INDEXES, PAUSES, SESSIONS, WOR
 
 # After any time away, the orchestrator has to link again before it collects and deletes.
 _RECOVERY_S = 120
+_BRIEF_S = 15
 
 
 class BudgetSchedule(Schedule):
@@ -38,13 +39,14 @@ class BudgetSchedule(Schedule):
         if trouble:
             super().begin(trouble, work, session, pause)
 
-    def set_budget(self, period, limit_usd):
+    def set_budget(self, period, limit_usd, midnight_s=400):
+        """By default, midnight falls within the life of the first machine."""
+
         async def request(orchestrator):
             orchestrator.resolver.store({f"JUNGLEGRID_{period.upper()}_BUDGET": str(limit_usd)}, {})
 
         self._period, self._limit_usd = period, limit_usd
-        # Midnight falls within the life of the first machine.
-        self.world.clock.epoch = next_midnight(EPOCH) - 400
+        self.world.clock.epoch = next_midnight(EPOCH) - midnight_s
         self.world.ask(request)
         self.wait(0.1)
 
@@ -82,7 +84,7 @@ class BudgetSchedule(Schedule):
         self.wait(pause)
 
     def note_outage(self, seconds):
-        self._excused_s += seconds + _RECOVERY_S
+        self._excused_s += seconds + _RECOVERY_S if seconds > _BRIEF_S else 0
 
     def settle(self):
         super().settle()
@@ -105,14 +107,22 @@ class BudgetSchedule(Schedule):
 
     def _check_ledger(self, billed_usd):
         async def request(orchestrator):
-            totals.append(orchestrator.spending_totals()["total_usd"])
+            return orchestrator.spending_totals()["total_usd"]
 
-        totals = []
-        self.world.ask(request)
-        self.wait(1)
-        assert totals[0] > billed_usd - 0.01, f"the ledger is short of ${billed_usd:.3f}: {totals}"
-        assert self._excused_s or totals[0] < billed_usd + 0.02, f"the ledger is over: {totals}"
+        total = self.call(request)
+        assert total > billed_usd - 0.01, f"the ledger is short of ${billed_usd:.3f}: {total}"
+        assert self._excused_s or total < billed_usd + 0.02, f"the ledger is over: {total}"
+
+
+class AwakeSchedule(BudgetSchedule):
+    """The laptop stays awake and the cloud answers, so there is seldom any excuse."""
+
+    close_the_lid = None
+
+    def upset_the_cloud(self, fault):
+        pass
 
 
 if __name__ == "__main__":
+    schedules.main(AwakeSchedule)
     schedules.main(BudgetSchedule)

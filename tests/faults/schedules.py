@@ -209,6 +209,14 @@ class Schedule(RuleBasedStateMachine):
             self.world.cloud.reclaim(droplet_id)
         self.wait(pause)
 
+    def call(self, request):
+        """Make a request once, and return its answer."""
+        task = self.world.laptop.create_task(request(self.world.orchestrator))
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        while not task.done():
+            self.wait(0.5)
+        return task.result()
+
     def note_outage(self, seconds):
         """For that long, the orchestrator may be unable to delete anything."""
 

@@ -27,9 +27,9 @@ WITH_CARGO = WORK | {"writes": ["checkpoint"], "has_inputs": True, "outputs": ["
 
 
 @contextlib.contextmanager
-def schedule():
+def schedule(kind=Schedule):
     """Follow one schedule, which is judged as it ends."""
-    followed = Schedule()
+    followed = kind()
     try:
         yield followed
     finally:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import shutil
 import stat
 import subprocess
 
@@ -313,3 +314,26 @@ def test_only_a_cluster_that_is_being_deleted_can_be_forgotten(renter):
     renter.wait_for_message("answered 401")
     renter.down("junglegrid?forget=true")
     renter.wait_until_gone()
+
+
+def test_reap_takes_what_is_past_its_lifetime_and_spares_other_peoples_pools(renter):
+    cloud = renter.cloud
+    host, shared, lasting = (cloud.add_cluster(name) for name in ("host", "shared", "lasting"))
+    gpus = {"size": "gpu-mi300x1-192gb", "count": 1}
+    past = "junglegrid-expires:1"
+    host.add_pool(gpus | {"name": "junglegrid-gpu-0a", "tags": ["junglegrid-cluster:0a", past]})
+    shared.body["tags"] = ["junglegrid-cluster:0b", past]
+    shared.add_pool(gpus | {"name": "junglegrid-gpu-0b"})
+    lasting.add_pool(gpus | {"name": "junglegrid-gpu-0c", "tags": ["junglegrid-cluster:0c"]})
+    made = renter.cli("cluster", "up", "--lifetime", "2h", "--yes")
+    assert "taken down after 2 h: at most $5.27" in made.stdout
+    assert "at the latest" in renter.cli("cluster", "status").stdout
+    assert [found["outcome"] for found in renter.cli_json("reap")] == ["deleted"] * 2
+    assert [len(cluster.pools) for cluster in cloud.clusters] == [1, 1, 2, 2]
+
+    # As another computer finds it, while this one sleeps.
+    renter.kill_orchestrator_and_parent()
+    shutil.rmtree(renter.home / "clusters")
+    renter.move_clock(7300)
+    assert "cluster junglegrid" in renter.cli("reap").stdout
+    assert cloud.clusters == [host, shared, lasting]
