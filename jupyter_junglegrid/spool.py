@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from .runner.disk import require_room
 
 FOLDER = "blobs"
 _READ_BYTES = 1 << 20
+# A blob that was found sound gets a time of change that ends in these nanoseconds.
+_SEAL_NS = 314_100
+_MILLISECOND_NS = 1_000_000
 
 Pieces = Iterable[bytes | memoryview]
 
@@ -46,6 +50,24 @@ class Spool:
         if len(wanted) > 1000 and self.folder.exists():
             return list(wanted.difference(os.listdir(self.folder)))
         return [digest for digest in wanted if not (self.folder / digest).exists()]
+
+    def drop_damaged(self, digests: Iterable[str]) -> list[str]:
+        """Delete and return those whose content is not what it was.
+
+        A blob is read only if it has been touched, or the computer restarted, since it was last.
+        """
+        damaged, folder = [], f"{self.folder}/"
+        booted_ns = time.time_ns() - time.monotonic_ns()
+        for digest in digests:
+            with contextlib.suppress(FileNotFoundError):
+                if _is_sealed(os.stat(path := folder + digest), booted_ns):
+                    continue
+                if digest_of(read_pieces(path)) == digest:
+                    _seal(path)
+                else:
+                    damaged.append(digest)
+                    os.unlink(path)
+        return damaged
 
     def write(self, digest: str, size: int, pieces: Pieces) -> bool:
         """Store a blob whole. Return False, and store nothing, if it has another digest."""
@@ -107,6 +129,8 @@ class Spool:
             if self.lacks([digest]):
                 raise
             draft.unlink()
+        else:
+            _seal(self.folder / digest)
 
     def _part(self, digest: str) -> Path:
         return self.folder / f"{digest}.part"
@@ -117,3 +141,18 @@ class Spool:
             "Free some disk space, or move JUNGLEGRID_HOME.",
             code="NO_SPACE",
         )
+
+
+def _seal(path: str | Path) -> None:
+    sealed_ns = time.time_ns() // _MILLISECOND_NS * _MILLISECOND_NS + _SEAL_NS
+    with contextlib.suppress(OSError):  # It is then only read again.
+        os.utime(path, ns=(sealed_ns, sealed_ns))
+
+
+def _is_sealed(status: os.stat_result, booted_ns: int) -> bool:
+    # The last test is for a program that sets the time back after it has written.
+    return (
+        status.st_mtime_ns % _MILLISECOND_NS == _SEAL_NS
+        and status.st_mtime_ns > booted_ns
+        and status.st_ctime_ns - status.st_mtime_ns < 5 * _MILLISECOND_NS
+    )

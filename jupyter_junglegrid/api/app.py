@@ -108,6 +108,8 @@ class OrchestratorApp(Application):
         await server.close_all_connections()
         await service.callbacks.close()
         await orchestrator.close()
+        if service.must_restart:
+            sys.exit("The store is damaged. The next start sets it aside.")
 
     def _make_service(self, home: Home, orchestrator: Orchestrator, address: Address) -> Service:
         state = orchestrator.state

@@ -137,8 +137,9 @@ class Api(Transport):
     def reset_session(self, session_id: str) -> None:
         self.request("DELETE", route("sessions", session_id), is_repeatable=False)
 
-    def machines(self) -> wire.MachineList:
-        return cast("wire.MachineList", self.request("GET", "machines"))
+    def machines(self, *, search: bool = False) -> wire.MachineList:
+        """With ``search``, wait until the accounts have been searched for what we do not know."""
+        return cast("wire.MachineList", self.request("GET", "machines" + "?search=true" * search))
 
     def machine(self, name: str) -> wire.Machine:
         return cast("wire.Machine", self.request("GET", route("machines", name)))

@@ -54,6 +54,7 @@ def send_blobs(api: Api, blobs: Iterable[Blob], progress: Progress) -> None:
 
 def _spool(api: Api, blobs: Mapping[str, Blob], progress: Progress) -> None:
     spool = Spool(api.home.path)
+    spool.drop_damaged(blobs)
     lacking = [blobs[digest] for digest in spool.lacks(blobs)]
     done, total = 0, sum(blob.size for blob in lacking)
 

@@ -36,11 +36,9 @@ def add_commands(commands: Subcommands) -> None:
 
 
 def list_machines(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    answer = frontend.client.api.machines()
+    answer = frontend.client.api.machines(search=not arguments.only_runners)
     machines, clusters = answer["machines"], [] if arguments.only_runners else answer["clusters"]
-    for orphan in answer["orphans"]:
-        say(f"{orphan} is ours and may still be billing. We keep trying to delete it.")
-    for problem in () if arguments.only_runners else answer.get("problems", ()):
+    for problem in () if arguments.only_runners else list_troubles(answer):
         say(problem)
     if arguments.only_runners:
         machines = [
@@ -54,8 +52,14 @@ def list_machines(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print_table(header, list(map(_row, machines)))
     if clusters:
         print_clusters(clusters, frontend)
-    if not (machines or clusters):
+    if not (machines or clusters or answer["orphans"] or answer.get("strangers")):
         print(f"There are none yet. Add a machine with `{frontend.program} runner add NAME URL`.")
+
+
+def list_troubles(answer: wire.MachineList) -> list[str]:
+    trying = "is ours and may still be billing. We keep trying to delete it."
+    orphans = (f"{orphan} {trying}" for orphan in answer["orphans"])
+    return [*orphans, *answer.get("strangers", ()), *answer.get("problems", ())]
 
 
 def reset(arguments: argparse.Namespace, frontend: Frontend) -> None:

@@ -8,11 +8,13 @@ import time
 from .. import wire
 from ..client.api import Api
 from ..display.printing import local_time, print_json, print_table, say
+from ..display.progress_bar import ProgressBar
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
 from ..submit.job_options import add_job_options
 from ..submit.parsing import Subcommands, UsageError, duration
 from . import cluster
+from .machines import list_troubles
 from .runners import describe_removal
 
 _POLL_S = 0.25
@@ -73,18 +75,23 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
             f"Name a machine, or give --all. `{frontend.program} machines` lists them."
         )
     api = frontend.client.api
-    rented = [m["id"] for m in frontend.client.machines() if "price_per_hour_usd" in m]
+    known = api.machines(search=arguments.all)
+    rented = [m["id"] for m in known["machines"] if "price_per_hour_usd" in m]
     names = rented if arguments.all else [arguments.machine]
     listed = api.clusters() if arguments.all else []
     clusters = [api.take_cluster_down(c["id"], forget=arguments.forget) for c in listed]
-    if not (names or clusters):
+    for trouble in list_troubles(known) if arguments.all else ():
+        say(trouble)
+    if not (names or clusters or known["orphans"] or known.get("strangers")):
         print("No machine is rented.")
     machines = [
         api.wind_down(name, forget=arguments.forget, save=not arguments.no_save) for name in names
     ]
     deadline, unconfirmed = time.monotonic() + arguments.wait, []
+    losses: list[str] = []
     for asked in machines:
-        machine = wait_until_released(api, asked, deadline - time.monotonic())
+        machine, deadline = _follow_release(api, asked, deadline, arguments.wait)
+        losses += machine.get("losses", ())
         if saved := machine.get("release_reason", "").partition("`junglegrid down`. ")[2]:
             print(saved)
         if machine["provider"] == "amd_hackathon_runner" and machine["state"] == "released":
@@ -96,8 +103,12 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
             risk = "may still be billing" if _is_billed(machine) else "is not confirmed gone"
             unconfirmed.append(f"{machine['name']} {risk}. {machine.get('status_message', '')}")
     unconfirmed += filter(None, [cluster.wait_until_gone(c, frontend, deadline) for c in clusters])
+    if arguments.all and known["orphans"]:
+        unconfirmed += [f"{orphan} may still be billing." for orphan in known["orphans"]]
     if unconfirmed:
-        raise JungleGridError(" ".join([*unconfirmed, "The orchestrator keeps trying."]))
+        unconfirmed.append("The orchestrator keeps trying.")
+    if losses or unconfirmed:
+        raise JungleGridError(" ".join([*losses, *unconfirmed]))
 
 
 def reap(arguments: argparse.Namespace, frontend: Frontend) -> int:
@@ -129,11 +140,24 @@ def wait_until_up(api: Api, machine: wire.Machine, *, is_patient: bool = True) -
 
 
 def wait_until_released(api: Api, machine: wire.Machine, patience_s: float) -> wire.Machine:
-    deadline = time.monotonic() + patience_s
-    while machine["state"] != "released" and time.monotonic() < deadline:
-        time.sleep(_POLL_S)
-        machine = api.machine(machine["id"])
-    return machine
+    return _follow_release(api, machine, time.monotonic() + patience_s, patience_s)[0]
+
+
+def _follow_release(
+    api: Api, machine: wire.Machine, deadline: float, patience_s: float
+) -> tuple[wire.Machine, float]:
+    """Return the machine, and the deadline, which starts again whenever results arrive."""
+    with ProgressBar(f"Collecting results from {machine['name']}") as progress:
+        while machine["state"] != "released" and time.monotonic() < deadline:
+            time.sleep(_POLL_S)
+            before, machine = machine, api.machine(machine["id"])
+            if (arriving := machine.get("arriving")) and arriving != before.get("arriving"):
+                progress(arriving["done_bytes"], arriving["total_bytes"])
+                deadline = time.monotonic() + patience_s
+            news = machine.get("status_message")
+            if news and news != before.get("status_message") and machine["state"] == "ready":
+                say(news)
+    return machine, deadline
 
 
 def _is_billed(machine: wire.Machine) -> bool:

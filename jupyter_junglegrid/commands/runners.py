@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 import time
 
 from .. import wire
-from ..display.printing import local_time, print_json, say
+from ..display.printing import agrees, local_time, print_json, say
 from ..errors import ConflictError, JungleGridError
 from ..settings.values import is_loopback
 from ..submit.frontend import Frontend
@@ -48,7 +49,7 @@ def add_commands(commands: Subcommands) -> None:
 
     parser = runner_commands.add_parser("remove", help="stop our runner and delete its files")
     parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--force", action="store_true", help="even if it has jobs")
+    parser.add_argument("--force", action="store_true", help="even with jobs, or files only there")
     parser.set_defaults(action=remove)
 
 
@@ -112,7 +113,15 @@ def remove(arguments: argparse.Namespace, frontend: Frontend) -> None:
     machine = api.machine(arguments.name)
     if machine["provider"] != "amd_hackathon_runner":
         raise ConflictError(f"{arguments.name} is no joined runner. Use `{frontend.program} down`.")
-    api.remove_machine(arguments.name, force=arguments.force)
+    try:
+        api.remove_machine(arguments.name, force=arguments.force)
+    except ConflictError as error:
+        if error.code != "IN_USE" or not (sys.stdin and sys.stdin.isatty()):
+            raise
+        say(error.message)
+        if not agrees(f"Remove {machine['name']} all the same, and lose that?"):
+            raise JungleGridError("Nothing was removed.") from None
+        api.remove_machine(arguments.name, force=True)
     while "url" in machine and machine["state"] != "released":
         time.sleep(_POLL_S)
         machine = api.machine(machine["id"])

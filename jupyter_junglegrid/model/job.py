@@ -179,6 +179,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     # Where the present attempt's output begins in the log, and what the earlier ones cost.
     log_start: int = 0
     earlier_cost_usd: float = 0
+    # Its record was lost, and made anew from what its runner had. Its code is not known.
+    is_adopted: bool = False
     worker_id: str | None = None
     outcome: Outcome | None = None
 

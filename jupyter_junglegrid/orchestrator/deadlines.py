@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Iterator
 
 from .tasks import log_fault
 
 _JUMP_S = 30.0
+# A jump ahead is taken for sleep, unless it is longer than this and the system denies it.
+_LONGEST_SLEEP_S = 30 * 86_400
 _RETRY_S = 1.0
 _CLOCK_CHECK_S = 2.0
 
@@ -19,6 +22,9 @@ class Deadlines:
 
     def __init__(self) -> None:
         self.nearest_s = math.inf
+        # By how much the wall clock was set before this pass. That is no time that has passed.
+        self.clock_change_s = 0.0
+        self._uptime_offset = time.time() - _read_uptime()
         self._faults: dict[str, str] = {}
         # Starting counts as waking: a machine has had no chance to reach us before either.
         self._woke_at = time.monotonic()
@@ -28,11 +34,19 @@ class Deadlines:
     def awake_s(self) -> float:
         return time.monotonic() - self._woke_at
 
+    @property
+    def has_clock_jumped(self) -> bool:
+        return abs(time.time() - time.monotonic() - self._clock_offset) > _JUMP_S
+
     def begin_pass(self) -> bool:
         """Return whether the wall clock has jumped; the monotonic one stands still in a suspend."""
         self.nearest_s = math.inf
         before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
-        has_jumped = abs(self._clock_offset - before) > _JUMP_S
+        earlier, self._uptime_offset = self._uptime_offset, time.time() - _read_uptime()
+        jump_s = self._clock_offset - before
+        is_set = jump_s < -_JUMP_S or self._uptime_offset - earlier > _LONGEST_SLEEP_S
+        self.clock_change_s = jump_s if is_set else 0
+        has_jumped = abs(jump_s) > _JUMP_S
         if has_jumped:
             self._woke_at = time.monotonic()
         return has_jumped
@@ -57,3 +71,10 @@ class Deadlines:
                 self._faults[name] = repr(error)
                 log_fault(name, error)
             self.due_or_schedule(_RETRY_S)
+
+
+def _read_uptime() -> float:
+    """Read a clock that nobody sets, and that goes on while the computer sleeps."""
+    if sys.platform == "win32":
+        return time.monotonic()
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))

@@ -20,7 +20,7 @@ from ..model.caller import OWNER, Caller
 from ..model.cluster import Cluster, ClusterRequest
 from ..model.inputs import InputFile
 from ..model.job import Job
-from ..model.lifecycles import MachineState
+from ..model.lifecycles import MachineState, Phase
 from ..model.machine import Machine
 from ..model.rental import WindDown
 from ..model.request import JobRequest
@@ -39,6 +39,7 @@ from .machines.cluster_pods import ClusterPods
 from .machines.clusters import Clusters
 from .machines.fleet import Fleet
 from .machines.leases import Leases
+from .machines.losses import note_losses
 from .machines.orphans import Orphans
 from .machines.rentals import Rentals
 from .planning.planner import Planner
@@ -53,8 +54,6 @@ from .state.state import State
 from .sweeps.sweeps import Sweeps
 from .sweeps.trials import Trials
 from .tasks import Tasks
-
-_STOP_WAIT_S = 25.0
 
 
 class Orchestrator(LoggingConfigurable):
@@ -85,7 +84,10 @@ class Orchestrator(LoggingConfigurable):
         60, help="How long a borrowed Jupyter's address may say 'not found' before its jobs fail."
     ).tag(config=True)
     collect_grace_s = Duration(
-        120, help="How long a rented machine's release waits for its jobs' results."
+        120, help="How long a rented machine's release waits, while nothing arrives."
+    ).tag(config=True)
+    stop_wait_s = Duration(
+        25, help="How long the release of any other machine waits, while nothing arrives."
     ).tag(config=True)
     orphan_interval_s = Duration(
         600, help="How often providers are searched for machines that we have lost track of."
@@ -129,6 +131,7 @@ class Orchestrator(LoggingConfigurable):
             home, self.providers, self.resolver, self.ledger, budgets, parent=self
         )
         self.clusters.pods = ClusterPods(state, self.fleet, self.rentals)
+        self._deadlines = deadlines
         self._planner = Planner(state, self.router)
         self._admission = Admission(home, state, self._planner, leases, self.rentals)
         self.trials = Trials(state, self._admission, deadlines)
@@ -144,7 +147,10 @@ class Orchestrator(LoggingConfigurable):
         self._reconciler = Reconciler(
             state, self.fleet, self.rentals, self.clusters, self.trials, deadlines, grace
         )
-        self.orphans = orphans = Orphans(state, self.providers.renters, leases, self.resolver)
+        self.orphans = orphans = Orphans(
+            state, self.providers.renters, leases, self.resolver, self.ledger.running_clusters
+        )
+        state.jobs.on_end.append(lambda job: note_losses(job, state))
         self.fleet.on_sold_out = self._admission.fall_back
         self.fleet.on_lost = self._admission.recover
         tasks.supervise(
@@ -165,6 +171,11 @@ class Orchestrator(LoggingConfigurable):
         )
         is_relied_on = others or self.clusters.unreleased
         return not (jobs.unfinished or sessions.open or sessions.has_clients or is_relied_on)
+
+    def look_at_clock(self) -> None:
+        """Come before anything that notes a time, which must not be moved with the earlier ones."""
+        if self._deadlines.has_clock_jumped:
+            self._reconcile()
 
     async def submit(
         self,
@@ -204,6 +215,8 @@ class Orchestrator(LoggingConfigurable):
                 f"{job.id} used {', '.join(job.secret_names)}, which is never stored. "
                 "Run its cell or command again."
             )
+        if job.is_adopted:
+            raise ConflictError(f"The code of {job.id} was lost. Run its cell or command again.")
         request = self.state.store.request(job.id)
         return await self.submit(request, settings, caller=caller, inputs=job.inputs)
 
@@ -318,11 +331,19 @@ class Orchestrator(LoggingConfigurable):
             await self._stop_runner(machine, "The local runner was stopped.")
 
     async def _stop_runner(self, machine: Machine, cause: str, save_s: float = 0) -> None:
-        jobs = self.state.jobs
-        for job in jobs.on_machine(machine):
-            jobs.cancel(job, cause, force=True)
-        # The jobs' last output and artifacts come in first.
-        await self._wait_until(lambda: not jobs.on_machine(machine))
+        jobs, machines = self.state.jobs, self.state.machines
+        machines.leaving.add(machine.id)
+        try:
+            # The jobs' last output and artifacts come in first, for as long as they keep coming.
+            while True:
+                for job in jobs.on_machine(machine):
+                    if job.phase is not Phase.COLLECTING and job.stop != "kill":
+                        jobs.cancel(job, cause, force=True)
+                await self._wait_until(lambda: not jobs.on_machine(machine))
+                if not (jobs.on_machine(machine) and self.rentals.is_delivering(machine)):
+                    break
+        finally:
+            machines.leaving.discard(machine.id)
         if save_s and machine.state is MachineState.READY:
             self.saver.hold_sessions(machine)
             while (news := self.saver.finish(machine, save_s)) is None:
@@ -370,7 +391,7 @@ class Orchestrator(LoggingConfigurable):
 
     async def _wait_until(self, condition: Callable[[], bool]) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_STOP_WAIT_S):
+            async with asyncio.timeout(self.stop_wait_s):
                 while not condition():
                     self._passed.clear()
                     await self._passed.wait()

@@ -17,6 +17,7 @@ from ..model.machine import Machine
 from ..text.units import format_duration
 from .deadlines import Deadlines
 from .jobs.queueing import Queue
+from .machines.clock_changes import follow_clock
 from .machines.clusters import Clusters
 from .machines.fleet import Fleet
 from .machines.rentals import Rentals
@@ -75,6 +76,8 @@ class Reconciler:
     def reconcile(self) -> float:
         """Make one pass, and return the seconds until the next deadline."""
         has_slept = self._deadlines.begin_pass()
+        if change_s := self._deadlines.clock_change_s:
+            follow_clock(change_s, self._state, self._clusters.unreleased)
         with self._deadlines.containing("The budgets"):
             self._rentals.budgets.step()
         with self._deadlines.containing("The cluster"):
@@ -191,7 +194,7 @@ class Reconciler:
         if job.is_fetch:
             jobs.end(job, Outcome("machine_lost", f"{machine.name} is offline."))
             return
-        if rental and rental.wind_down:
+        if (rental and rental.wind_down) or machine.id in self._state.machines.leaving:
             return  # Its release has a deadline of its own, which gives results longer to come.
         if job.phase in WAITING_PHASES:
             verb = "reconnect" if machine.state is MachineState.OFFLINE else "start"

@@ -191,6 +191,15 @@ class RentingProvider(Provider):
         """Describe the hosts that machines are placed on, if the provider lets them be seen."""
         return []
 
+    async def list_strangers(
+        self, settings: Settings, is_known: Callable[[str], bool]
+    ) -> list[str]:
+        """Describe what other installations have in the account, one of which may have been lost.
+
+        ``is_known`` takes the id of a machine or a cluster.
+        """
+        return []
+
     async def reap(self, settings: Settings, *, dry_run: bool) -> list[wire.Reaped]:
         """Delete and describe the machines of any installation whose time is up."""
         return []

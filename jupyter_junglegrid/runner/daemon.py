@@ -38,6 +38,7 @@ class Runner:
         self.on_readings: Callable[[list[messages.Gpu]], None] = lambda gpus: None
         self._home = home
         self._jobs_folder = home / "jobs"
+        self.workspaces = home / "workspaces"
         self.inputs = Inputs()
         self.self_delete = SelfDelete(home)
         self._sessions: dict[str, Session] = {}
@@ -148,7 +149,7 @@ class Runner:
         return self._sessions[session_id]
 
     def _folder_of(self, workspace: str) -> Path:
-        return self._home / "workspaces" / hashlib.sha256(workspace.encode()).hexdigest()[:16]
+        return self.workspaces / hashlib.sha256(workspace.encode()).hexdigest()[:16]
 
     def _read_idle_gpus(self) -> list[messages.Gpu]:
         is_sampled = self._sampler is not None and not self._sampler.done()

@@ -181,6 +181,15 @@ class SyncedFiles:
             self._recorded_at = self._record.stat().st_mtime_ns
 
 
+def read_placed_times(workspace: Path) -> dict[str, int]:
+    """Return the time of change that each of the user's files got when it was put there."""
+    try:
+        placed = json.loads((workspace / OWN_FOLDER / "files.json").read_bytes())[0]
+    except (OSError, ValueError):
+        return {}
+    return {path: facts[1] for path, facts in placed.items()}
+
+
 def _drop_bytecode(source: Path) -> None:
     """Python takes an edit for none if the file's size and its second of writing are the same."""
     if source.suffix == ".py":

@@ -12,7 +12,7 @@ from pathlib import Path
 from . import messages
 from .synced_files import OWN_FOLDER
 
-_PASSED_OVER = (OWN_FOLDER, ".git", "__pycache__", ".ipynb_checkpoints")
+PASSED_OVER = (OWN_FOLDER, ".git", "__pycache__", ".ipynb_checkpoints")
 # In a larger workspace, a folder that has gained and lost nothing is taken to be a dataset, and
 # only those of its files that cells have written before are looked at again.
 _MAX_LOOKED_AT = 2000
@@ -77,7 +77,7 @@ class WrittenFiles:
         with os.scandir(self._root + folder) as entries:
             for entry in entries:
                 path = folder + entry.name
-                if entry.name in _PASSED_OVER or path == "artifacts" or not path.isprintable():
+                if entry.name in PASSED_OVER or path == "artifacts" or not path.isprintable():
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     yield f"{path}/", _FOLDER

@@ -13,6 +13,13 @@ class Trouble(TypedDict):
     name: NotRequired[str]
 
 
+class Arriving(TypedDict):
+    """How much of its finished jobs' results a machine has sent."""
+
+    done_bytes: int
+    total_bytes: int
+
+
 class Machine(TypedDict):
     """Something that a runner runs on."""
 
@@ -23,6 +30,10 @@ class Machine(TypedDict):
     created_at: str
     expires_at: NotRequired[str]
     release_reason: NotRequired[str]
+    # What its jobs had yet to hand over when it was released.
+    losses: NotRequired[list[str]]
+    # Only in the answer about one machine.
+    arriving: NotRequired[Arriving]
     device: NotRequired[str]
     diagnostics: NotRequired[Diagnostics]
     problem: NotRequired[Trouble]
@@ -152,6 +163,8 @@ class MachineList(TypedDict):
     machines: list[Machine]
     clusters: list[Cluster]
     orphans: list[str]
+    # What has our tags, and is on another home's books or on none.
+    strangers: NotRequired[list[str]]
     problems: NotRequired[list[str]]
 
 

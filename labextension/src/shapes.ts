@@ -109,6 +109,8 @@ export interface Machine {
   created_at: string;
   expires_at?: string;
   release_reason?: string;
+  losses?: string[];
+  arriving?: Arriving;
   device?: string;
   diagnostics?: Diagnostics;
   problem?: Trouble;
@@ -385,6 +387,12 @@ export interface FileEntry {
   is_link: boolean;
   size_bytes: number;
   modified: number;
+}
+
+/** How much of its finished jobs' results a machine has sent. */
+export interface Arriving {
+  done_bytes: number;
+  total_bytes: number;
 }
 
 /** One stretch of a job's life. */

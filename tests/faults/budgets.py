@@ -25,6 +25,7 @@ class BudgetSchedule(Schedule):
         super().__init__()
         self._period, self._limit_usd = "total", 0
         self._excused_s = 0
+        self._is_undisturbed = True
 
     @initialize(
         budget=st.tuples(st.sampled_from(["daily", "total"]), st.sampled_from([0.6, 0.9, 1.4])),
@@ -84,6 +85,7 @@ class BudgetSchedule(Schedule):
         self.wait(pause)
 
     def note_outage(self, seconds):
+        self._is_undisturbed = False
         self._excused_s += seconds + _RECOVERY_S if seconds > _BRIEF_S else 0
 
     def settle(self):
@@ -111,7 +113,8 @@ class BudgetSchedule(Schedule):
 
         total = self.call(request)
         assert total > billed_usd - 0.01, f"the ledger is short of ${billed_usd:.3f}: {total}"
-        assert self._excused_s or total < billed_usd + 0.02, f"the ledger is over: {total}"
+        # Where it cannot know when an order or a deletion took effect, it takes the dearer view.
+        assert not self._is_undisturbed or total < billed_usd + 0.02, f"the ledger is over: {total}"
 
 
 class AwakeSchedule(BudgetSchedule):

@@ -147,6 +147,8 @@ class Worker:
             # Each file stands still for long enough to be sent in mid-job.
             if "checkpoint" in plan.writes and step % 4 == 0:
                 self._write(run, "checkpoint", content_of(step, job.id))
+            if "model" in plan.writes and step == plan.steps - 1:
+                self._write(run, "model", content_of("model", job.id) * 20)
             if "scratch" in plan.writes and step == 0:
                 self._write(run, "scratch", content_of("scratch", job.id))
             await asyncio.wait([self.exited], timeout=_STEP_S)

@@ -27,6 +27,8 @@ class Network:
         self.frames_until_cut = math.inf
         self.cut_is_silent = False
         self.frames_to_double = 0
+        # How long each frame takes up a link, which holds up those behind it.
+        self.frame_s = 0
 
     def later(self, seconds, action, *arguments):
         self.process.call_later(seconds, action, *arguments)
@@ -66,6 +68,7 @@ class End:
         self._on_its_way = deque()
         self._arrived = asyncio.StreamReader(loop=process)
         self._is_closed = False
+        self._free_at = 0
         self.process = process
         self.transport = self
         self.is_cut = False
@@ -104,7 +107,9 @@ class End:
 
     def carry(self, data):
         self._on_its_way.append(data)
-        self._network.later(LATENCY_S, self._deliver)
+        now = self._network.process.time()
+        self._free_at = max(now, self._free_at) + self._network.frame_s
+        self._network.later(self._free_at - now + LATENCY_S, self._deliver)
 
     def cut(self, *, is_silent):
         for end in (self, self.peer):

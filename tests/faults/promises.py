@@ -32,6 +32,18 @@ class Judge:
         self.excused = set()
         self.has_retried = False
 
+    def excuse_power_cut(self, cut):
+        """A request that the store has lost is owed nothing, unless its job has begun."""
+        before = self._list_stored()
+        cut()
+        lost = before - self._list_stored()
+        self.accepted = {token: id_ for token, id_ in self.accepted.items() if id_ not in lost}
+        self._logs_seen.clear()
+
+    def _list_stored(self):
+        rows = (*self._store.newest_jobs(10_000), *self._store.newest_sweeps(10_000))
+        return {record.id for _, record in rows}
+
     def check_always(self):
         self._check_droplets_are_known()
         self._check_single_runs()
@@ -50,6 +62,7 @@ class Judge:
             "a sweep never ends": store.unfinished_sweeps(),
             "a Droplet is forgotten": list(world.cloud.droplets),
             "a cluster is forgotten": world.cloud.clusters or list(world.home.glob("clusters/*")),
+            "credentials are left behind": list(world.home.glob("leases/*.json")),
             "a machine is never released": [
                 m for m in store.unreleased_machines() if m.name != BORROWED
             ],
@@ -60,11 +73,12 @@ class Judge:
         for complaint, found in self.list_unfinished().items():
             assert not found, f"{complaint}: {found}"
         self.check_always()
-        assert not list(self._world.home.glob("leases/*")), "credentials are left behind"
+        assert not list(self._world.home.glob("leases/*")), "a draft of credentials is left behind"
         runs = {run.job_id: run for run in self._world.runs}
         jobs = {job.id: job for _, job in self._store.newest_jobs(10_000)}
         sweeps = {sweep.id: sweep for _, sweep in self._store.newest_sweeps(10_000)}
         assert set(self.accepted.values()) <= {*jobs, *sweeps}, "an accepted request is lost"
+        assert runs.keys() <= jobs.keys() or self.excused, "a job that ran is on no record"
         for job in jobs.values():
             self._check_job(job, runs.get(job.id))
         for sweep in sweeps.values():

@@ -162,6 +162,25 @@ class Schedule(RuleBasedStateMachine):
                 laptop.kill()
         self.wait(pause)
 
+    @rule(loses=st.sampled_from(["store", "files", "store and files"]), pause=PAUSES)
+    def cut_the_power(self, loses, pause):
+        world = self.world
+        world.downtime_s = 20
+        self.note_outage(world.downtime_s)
+        if world.laptop:
+            world.network.cut(is_silent=True)
+            world.laptop.kill()
+            world.unanswered.clear()
+            self.judge.excuse_power_cut(lambda: world.disk.cut_power(world.store, loses))
+        self.wait(pause)
+
+    @rule(part=st.sampled_from(["files", "all"]), seconds=st.sampled_from([2, 45]), pause=PAUSES)
+    def fill_the_disk(self, part, seconds, pause):
+        self.note_outage(0)
+        self.world.disk.full_for = part
+        self.world.network.later(seconds, setattr, self.world.disk, "full_for", None)
+        self.wait(pause)
+
     @rule(index=INDEXES, pause=PAUSES)
     def kill_a_runner(self, index, pause):
         for machine in pick([m for m in self.world.machines.values() if m.process], index):

@@ -86,9 +86,9 @@ def test_a_job_is_warned_at_80_percent_and_stopped_in_time():
     with schedule(BudgetSchedule) as followed:
         followed.set_budget("total", 1.5)
         rent(followed)
-        followed.wait(1860)
+        followed.wait(1620)
         (machine,) = followed.world.orchestrator.state.machines.rented
-        followed.submit(WORK | {"target": machine.name, "steps": 100}, "s", pause=0)
+        followed.submit(WORK | {"target": machine.name, "steps": 500}, "s", pause=0)
         assert reasons(followed) == ["budget"]
         ((_, job),) = followed.world.store.newest_jobs(1)
         assert str(job.events).count("Over 80 % of the total budget of $1.50 is spent.") == 1

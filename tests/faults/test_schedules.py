@@ -122,9 +122,9 @@ def run_a_repeated_id(patch):
 
 
 def resume_from_the_store_alone(patch):
-    def begin(intake, job, state):
-        real(intake, job, state)
-        intake.offset = intake.acknowledged = job.journal_offset
+    def begin(intake, job, state, **options):
+        real(intake, job, state, **options)
+        intake.offset = intake.acknowledged = intake._logged = job.journal_offset
 
     real = JournalReader.__init__
     patch(JournalReader, "__init__", begin)

@@ -19,9 +19,10 @@ from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
 from jupyter_junglegrid.orchestrator.state.store import Store
 from jupyter_junglegrid.providers import loading
 from jupyter_junglegrid.providers.digitalocean import boot
-from jupyter_junglegrid.runner import diagnostics, session
+from jupyter_junglegrid.runner import diagnostics, lookout, session
 from jupyter_junglegrid.runner.setup import launching
 from tests.faults import machines
+from tests.faults.disk import Disk
 from tests.faults.network import LATENCY_S, Cloud, Network
 from tests.faults.processes import Clock, Process
 from tests.faults.scratch import scratch_folder
@@ -29,6 +30,8 @@ from tests.faults.scratch import scratch_folder
 BORROWED = "borrowed"
 MAX_LIFETIME_S = 600
 _BOOT_S = 2
+_FULL = "the disk is full"
+_WRITES = ("INSERT", "UPDATE", "REPLACE", "DELETE", "PRAGMA wal_checkpoint")
 _CALL_HOME_S = 2
 # Small pieces, so that small jobs need many of them and fill their window.
 _SIZES = {"PIECE_BYTES": 256, "WINDOW_BYTES": 8 * 256}
@@ -38,6 +41,7 @@ _PROVIDERS = [
     if point.name != "kubernetes"
 ]
 _LOG = logging.getLogger("jupyter_junglegrid")
+_connect = sqlite3.connect
 _make_key_pair = functools.cache(ssh.make_key_pair)
 
 
@@ -53,8 +57,8 @@ class World:
         self.folder = cleanup.enter_context(scratch_folder())
         self.home = self.folder / "home"
         self.home.mkdir()
-        # The judge's own view of what is stored, which no crash takes away.
-        self.store = cleanup.enter_context(contextlib.closing(Store(self.home / "store.sqlite")))
+        self.open_store()
+        self.disk = cleanup.enter_context(contextlib.closing(Disk(self.home)))
         self.clock = Clock()
         self.network = Network(self.clock)
         self.cloud = Cloud(self, self.network)
@@ -63,15 +67,23 @@ class World:
         self.laptop = self.orchestrator = self._home_link = None
         self.unanswered = []
         self.downtime_s = 1
+        self.has_borrowed_one = True
         self._replace_the_outside()
         cleanup.callback(self.clock.close)
         self._start_orchestrator()
         self.ask(self._invite)
         self.network.later(LATENCY_S, self._call_home)
         self.clock.run(1)
+        self.disk.note_checkpoint(self.store._db)
 
     def close(self):
         self._cleanup.close()
+
+    def open_store(self):
+        """Open the judge's own view of what is stored, which no crash takes away."""
+        with mock.patch.object(sqlite3, "connect", _connect):
+            store = Store(self.home / "store.sqlite")
+        self.store = self._cleanup.enter_context(contextlib.closing(store))
 
     def ask(self, request):
         """Make a request as a client does: again and again, until it is answered or refused."""
@@ -90,8 +102,11 @@ class World:
         return self.machines[address]
 
     async def _answer(self, request):
-        with contextlib.suppress(JungleGridError):
+        try:
             await request(self.orchestrator)
+        except (JungleGridError, OSError, sqlite3.Error) as error:
+            if not isinstance(error, JungleGridError) and _FULL not in str(error):
+                raise
         self.laptop.note_effect()
         self.unanswered.remove(request)
 
@@ -110,7 +125,7 @@ class World:
             "JUNGLEGRID_MAX_LIFETIME": f"{MAX_LIFETIME_S}s",
         }
         self.laptop = Process(self.clock, self._on_death)
-        self.laptop.databases = []
+        self.laptop.databases, self.laptop.disk = [], self.disk
         self.laptop.call_soon(serve)
 
     def _on_death(self):
@@ -133,7 +148,7 @@ class World:
                     self._home_link = self.machines[BORROWED].dial(self.laptop)
                     self.orchestrator.fleet.attach(machine, self._home_link)
 
-        if self.orchestrator and not self.laptop.is_asleep:
+        if self.orchestrator and self.has_borrowed_one and not self.laptop.is_asleep:
             self.laptop.call_soon(accept)
         self.network.later(_CALL_HOME_S, self._call_home)
 
@@ -157,10 +172,12 @@ class World:
             (ssh.SshLink, "log_in", self._log_in),
             (diagnostics, "collect", lambda *_, **__: machines.REPORT),
             (launching.Launcher, "prepare", machines.prepare_host),
+            (lookout, "_read_listening_sockets", dict),
             (session, "Worker", machines.Worker),
             (session, "GpuClaim", machines.NoGpuClaim),
             (_LOG, "handlers", [_Alarm(self.clock)]),
             *_sized_modules(),
+            *self.disk.replacements,
         ]
         for replacement in replacements:
             self._cleanup.enter_context(mock.patch.object(*replacement))
@@ -184,7 +201,11 @@ class _MortalDatabase(sqlite3.Connection):
         if statement.startswith("SELECT"):
             return super().execute(statement, values)
         self._process.note_effect()
+        if self._process.disk.full_for == "all" and statement.startswith(_WRITES):
+            raise sqlite3.OperationalError(_FULL)
         cursor = super().execute(statement, values)
+        if "wal_checkpoint" in statement:
+            self._process.disk.note_checkpoint(self)
         self._process.note_effect()
         return cursor
 
@@ -201,6 +222,6 @@ class _Alarm(logging.Handler):
         self._clock = clock
 
     def emit(self, record):
-        if not asyncio.get_running_loop().is_dead:
+        if not (asyncio.get_running_loop().is_dead or _FULL in record.getMessage()):
             error = record.exc_info[1] if record.exc_info else AssertionError(record.getMessage())
             self._clock.errors.append(error)

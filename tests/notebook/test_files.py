@@ -172,7 +172,9 @@ def test_a_full_disk_fails_one_job_and_harms_no_other(installation, small_disk, 
     assert other.wait().logs() == "fine\n"
 
 
-def test_a_checkpoint_stays_if_its_successor_cannot_be_stored(installation, small_disk):
+def test_a_checkpoint_waits_for_room_and_the_one_before_it_stays_meanwhile(
+    installation, small_disk
+):
     small_disk(installation.home / "jobs")
     gate = installation.gate()
     job = installation.client.submit(
@@ -181,5 +183,8 @@ def test_a_checkpoint_stays_if_its_successor_cannot_be_stored(installation, smal
     )
     wait_until(job.artifacts)
     gate.open()
-    assert job.wait().info["status_reason"] == "artifact_lost"
+    wait_until(lambda: "disk is full" in installation.client.job(job.id).info["status_message"])
     assert [artifact.read_bytes() for artifact in job.artifacts()] == [b"one"]
+    subprocess.run(["mount", "-o", "remount,size=128m", installation.home / "jobs"], check=True)
+    assert job.wait().status == "completed"
+    assert [artifact.size_bytes for artifact in job.artifacts()] == [60 << 20]

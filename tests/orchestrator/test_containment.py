@@ -185,8 +185,10 @@ def test_old_machines_diagnostics_and_dead_kernels_sessions_are_pruned(installat
     installation.cli("runner", "remove", "box")
     wait_until(lambda: not installation.client.machines())
     move_clock(91 * 86_400)
+    installation.client.submit("1").wait()
+    move_clock(99 * 86_400)
     tables = ("jobs", "machines", "diagnostics")
-    wait_until(lambda: not any(query(installation, f"SELECT 1 FROM {table}") for table in tables))
+    wait_until(lambda: all(len(query(installation, f"SELECT 1 FROM {t}")) == 1 for t in tables))
     wait_until(lambda: len(query(installation, "SELECT 1 FROM sessions")) == 1)
     assert json.loads(query(installation, "SELECT document FROM sessions")[0][0])["name"] == "named"
 

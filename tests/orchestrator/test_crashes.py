@@ -98,6 +98,7 @@ def test_a_store_from_a_newer_version_is_refused_and_left_alone(installation):
     store.close()
 
 
-def test_a_damaged_store_is_named(installation):
+def test_a_damaged_store_is_set_aside_whole(installation):
     (installation.home / "store.sqlite").write_text("not a database " * 100)
-    assert "move it away" in installation.cli("jobs", expect=1).stderr
+    assert "was damaged, and is set aside" in installation.cli("machines").stderr
+    assert next(installation.home.glob("damaged/*/store.sqlite")).stat().st_size == 1500

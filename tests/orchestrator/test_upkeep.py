@@ -27,8 +27,10 @@ def test_old_jobs_and_unneeded_files_go_and_a_sessions_files_stay(installation):
     move_clock(89 * 86_400)
     wait_until(lambda: spool.lacks([digest_of([b"spare"])]))
     assert len(client.jobs()) == 3
-    move_clock(91 * 86_400)
-    wait_until(lambda: [job.id for job in client.jobs()] == [running.id])
+    # The clock is believed once the home has been in use by it.
+    later = client.submit("1").wait()
+    move_clock(97 * 86_400)
+    wait_until(lambda: [job.id for job in client.jobs()] == [later.id, running.id])
     assert not list(installation.home.glob("jobs/*/artifacts"))
     assert not spool.lacks([digest_of([b"kept"])])
     with pytest.raises(JungleGridError, match="no one sweep"):

@@ -34,10 +34,12 @@ class BlobsHandler(Handler):
 
     scopes = {"POST": Scope.SUBMIT, "PUT": Scope.SUBMIT}  # noqa: RUF012
 
-    def post(self) -> None:
+    async def post(self) -> None:
         """Answer with the blobs that are lacking, and how much of each has come already."""
         spool = self.state.blobs.spool(self.key_id)
-        lacking = spool.lacks(self.read_body(Digests).digests)
+        digests = self.read_body(Digests).digests
+        await asyncio.to_thread(spool.drop_damaged, digests)
+        lacking = spool.lacks(digests)
         self.answer({"missing": {digest: spool.received_bytes(digest) for digest in lacking}})
 
     async def put(self) -> None:

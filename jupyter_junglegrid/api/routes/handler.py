@@ -23,6 +23,7 @@ from ...errors import (
     JungleGridError,
     NotFoundError,
     UnauthorizedError,
+    UnreachableError,
 )
 from ...home import Address
 from ...links.call_home import CallHomeLink
@@ -36,6 +37,7 @@ from ...orchestrator.jobs.callbacks import Callbacks
 from ...orchestrator.jobs.uploads import Uploads
 from ...orchestrator.orchestrator import Orchestrator
 from ...orchestrator.state.keys import Keys
+from ...orchestrator.state.store import is_damage
 from ...runner.disk import NO_ROOM
 from ...serving.addresses import reached_at
 from ...settings import Settings, parse_base_url
@@ -63,6 +65,11 @@ class Service:
     last_active: float = field(default_factory=time.monotonic)
     # Each machine's newest call-home link, with its id.
     call_home_links: dict[str, tuple[str, CallHomeLink]] = field(default_factory=dict)
+    must_restart: bool = False
+
+    def restart(self) -> None:
+        self.must_restart = True
+        self.stopping.set()
 
     @property
     def is_idle(self) -> bool:
@@ -100,6 +107,7 @@ class Handler(web.RequestHandler):
     def prepare(self) -> None:
         self.authenticate(read_bearer(self.request.headers.get("Authorization", "")))
         self.service.last_active = time.monotonic()
+        self.orchestrator.look_at_clock()
 
     def authenticate(self, token: str) -> None:
         if hmac.compare_digest(token.encode(), self.service.address.token.encode()):
@@ -212,7 +220,11 @@ class Handler(web.RequestHandler):
 
     def write_error(self, status_code: int, **details: Any) -> None:
         error = details["exc_info"][1] if "exc_info" in details else None
-        if _is_disk_trouble(error):
+        if is_damage(error):
+            self.service.restart()
+            message = "The store is damaged. The orchestrator restarts, to set it aside; try again."
+            error = UnreachableError(message, code="DAMAGED_STORE")
+        elif _is_disk_trouble(error):
             message = f"That could not be stored ({error}). Make room in JUNGLEGRID_HOME."
             error = JungleGridError(message, code="NO_SPACE")
             error.http_status = HTTPStatus.INSUFFICIENT_STORAGE

@@ -9,6 +9,9 @@ from msgspec import Meta, Struct
 
 from ...model.access import CLIENT_VARIABLE, read_access
 from ...model.request import JobRequest
+from ...orchestrator.machines.borrowing import ANOTHER_NAME
+from ...orchestrator.state.damage import explain_damage
+from ...orchestrator.state.jobs import NO_ROOM_NOTICE
 from ...providers.byo import write_invitation
 from ...settings import parse_base_url
 from ...settings.values import is_loopback
@@ -29,8 +32,10 @@ _MAX_INVITE_S = 7 * 86_400
 class MachinesHandler(Handler):
     """Lists machines, and starts one ahead of any job."""
 
-    def get(self) -> None:
+    async def get(self) -> None:
         self.read_settings()  # A new token in them may be what a release is waiting for.
+        if self.read_choice("search", "true", "false") == "true":
+            await self.orchestrator.orphans.wait_for_search()
         machines = self.state.machines.unreleased.values()
         self.answer(
             {
@@ -39,10 +44,13 @@ class MachinesHandler(Handler):
                     describe.cluster(each) for each in self.orchestrator.clusters.unreleased
                 ],
                 "orphans": self.orchestrator.orphans.unconfirmed,
+                "strangers": self.orchestrator.orphans.strangers,
                 "problems": [
+                    *explain_damage(self.state.home),
                     *self.orchestrator.orphans.problems,
                     *self.state.machines.explain_last_failure(),
                     *self.orchestrator.budgets.warnings(),
+                    *[NO_ROOM_NOTICE] * bool(self.state.jobs.short_of_room),
                 ],
             }
         )
@@ -59,10 +67,18 @@ class MachineHandler(Handler):
     def get(self, name: str) -> None:
         # By its id, a machine can be followed until it is gone and after.
         machine = self.state.machines.get(name) or self.state.machines.find(name)[0]
-        self.answer(describe.machine(machine))
+        answer, jobs = describe.machine(machine), self.state.jobs.on_machine(machine)
+        if moved := [job.progress for job in jobs if job.progress and job.journal_is_complete]:
+            done_bytes, total_bytes = map(sum, zip(*moved, strict=True))
+            answer["arriving"] = {"done_bytes": done_bytes, "total_bytes": total_bytes}
+        if any(job.id in self.state.jobs.short_of_room for job in jobs):
+            answer["status_message"] = NO_ROOM_NOTICE
+        self.answer(answer)
 
-    def delete(self, name: str) -> None:
+    async def delete(self, name: str) -> None:
         force = self.read_choice("force", "true", "false") == "true"
+        if not force:
+            await self.orchestrator.borrowing.refuse_if_in_use(name, "remove it with --force")
         self.orchestrator.remove_machine(name, force=force)
         self.answer({"removed": name})
 
@@ -100,8 +116,9 @@ class _InviteRequest(Struct):
 class InvitesHandler(Handler):
     """Makes an invite, with which a borrowed machine calls us."""
 
-    def post(self) -> None:
+    async def post(self) -> None:
         request = self.read_body(_InviteRequest)
+        await self.orchestrator.borrowing.refuse_if_in_use(request.name, ANOTHER_NAME)
         url = parse_base_url(
             request.url or self.read_settings().public_url or self.service.address.url,
             "The invite's URL" if request.url else "ORCH_BASE_URL",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ...errors import NotFoundError
+from ...errors import ConflictError, NotFoundError
 from ...links.call_home import CallHomeLink
-from ...model.tokens import new_id
+from ...model.tokens import new_id, read_bearer
+from ...orchestrator.machines.borrowing import ANOTHER_NAME
 from ...providers.zipapp import build_zipapp
 from .handler import Handler
 
@@ -25,7 +26,14 @@ class ZipappHandler(_InvitedHandler):
 class JoinHandler(_InvitedHandler):
     """Exchanges an invite for the machine's own token."""
 
-    def post(self) -> None:
+    async def post(self) -> None:
+        try:
+            await self.orchestrator.borrowing.refuse_if_in_use(self.machine.name, ANOTHER_NAME)
+        except ConflictError as error:  # Whoever holds an invite is not told of jobs and files.
+            message = f"Another runner is in use as {self.machine.name}. Remove that one first."
+            raise ConflictError(message, code=error.code) from None
+        # Again, since the invite may have been spent meanwhile.
+        self.authenticate(read_bearer(self.request.headers["Authorization"]))
         token = self.state.machines.join(self.machine)
         self.answer({"machine_id": self.machine.id, "name": self.machine.name, "token": token})
 

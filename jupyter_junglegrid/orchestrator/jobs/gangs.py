@@ -13,6 +13,7 @@ import itertools
 import logging
 import os
 import shutil
+import sqlite3
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -31,6 +32,8 @@ from ..state.state import State
 from .admission import Admission, new_job, without_secrets
 
 log = logging.getLogger(__name__)
+
+_ROOM_CHECK_S = 1.0
 
 _READINGS_BYTES = 1 << 20
 
@@ -98,14 +101,16 @@ class Gangs:
         return gang
 
     async def _follow(self, gang: Job) -> None:
-        try:
-            await self._gather(gang, self._ranks_of(gang))
-        except OSError as error:
-            message = f"The job's log cannot be stored: {error.strerror}. Free some disk space."
-            self._jobs.end(gang, Outcome("disk_full", message))
-        except Exception as error:  # Its ranks must not run on with nobody to end them.
-            log.exception("Giving up on %s", gang.id)
-            self._jobs.end(gang, Outcome("lost", f"The ranks could not be followed: {error}."))
+        while not gang.has_ended:
+            try:
+                await self._gather(gang, self._ranks_of(gang))
+            except (OSError, sqlite3.Error) as error:
+                self._jobs.note_no_room(gang, error)
+                await asyncio.sleep(_ROOM_CHECK_S)
+                self._jobs.note_room(gang)
+            except Exception as error:  # Its ranks must not run on with nobody to end them.
+                log.exception("Giving up on %s", gang.id)
+                self._jobs.end(gang, Outcome("lost", f"The ranks could not be followed: {error}."))
 
     async def _gather(self, gang: Job, ranks: list[Job]) -> None:
         files, changed = self._jobs.files, asyncio.Event()

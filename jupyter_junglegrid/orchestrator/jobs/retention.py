@@ -17,6 +17,8 @@ _BATCH = 100
 _BLOBS_AT_ONCE = 2000
 # For this long a sweep's trials can be retried, and a dead kernel's session is remembered.
 _RETRY_S = 7 * 86_400
+_LONG_GAP_S = 30 * 86_400
+_DOUBT_S = 7 * 86_400
 
 
 class Retention:
@@ -31,20 +33,27 @@ class Retention:
         await asyncio.sleep(min(_FIRST_LOOK_S, self._interval_s))
         while True:
             try:
-                await self._prune_jobs(time.time() - self._kept_s)
-                self._state.store.delete_spare_records(time.time() - self._kept_s)
-                self._state.sessions.prune(time.time() - _RETRY_S)
+                now = self._find_trusted_time()
+                await self._prune_jobs(now - self._kept_s)
+                self._state.store.delete_spare_records(now - self._kept_s)
+                self._state.sessions.prune(now - _RETRY_S)
                 await self._prune_blobs()
-                await self._prune_saves()
+                await self._prune_saves(time.time() - now)
             except (OSError, sqlite3.Error) as error:
                 log.warning("Old jobs and files were not deleted: %s", error)
             await asyncio.sleep(self._interval_s)
+
+    def _find_trusted_time(self) -> float:
+        """After a long gap, which may be a wrong clock, time stands still for a week of use."""
+        now = time.time()
+        used_at = self._state.store.last_submitted_before(now - _DOUBT_S)
+        return used_at if used_at and now - used_at > _LONG_GAP_S else now
 
     async def _prune_jobs(self, cutoff: float) -> None:
         state, after = self._state, 0
         while batch := state.store.oldest_jobs(_BATCH, after):
             for _, job in batch:
-                if job.created_at > cutoff:
+                if cutoff < job.created_at < time.time():
                     return
                 if job.has_ended and job.updated_at < cutoff:
                     # Its files go first, since nothing would lead to them afterwards.
@@ -62,11 +71,12 @@ class Retention:
             blobs.delete(p for p in spare[start : start + _BLOBS_AT_ONCE] if p.name not in needed)
             await asyncio.sleep(0)
 
-    async def _prune_saves(self) -> None:
+    async def _prune_saves(self, doubted_s: float) -> None:
         holdings = (h for session in self._state.sessions.all for h in session.variables.values())
         needed = [holding.saved.sha256 for holding in holdings if holding.saved]
-        saves, left_s = self._state.saves, min(self._kept_s, _RETRY_S)
-        saves.delete(await asyncio.to_thread(saves.find_spare, needed, self._kept_s, left_s))
+        saves = self._state.saves
+        kept_s, left_s = self._kept_s + doubted_s, min(self._kept_s, _RETRY_S) + doubted_s
+        saves.delete(await asyncio.to_thread(saves.find_spare, needed, kept_s, left_s))
 
     def _needed_blobs(self) -> set[str]:
         store, blobs = self._state.store, self._state.blobs

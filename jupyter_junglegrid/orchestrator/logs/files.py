@@ -35,6 +35,12 @@ def read_output(line: bytes) -> dict[str, Any]:
     return output
 
 
+def sync_file(path: str | Path) -> None:
+    """Make a file survive a loss of power."""
+    with open(path, "r+b") as file:
+        os.fsync(file.fileno())
+
+
 class RecordFile:
     """An append-only file of lines, addressed by byte offset. A missing file is an empty one."""
 
@@ -48,13 +54,14 @@ class RecordFile:
         except FileNotFoundError:
             return 0
 
-    def append(self, lines: Iterable[bytes], *, sync: bool = False) -> None:
+    def append(self, lines: Iterable[bytes]) -> None:
         Path(self._path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self._path, "ab") as file:
             file.write(b"".join(line + b"\n" for line in lines))
-            if sync:
-                file.flush()
-                os.fsync(file.fileno())
+
+    def sync(self) -> None:
+        if self.size:
+            sync_file(self._path)
 
     def repair(self) -> None:
         """Drop a last line that a crash cut short."""

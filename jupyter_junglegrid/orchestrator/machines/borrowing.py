@@ -17,9 +17,13 @@ from ...model.access import Access
 from ...model.job import Outcome
 from ...model.lifecycles import WAITING_PHASES, MachineState
 from ...model.machine import Machine, Problem, RemoteFolder
+from ...model.save import name_some
 from ...model.tokens import new_id
 from ...providers.base import NotYetError, Provider
 from ...providers.byo import ByoProvider, calling
+from ...runner.frames import ProtocolError
+from ...runner.streams import StreamError
+from ...text.plain_text import printable
 from ..state.private_file import PrivateFile
 from ..state.state import State
 from .fleet import Fleet
@@ -27,6 +31,8 @@ from .fleet import Fleet
 _FIRST_LINK_S = 900
 _REPORT_WAIT_S = 20
 _POLL_S = 0.01
+_LISTING_WAIT_S = 10
+ANOTHER_NAME = "choose another name"
 # Hosts ban an address whose logins fail often.
 _RETRY_AFTER_S = {"LOGIN_REFUSED": 300, "HOST_KEY": 60}
 
@@ -53,6 +59,8 @@ class Borrowing:
         A name that was added before keeps its machine's id, and so its folder. If that folder is
         still there, as when only the token has changed, jobs and variables carry on.
         """
+        if not any(machine.url for machine in self._state.machines.named(name)):
+            await self._refuse_to_replace_joined(name)
         try:
             access = await calling.locate(access)
             async with self._turns[name.lower()]:
@@ -63,6 +71,39 @@ class Borrowing:
         if not machine.is_usable:
             raise ProviderError(machine.release_reason, code="NO_RUNNER")
         return machine, notices
+
+    async def refuse_if_in_use(self, name: str, way_out: str) -> None:
+        """Raise if a runner that answers under this name has a job, or files of its own."""
+        for machine in self._state.machines.named(name):
+            if machine.provider != ByoProvider.name:
+                continue
+            files = await self._list_own_files(machine)
+            if files is None:
+                continue
+            held = [f"still has {job.id}" for job in self._state.jobs.on_machine(machine)[:1]]
+            if files:
+                held.append(f"has files that exist only there: {name_some(files)}")
+            if held:
+                first = "Fetch them with `junglegrid get`" if files else "Wait or cancel it"
+                raise ConflictError(
+                    f"{machine.name} {', and '.join(held)}. {first}, or {way_out}.", code="IN_USE"
+                )
+
+    async def _list_own_files(self, machine: Machine) -> list[str] | None:
+        """Return None if it does not answer, as when it has been wiped."""
+        if (connection := self._fleet.connection(machine)) is None:
+            return None
+        try:
+            with contextlib.closing(connection.open_stream({"kind": "own files"})) as stream:
+                async with asyncio.timeout(_LISTING_WAIT_S):
+                    async for frame in stream.read_frames():
+                        paths = msgspec.json.decode(frame.body, type=list[str])
+                        return [printable(path[:200]) for path in paths]
+        except TimeoutError:
+            return None
+        except (ConflictError, StreamError, ProtocolError, ValueError):
+            pass  # An older runner cannot say.
+        return [] if self._fleet.connection(machine) is connection else None
 
     async def connect(self, machine: Machine) -> Link:
         if self._turns[machine.name.lower()].locked():
@@ -144,6 +185,16 @@ class Borrowing:
         self._fleet.retry_now()
         return machine, notices
 
+    async def _refuse_to_replace_joined(self, name: str) -> None:
+        await self.refuse_if_in_use(name, ANOTHER_NAME)
+        for machine in self._state.machines.named(name):
+            for job in self._state.jobs.on_machine(machine):
+                raise ConflictError(
+                    f"{machine.name} is offline, and may still be running {job.id}. "
+                    f"Remove it first, or {ANOTHER_NAME}.",
+                    code="IN_USE",
+                )
+
     async def _leave_for(self, known: Machine, old: Access, new: Access, link: Link) -> None:
         """Give a name up to another machine while the one that has it still answers."""
         if (old.url, old.folder) == (new.url, new.folder):
@@ -152,14 +203,13 @@ class Borrowing:
             await calling.verify(old)
         except LinkError:
             return  # Its link has died without a word.
-        if busy := self._state.jobs.on_machine(known):
+        try:
+            await self.refuse_if_in_use(known.id, ANOTHER_NAME)
+        except ConflictError as error:
             link.close()
             with contextlib.suppress(LinkError):
                 await calling.remove_runner(new, known.id)
-            raise ConflictError(
-                f"{known.name} is another machine, which still has {busy[0].id}. "
-                "Cancel that, or choose another name."
-            )
+            raise ConflictError(f"That is another machine. {error}", code=error.code) from None
         with contextlib.suppress(LinkError):
             await calling.remove_runner(old, known.id)
 

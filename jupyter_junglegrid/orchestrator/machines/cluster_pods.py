@@ -28,6 +28,9 @@ class ClusterPods:
                 self._rentals.wind_down(machine, rental, WindDown("cancelled", cause))
         return [machine.name for machine, _ in pods]
 
+    def are_delivering(self, kubeconfig: Path) -> bool:
+        return any(self._rentals.is_delivering(machine) for machine, _ in self._find(kubeconfig))
+
     def forget(self, kubeconfig: Path, cause: str) -> None:
         """With the cluster gone, nobody is left to confirm that they are."""
         for machine, _ in self._find(kubeconfig):

@@ -26,6 +26,7 @@ from ...text.units import format_duration
 from ..deadlines import Deadlines
 from ..spend.budgets import Budgets
 from ..spend.ledger import Ledger, charge_for_cluster
+from ..state.damage import set_aside
 from ..state.private_file import PrivateFile
 from ..state.settings_resolver import SettingsResolver
 from .cluster_pods import ClusterPods
@@ -70,9 +71,13 @@ class Clusters(Configurable):
         ledger.running_clusters = lambda: self.unreleased
         self._resolver = resolver
         # The record and the credentials are one file, so that neither can outlast the other.
-        self._file = PrivateFile(home / "clusters" / "cluster.json")
-        stored = self._file.read()
-        self._cluster = msgspec.convert(stored["cluster"], Cluster) if stored else None
+        self._file = PrivateFile(path := home / "clusters" / "cluster.json")
+        try:
+            stored = self._file.read()
+            self._cluster = msgspec.convert(stored["cluster"], Cluster) if stored else None
+        except (JungleGridError, KeyError, msgspec.ValidationError) as error:
+            set_aside(path, home, error)
+            stored, self._cluster = {}, None
         self._settings = Settings.from_variables(stored.get("settings", {}))
         self._is_due = asyncio.Event()
         resolver.on_new_credentials.append(self.look_now)
@@ -261,7 +266,8 @@ class Clusters(Configurable):
 
     def _wait_for_pods(self, cluster: Cluster) -> None:
         names = self.pods and self.pods.evict(self.kubeconfig_path, _explain_to_jobs(cluster))
-        if names and time.time() < cluster.vacated_by:
+        is_delivering = self.pods and self.pods.are_delivering(self.kubeconfig_path)
+        if names and time.time() < max(cluster.vacated_by, cluster.ends_at if is_delivering else 0):
             raise NotYetError(f"Waiting for the results of the jobs on {', '.join(names)}")
 
     def _may_order(self, cluster: Cluster) -> bool:

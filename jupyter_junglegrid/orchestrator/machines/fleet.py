@@ -212,6 +212,9 @@ class Fleet:
         return await self.renter(machine).connect(self._leases[machine], waited_s)
 
     async def _release(self, machine: Machine) -> None:
+        if machine.diagnostics_id:
+            with contextlib.suppress(OSError, sqlite3.Error):  # The release cannot wait for a disk.
+                await self._state.jobs.sync_to_disk()
         if machine.rental and machine.rental.can_delete_itself and self._is_attached(machine):
             # A second way out, for when our own token has been revoked. The link stays to carry it.
             access = self.renter(machine).self_delete_terms(self._leases[machine])
@@ -250,6 +253,8 @@ class Fleet:
         with contextlib.suppress(OSError):  # The next start fills the ledger in from the store.
             self._ledger.record(charge_for_machine(machine))
         if machine.rental:
+            with contextlib.suppress(sqlite3.Error):  # Or a power cut would bring it back.
+                self._state.store.flush_to_disk()
             self._leases.close(machine)
 
     async def _retry(

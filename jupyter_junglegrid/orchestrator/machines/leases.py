@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 import time
 from pathlib import Path
 
+import msgspec
+
 from ...errors import JungleGridError
+from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...settings import Settings
@@ -33,8 +37,10 @@ class StoredLease:
         try:
             self._stored = self._file.read()
         except (JungleGridError, OSError) as error:
-            # Its machine must still be deleted, so it gets the credentials that the user has now.
             log.warning("The lease of %s is passed over. %s", machine.name, error)
+            self._stored = {}
+        if not self._stored and machine.state is not MachineState.PLANNED:
+            # Its machine must still be deleted, so it gets the credentials that the user has now.
             newer = resolver.with_credentials(machine.provider)
             self._stored = {"settings": newer[0].variables} if newer else {}
         self.settings = Settings.from_variables(self._stored.get("settings", {}))
@@ -48,6 +54,9 @@ class StoredLease:
 
     def save_secrets(self) -> None:
         content = {"settings": self.settings.variables, "secrets": dict(self.secrets)}
+        if self.rental.rented_at:
+            # A copy of the record, by which it is found again if the store is lost.
+            content["machine"] = msgspec.json.decode(msgspec.json.encode(self.machine))
         if content != self._stored:
             self._file.write(content)
             self._stored = content
@@ -89,10 +98,15 @@ class Leases:
     def __init__(self, home: Path, state: State, resolver: SettingsResolver) -> None:
         self._parts = (home, state, resolver)
         self._open: dict[str, StoredLease] = {}
-        # A crash can fall between a change to the store and the change to the file.
+        # The credentials of machines of which nothing else is known, which may yet be billing.
+        self.unclaimed: dict[Path, Settings] = {}
+        state.store.on_undo.append(self._undo)
         for path in home.glob("leases/*"):
-            if path.stem not in state.machines.unreleased:
+            # A crash can fall between a change to the store and the change to the file.
+            if path.suffix != ".json" or _is_released(state.machines.get(path.stem)):
                 path.unlink()
+            elif path.stem not in state.machines.unreleased:
+                self._recover(path, state)
 
     def __getitem__(self, machine: Machine) -> StoredLease:
         if machine.rental is None:
@@ -101,6 +115,23 @@ class Leases:
             self._open[machine.id] = StoredLease(machine, machine.rental, *self._parts)
         return self._open[machine.id]
 
+    def _undo(self, record: object, is_stored: bool) -> None:
+        if isinstance(record, Machine) and not is_stored and record.id in self._open:
+            with contextlib.suppress(OSError):
+                self.close(record)
+
+    def _recover(self, path: Path, state: State) -> None:
+        self.unclaimed[path] = Settings()
+        with contextlib.suppress(JungleGridError, OSError, KeyError, msgspec.ValidationError):
+            stored = PrivateFile(path).read()
+            self.unclaimed[path] = Settings.from_variables(stored["settings"])
+            state.machines.recover(msgspec.convert(stored["machine"], Machine))
+            del self.unclaimed[path]
+
     def close(self, machine: Machine) -> None:
         self[machine].delete()
         del self._open[machine.id]
+
+
+def _is_released(machine: Machine | None) -> bool:
+    return machine is not None and machine.state is MachineState.RELEASED

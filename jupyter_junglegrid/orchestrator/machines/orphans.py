@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+from collections.abc import Callable
 
 from ...errors import JungleGridError, ProviderError
+from ...model.cluster import Cluster
 from ...model.machine import Machine
 from ...providers.base import RentingProvider
 from ...settings import Settings
@@ -18,6 +20,7 @@ from .leases import Leases
 log = logging.getLogger(__name__)
 
 _RETRY_S = 10.0
+_PATIENCE_S = 10.0
 
 
 class Orphans:
@@ -29,52 +32,89 @@ class Orphans:
         renters: list[RentingProvider],
         leases: Leases,
         resolver: SettingsResolver,
+        clusters: Callable[[], list[Cluster]],
     ) -> None:
         self._state = state
         self._renters = renters
         self._leases = leases
         self._resolver = resolver
         self._is_due = asyncio.Event()
+        self._clusters = clusters
+        self._is_current = asyncio.Event()
+        self._has_failed = False
         self.unconfirmed: list[str] = []
+        # What has our tags and was not made from this home, and so is never deleted unasked.
+        self.strangers: list[str] = []
         # Why the last search was not made. Finding nothing then proves nothing.
         self.problems: list[str] = []
 
     def look_now(self) -> None:
         self._is_due.set()
+        self._is_current.clear()
+
+    async def wait_for_search(self) -> None:
+        """Just after a start or a new token, finding nothing would only mean not having looked."""
+        if self.strangers:  # The user may have deleted them since.
+            self.look_now()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_S):
+                await self._is_current.wait()
 
     async def keep_looking(self, interval_s: float) -> None:
         while True:
             self._is_due.clear()
             leased = [self._leases[machine].settings for machine in self._state.machines.rented]
+            leased += self._leases.unclaimed.values()
+            self._has_failed = False
+            strangers: list[str] = []
             found: list[str] = []
             problems: list[str] = []
             for renter in self._renters:
                 known = [*self._resolver.with_credentials(renter.name), *leased]
                 try:
-                    found += await self._look(renter, known, problems)
+                    found += await self._look(renter, known, strangers, problems)
                 except Exception as error:  # One provider's fault must not end another's search.
+                    self._has_failed = True
                     log_fault(f"The search for orphans at {renter.name}", error)
             self.unconfirmed = list(dict.fromkeys(found))
             self.problems = list(dict.fromkeys(problems))
+            self.strangers = list(dict.fromkeys(strangers))
+            while self._leases.unclaimed and not (found or self._has_failed):
+                self._leases.unclaimed.popitem()[0].unlink(missing_ok=True)
+            if not self._is_due.is_set():
+                self._is_current.set()
+            is_unsettled = found or (self._leases.unclaimed and not problems)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(interval_s, _RETRY_S) if found else interval_s):
+                async with asyncio.timeout(
+                    min(interval_s, _RETRY_S) if is_unsettled else interval_s
+                ):
                     await self._is_due.wait()
 
     async def _look(
-        self, provider: RentingProvider, known: list[Settings], problems: list[str]
+        self,
+        provider: RentingProvider,
+        known: list[Settings],
+        strangers: list[str],
+        problems: list[str],
     ) -> list[str]:
         unconfirmed = []
         for settings in provider.accounts(known):
             try:
                 unconfirmed += await provider.remove_orphans(settings, self._find)
+                strangers += await provider.list_strangers(settings, self._is_known)
             except (OSError, JungleGridError) as error:
+                self._has_failed = True
                 log.warning("Cannot look for orphans at %s: %s", provider.name, error)
                 unconfirmed += self.unconfirmed
                 if isinstance(error, ProviderError):  # A refusal, which will not pass by itself.
                     problems.append(f"We cannot look for machines left at {provider.name}. {error}")
             except Exception:  # An odd answer must not end the search for good.
+                self._has_failed = True
                 log.exception("Cannot look for orphans at %s", provider.name)
         return unconfirmed
 
     def _find(self, machine_id: str) -> Machine | None:
         return self._state.machines.unreleased.get(machine_id)
+
+    def _is_known(self, record_id: str) -> bool:
+        return bool(self._find(record_id)) or any(c.id == record_id for c in self._clusters())

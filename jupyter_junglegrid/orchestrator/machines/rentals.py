@@ -7,7 +7,7 @@ import time
 
 from ...errors import ConflictError, JungleGridError, NoCapacityError
 from ...model.job import Job, Outcome
-from ...model.lifecycles import MachineState, MachineStep
+from ...model.lifecycles import MachineState, MachineStep, Phase
 from ...model.machine import Machine
 from ...model.rental import Rental, WindDown
 from ...text.units import format_duration
@@ -24,6 +24,7 @@ from .leases import Leases
 _ONLINE_S = 45.0
 # Saving stops this long before a lifetime ends, which leaves time to ask for the release.
 _LAST_MOMENT_S = 10.0
+_FIRST_LINK_S = 30.0
 
 
 class Rentals:
@@ -56,7 +57,7 @@ class Rentals:
         if end and self._deadlines.due_or_schedule(end - time.time()):
             self.wind_down(machine, rental, _explain_end(machine, rental))
         if rental.wind_down:
-            self._finish_winding_down(machine, rental.wind_down, jobs)
+            self._finish_winding_down(machine, rental, rental.wind_down, jobs)
         elif not jobs and (cause := self._why_unwanted(machine, rental)):
             self._state.machines.release(machine, cause)
         elif machine.state is MachineState.PLANNED and rental.offer.is_billed:
@@ -86,6 +87,9 @@ class Rentals:
             if machine.rental and machine.state is MachineState.PLANNED:
                 machine.rental.max_machines = max_machines
                 self._state.machines.save(machine)
+
+    def is_delivering(self, machine: Machine) -> bool:
+        return self._state.machines.quiet_s(machine) < self._collect_grace_s
 
     async def extend(self, machine: Machine, seconds: float) -> None:
         for member in members_of(machine, self._state) or [machine]:
@@ -185,7 +189,14 @@ class Rentals:
         if is_busy != (rental.idle_since is None):
             rental.idle_since = None if is_busy else time.time()
             self._state.machines.save(machine)
-        if rental.idle_until and self._deadlines.due_or_schedule(rental.idle_until - time.time()):
+        if rental.idle_since and rental.idle_since > time.time():  # The clock was set back.
+            rental.idle_since = time.time()
+        # It gets a moment to show whether it has a job that the store has lost.
+        is_unheard = machine.id in self._state.machines.unheard
+        reprieve_s = is_unheard * _FIRST_LINK_S - self._deadlines.awake_s
+        if rental.idle_until and self._deadlines.due_or_schedule(
+            max(rental.idle_until - time.time(), reprieve_s)
+        ):
             idle = format_duration(rental.idle_timeout_s)
             self._save_and_release(machine, f"{machine.name} was released after {idle} idle.")
         else:
@@ -205,7 +216,9 @@ class Rentals:
             self._winding_since.pop(machine.id, None)
             self._state.machines.release(machine, cause + news)
 
-    def _finish_winding_down(self, machine: Machine, why: WindDown, jobs: list[Job]) -> None:
+    def _finish_winding_down(
+        self, machine: Machine, rental: Rental, why: WindDown, jobs: list[Job]
+    ) -> None:
         for job in jobs:
             if not job.stop:
                 with self._deadlines.containing(job.id):  # The release must come all the same.
@@ -222,11 +235,18 @@ class Rentals:
         has_jobs = any(not job.has_ended for job in jobs)
         if not has_jobs:
             self._save_and_release(machine, why.message)
-        elif self._deadlines.due_or_schedule(
-            self._collect_grace_s - min(now - since, self._deadlines.awake_s)
-        ):
-            del self._winding_since[machine.id]
-            self._state.machines.release(machine, why.message)
+            return
+        waited_s = min(now - since, self._deadlines.awake_s)
+        if not self._deadlines.due_or_schedule(self._collect_grace_s - waited_s):
+            return
+        if self.is_delivering(machine) and time.time() < (rental.ends_at or 0):
+            for job in jobs:  # One that will not stop could go on sending for ever.
+                if job.phase is Phase.STOPPING and job.stop != "kill":
+                    with self._deadlines.containing(job.id):
+                        self._state.jobs.cancel(job, why.message, force=True)
+            return
+        del self._winding_since[machine.id]
+        self._state.machines.release(machine, why.message)
 
     def _arm_self_delete(self, machine: Machine, rental: Rental) -> None:
         connection = self._fleet.connection(machine)

@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...model.job import Artifact, Job, Outcome
-from ...runner.disk import require_room
+from ...runner.disk import NO_ROOM, require_room
 from ...runner.frames import PIECE_BYTES
+from ..logs.files import sync_file
 from ..state.state import State
 
 # Together these bound what is on its way, and hide the link's round trip.
@@ -46,12 +47,16 @@ class Collector:
         self._files = state.jobs.files(job)
         self._ask = ask
         self._confirm = confirm
+        self._is_here = state.providers.facts(job.provider).is_this_computer
+        self._no_room: OSError | None = None
         self._done_bytes = self._total_bytes = 0
         self._next_report = time.monotonic() + _PROGRESS_INTERVAL_S
 
     async def fetch_pending(self) -> None:
+        """Fetch what there is room for, and then raise OSError if there was none for some."""
+        self._no_room = None
         artifacts = self._state.store.artifacts(self._job.id)
-        # What failed in mid-job, as on a full disk, gets another try at the end.
+        # What failed in mid-job, gets another try at the end.
         due = ("pending", "failed") if self._job.journal_is_complete else ("pending",)
         pending = [a for a in artifacts if a.status in due and not a.is_withdrawn]
         self._done_bytes, self._total_bytes = 0, sum(a.size_bytes for a in pending)
@@ -65,6 +70,8 @@ class Collector:
         artifacts = self._state.store.artifacts(self._job.id)
         self._confirm([a.number for a in artifacts if a.status == "ready" or a.is_withdrawn])
         self._drop_replaced(artifacts)
+        if self._no_room:
+            raise self._no_room
 
     def end_job(self) -> None:
         job = self._job
@@ -101,7 +108,13 @@ class Collector:
         store = self._state.store
         for artifact in artifacts:
             path = self._files.artifact(artifact.number)
-            problem = await self._fetch(artifact, path)
+            try:
+                problem = await self._fetch(artifact, path)
+            except OSError as error:
+                if error.errno in NO_ROOM:
+                    self._no_room = error
+                    continue
+                problem = f"it could not be stored here ({error.strerror})"
             # Read again, since the job may have withdrawn it meanwhile.
             stored = store.artifact(self._job.id, artifact.number) or artifact
             stored.status = "failed" if problem else "ready"
@@ -113,16 +126,20 @@ class Collector:
 
     async def _fetch(self, artifact: Artifact, path: Path) -> str | None:
         """Return what went wrong, if anything did."""
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if self._state.providers.facts(self._job.provider).is_this_computer:
-                self._link_from_local_runner(artifact, path)
-            if not await self._download(artifact, path):
-                return "the runner no longer has all of it"
-            if artifact.sha256 and await asyncio.to_thread(_sha256, path) != artifact.sha256:
-                return "its checksum does not match"
-        except OSError as error:
-            return f"it could not be stored here ({error.strerror})"
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        is_resumed = path.exists()
+        if self._is_here:
+            self._link_from_local_runner(artifact, path)
+        if not await self._download(artifact, path):
+            return "the runner no longer has all of it"
+        if artifact.sha256 and await asyncio.to_thread(_sha256, path) != artifact.sha256:
+            path.unlink()
+            # A loss of power may have damaged the part that was here.
+            return (
+                await self._fetch(artifact, path) if is_resumed else "its checksum does not match"
+            )
+        if not self._is_here:
+            await asyncio.to_thread(sync_file, path)  # The runner is about to delete its copy.
         return None
 
     def _link_from_local_runner(self, artifact: Artifact, path: Path) -> None:

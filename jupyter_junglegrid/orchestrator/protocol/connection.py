@@ -13,6 +13,7 @@ import logging
 import sqlite3
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Annotated, Unpack, cast
 
 import msgspec
@@ -27,6 +28,7 @@ from ...model.machine import Machine
 from ...model.variables import Digest
 from ...providers.zipapp import build_zipapp
 from ...runner import frames, messages
+from ...runner.disk import NO_ROOM
 from ...runner.frames import Frame, ProtocolError
 from ...runner.streams import MAX_STREAMS, STREAM_KINDS, Stream, Streams
 from ...runner.upgrade import build_of
@@ -34,6 +36,7 @@ from ...text.plain_text import printable
 from ..state.job_secrets import explain_lost_secrets
 from ..state.state import State
 from ..tasks import persist
+from .adoption import adopt_jobs
 from .artifacts import Collector
 from .journal_reader import JournalReader
 from .specs import describe_job
@@ -43,6 +46,11 @@ log = logging.getLogger(__name__)
 _PING_INTERVAL_S = 15.0
 _SILENCE_LIMIT_S = 60.0
 _FORGET_DELAY_S = 1.0
+_ROOM_CHECK_S = 1.0
+_DAMAGED_INPUT = (
+    "The stored copy of one of the job's files or variables was damaged, and is deleted. "
+    "Run its cell or command again, which stores it anew."
+)
 
 
 class _Hello(Struct):
@@ -95,7 +103,10 @@ class Connection:
         self._readers: dict[str, JournalReader] = {}
         self._stops_sent: dict[str, str] = {}
         self._deadlines_sent: tuple[float, float] | None = None
-        self._to_forget: list[str] = []
+        self._to_forget: dict[str, Job | None] = {}
+        self._tidier: asyncio.Task[None] | None = None
+        self._is_here = state.providers.facts(machine.provider).is_this_computer
+        self._room_checks: dict[str, asyncio.TimerHandle] = {}
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
         self._asked_pieces: deque[tuple[list[object], asyncio.Future[bytes]]] = deque()
@@ -124,8 +135,9 @@ class Connection:
         self._is_closed = True
         self._streams.cut()
         self.link.close()
-        for collector in self._collectors.values():
-            collector.cancel()
+        for work in (*self._collectors.values(), *self._room_checks.values(), self._tidier):
+            if work:
+                work.cancel()
         if self._machine.state is MachineState.READY and self._is_ready:
             self._state.machines.advance(self._machine, MachineStep.UNLINK)
 
@@ -186,17 +198,23 @@ class Connection:
         if job.phase is Phase.STOPPING and not (is_on_runner or job.journal_offset):
             self._state.jobs.end(job, Outcome(job.stop_reason, job.stop_message))
             return False
-        reader = JournalReader(job, self._state)
+        is_in_doubt = is_on_runner and job.id in self._state.jobs.in_doubt
+        reader = JournalReader(job, self._state, is_in_doubt=is_in_doubt)
         is_new = not (is_on_runner or reader.offset)
         if is_new and self._state.secrets.are_lost(job):
             self._state.jobs.end(job, Outcome("secrets_lost", explain_lost_secrets(job)))
+            return False
+        if is_new and not self._state.blobs.are_sound(job, self._state.jobs.request_of(job)):
+            self._state.jobs.end(job, Outcome("start_failed", _DAMAGED_INPUT))
             return False
         # Described first, so that a fault there leaves the job to be sent at the next try.
         spec = describe_job(job, self._machine, self._state) if is_new else None
         self._readers[job.id] = reader
         if spec:
             self._send("run", job=job.id, spec=spec)
-        elif not job.journal_is_complete:
+            if not self._is_here:
+                self._tidy_soon()
+        elif not reader.is_complete:
             self._send("follow", job=job.id, offset=reader.offset)
         self._collect(job)
         return not job.journal_is_complete
@@ -239,6 +257,9 @@ class Connection:
     def _become_ready(self, hello: _Hello) -> None:
         if not self._machine.is_usable:
             raise ProtocolError("the machine has been released")
+        if self._machine.id in self._state.machines.unheard:
+            adopt_jobs(hello.jobs, self._machine, self._state)
+            self._state.machines.unheard.discard(self._machine.id)
         self._is_ready = True
         round_trip_ms = round((time.monotonic() - self._hello_time) * 1000, 1)
         link = LinkReport(self.link.kind, round_trip_ms)
@@ -256,20 +277,50 @@ class Connection:
     def _on_records(self, header: _Records, data: bytes) -> None:
         # Only a job that was dispatched to this machine has a reader.
         reader = self._readers.get(header.job)
-        if reader is None or reader.job.journal_is_complete:
-            return
+        if reader and not reader.is_complete:
+            self._note_delivery()
+            self._take_in(reader, lambda: reader.feed(header.offset, data))
+
+    def _take_in(self, reader: JournalReader, store: Callable[[], None]) -> None:
+        """What cannot be stored is not acknowledged, so the rest waits on the machine."""
+        job, jobs = reader.job, self._state.jobs
         try:
-            reader.feed(header.offset, data)
+            store()
         except ProtocolError as error:
-            self.give_up(header.job, Outcome("lost", f"The runner misbehaved: {error}."))
-        except OSError as error:
-            message = f"The job's log cannot be stored: {error.strerror}. Free some disk space."
-            self.give_up(header.job, Outcome("disk_full", message))
+            self.give_up(job.id, Outcome("lost", f"The runner misbehaved: {error}."))
+        except (OSError, sqlite3.Error) as error:
+            self._room_checks[job.id] = asyncio.get_running_loop().call_later(
+                _ROOM_CHECK_S, self._store_again, reader
+            )
+            self._note_no_room(reader, error)
         else:
-            self._collect(reader.job)
+            if job.id in self._room_checks:
+                return
+            if reader.is_level:
+                jobs.in_doubt.discard(job.id)
+            self._collect(job)
             if reader.offset - reader.acknowledged >= frames.PIECE_BYTES:
                 reader.acknowledged = reader.offset
-                self._send("ack", job=header.job, offset=reader.offset)
+                self._send("ack", job=job.id, offset=reader.offset)
+
+    def _store_again(self, reader: JournalReader) -> None:
+        def store() -> None:
+            reader.store_backlog()
+            self._state.jobs.note_room(reader.job)
+
+        del self._room_checks[reader.job.id]
+        if reader.job.id in self._readers:
+            self._take_in(reader, store)
+
+    def _note_no_room(self, reader: JournalReader, error: Exception) -> None:
+        # The wait is our fault, so it counts against neither the job nor its machine.
+        reader.heard_at = time.monotonic()
+        if not self._is_here:
+            self._note_delivery()
+        self._state.jobs.note_no_room(reader.job, error)
+
+    def _note_delivery(self) -> None:
+        self._state.machines.delivered_at[self._machine.id] = time.monotonic()
 
     def _on_piece(self, frame: Frame) -> None:
         # The runner answers in the order asked, so any other piece is a repeat.
@@ -278,6 +329,7 @@ class Connection:
             self._asked_pieces.popleft()
             if not asker.done():
                 asker.set_result(frame.body)
+            self._note_delivery()
 
     def _send_input(self, want: _Want) -> None:
         reader = self._readers.get(want.job)
@@ -321,36 +373,61 @@ class Connection:
             collector = Collector(job, self._state, ask_for_piece, confirm)
             while True:  # At least once, since the last try may have failed halfway.
                 reader.has_news = False
-                await collector.fetch_pending()
-                if not reader.has_news:
-                    break
-            if job.journal_is_complete:
-                collector.end_job()
+                try:
+                    await collector.fetch_pending()
+                    if not reader.has_news:
+                        self._state.jobs.note_room(job)
+                        if reader.is_complete:
+                            collector.end_job()
+                        break
+                except (OSError, sqlite3.Error) as error:
+                    if isinstance(error, OSError) and error.errno not in NO_ROOM:
+                        raise
+                    if job.status == "cancelled":  # The user has given the wait up.
+                        break
+                    self._note_no_room(reader, error)
+                    await asyncio.sleep(_ROOM_CHECK_S)
             del self._collectors[job.id]
-            if job.journal_is_complete:
+            if reader.is_complete:
                 self._forget(job.id)
 
         reader = self._readers[job.id]
         if job.id in self._collectors:
             return
-        if reader.has_news:
+        if reader.has_news or (reader.is_complete and not job.has_ended):
             self._collectors[job.id] = asyncio.create_task(persist(job.id, collect))
-        elif job.journal_is_complete:
+        elif reader.is_complete:
             self._forget(job.id)
 
     def _forget(self, job_id: str) -> None:
         if collector := self._collectors.pop(job_id, None):
             collector.cancel()
-        for table in (self._readers, self._stops_sent):
-            table.pop(job_id, None)
-        # Later and together, to keep the runner's tidying out of a warm cell's way.
-        if not self._to_forget:
-            asyncio.get_running_loop().call_later(_FORGET_DELAY_S, self._send_forget)
-        self._to_forget.append(job_id)
+        self._stops_sent.pop(job_id, None)
+        self._state.jobs.in_doubt.discard(job_id)
+        reader = self._readers.pop(job_id, None)
+        self._to_forget[job_id] = reader.job if reader else None
+        self._tidy_soon()
 
-    def _send_forget(self) -> None:
-        self._send("forget", jobs=self._to_forget)
-        self._to_forget = []
+    def _tidy_soon(self) -> None:
+        if self._tidier is None and not self._is_closed:
+            self._tidier = asyncio.create_task(self._tidy())
+
+    async def _tidy(self) -> None:
+        """Later and together, to keep the disks' work out of a warm cell's way."""
+        while True:
+            await asyncio.sleep(_FORGET_DELAY_S)
+            jobs = dict(self._to_forget)
+            try:
+                if not self._is_here:
+                    await self._state.jobs.sync_to_disk(*filter(None, jobs.values()))
+            except (OSError, sqlite3.Error):
+                continue  # The runner keeps its copies until ours are safe.
+            if jobs:
+                self._send("forget", jobs=list(jobs))
+            self._to_forget = {id_: job for id_, job in self._to_forget.items() if id_ not in jobs}
+            if not self._to_forget:
+                self._tidier = None
+                return
 
     def give_up(self, job_id: str, outcome: Outcome) -> None:
         if reader := self._readers.get(job_id):

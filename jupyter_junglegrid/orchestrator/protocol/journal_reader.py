@@ -21,7 +21,7 @@ from ...model.paths import is_contained_path
 from ...model.save import Holding
 from ...model.session import Session
 from ...model.variables import Fetched
-from ...runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, ProtocolError
+from ...runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
 from ...runner.output_paths import is_output
 from ...runner.restoring import name_of
 from ...text.units import format_count, format_duration
@@ -42,29 +42,31 @@ _decode_record = msgspec.json.Decoder(records.AnyRecord).decode
 class JournalReader:
     """One job's place in its runner's journal, for the life of one link."""
 
-    def __init__(self, job: Job, state: State) -> None:
+    def __init__(self, job: Job, state: State, *, is_in_doubt: bool = False) -> None:
+        """A loss of power can set the log or the store back, and so leaves the place in doubt."""
         self.job = job
         self._state = state
         self._log = state.jobs.files(job).log
-        self._partial_record = bytearray()
+        # What has arrived and is not stored: half a record, or more while the disk is full.
+        self._backlog = bytearray()
+        self._logged = self._find_logged()
+        self._has_failed = False
         self.heard_at = time.monotonic()
-        logged = 0
-        if self._log.size:
-            self._log.repair()
-            # A line that was damaged names no offset, so what it held is asked for again.
-            offsets = (
-                read_output(line)["journal_offset"]
-                for _, line in itertools.takewhile(
-                    lambda found: found[0] >= job.log_start, self._log.read_backwards()
-                )
-            )
-            logged = next(filter(None, offsets), 0)
-        # How much of the journal has arrived, a record that is not yet whole included.
-        self.offset = max(job.journal_offset, logged)
+        # How much of the journal has arrived.
+        self.offset = (min if is_in_doubt else max)(job.journal_offset, self._logged)
         self.acknowledged = self.offset
         # Whether there may be artifacts or values to fetch or to drop.
         self.has_news = job.has_results or job.phase is Phase.COLLECTING
         self.sent_pieces: set[tuple[int | str, int]] = set()
+
+    @property
+    def is_level(self) -> bool:
+        """Whether the log and the store both have all that comes before the later of the two."""
+        return self.offset - len(self._backlog) >= max(self.job.journal_offset, self._logged)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.job.journal_is_complete and self.is_level
 
     def find_input(self, number: int | str) -> Path:
         """Return an upload or a blob of this job, or raise LookupError."""
@@ -77,21 +79,43 @@ class JournalReader:
         return self._state.blobs.spool(self.job.key_id).folder / number
 
     def feed(self, offset: int, data: bytes) -> None:
+        """Take a piece in. While an earlier one could not be stored, it only waits behind that."""
         if not 0 <= offset <= self.offset:
             raise ProtocolError("part of the job's journal was skipped")
         data, self.heard_at = data[self.offset - offset :], time.monotonic()
-        start = self.offset - len(self._partial_record)
         self.offset += len(data)
-        self._partial_record += data
-        if b"\n" not in data:
-            if len(self._partial_record) > MAX_RECORD_BYTES:
-                raise ProtocolError(f"a record is over the limit of {MAX_RECORD_BYTES} bytes")
-            return
-        *lines, self._partial_record = self._partial_record.split(b"\n")
+        self._backlog += data
+        if b"\n" in data and not self._has_failed:
+            self.store_backlog()
+        elif len(self._backlog) > MAX_RECORD_BYTES + 2 * WINDOW_BYTES * self._has_failed:
+            raise ProtocolError(f"a record is over the limit of {MAX_RECORD_BYTES} bytes")
+
+    def store_backlog(self) -> None:
+        """Store the whole records that have arrived. If this raises, it can be called again."""
+        if self._has_failed:
+            self._logged = self._find_logged()
+            vars(self).pop("_paths", None)
+        self._has_failed = True
+        start = self.offset - len(self._backlog)
+        *lines, rest = self._backlog.split(b"\n")
         ends = itertools.accumulate(len(line) + 1 for line in lines)
         found = [(_parse(line), start + end) for line, end in zip(lines, ends, strict=True)]
         for is_shown, run in itertools.groupby(found, lambda x: isinstance(x[0], records.Output)):
-            (self._log_outputs if is_shown else self._apply_changes)(list(run))
+            stored = self._logged if is_shown else self.job.journal_offset
+            if new := [(record, end) for record, end in run if end > stored]:
+                (self._log_outputs if is_shown else self._apply_changes)(new)
+        self._backlog, self._has_failed = rest, False
+
+    def _find_logged(self) -> int:
+        if not self._log.size:
+            return 0
+        self._log.repair()
+        # A line that was damaged names no offset, so what it held is asked for again.
+        lines = itertools.takewhile(
+            lambda x: x[0] >= self.job.log_start, self._log.read_backwards()
+        )
+        offsets = (read_output(line)["journal_offset"] for _, line in lines)
+        return next(filter(None, offsets), 0)
 
     def _log_outputs(self, outputs: list[tuple[records.Record, int]]) -> None:
         placed = (msgspec.structs.replace(record, journal_offset=end) for record, end in outputs)

@@ -91,7 +91,8 @@ class Ledger:
 
     def _write(self, charges: list[Charge]) -> None:
         self._file.repair()
-        self._file.append(map(msgspec.json.encode, charges), sync=True)
+        self._file.append(map(msgspec.json.encode, charges))
+        self._file.sync()
 
 
 def _add_up(charges: Iterable[Charge], since: float) -> float:

@@ -39,6 +39,7 @@ class Blobs:
         self._home = home
         self._listed_in = functools.lru_cache(maxsize=32)(self._read_manifest)
         self._whole_manifests: set[tuple[str | None, str]] = set()
+        self._last_checked: tuple[str | None, dict[str, str]] = (None, {})
 
     def spool(self, key_id: str | None) -> Spool:
         return Spool(self._home, key_id)
@@ -65,6 +66,19 @@ class Blobs:
         unchecked = (digest for _, digest in manifests - self._whole_manifests)
         self.require(request.value_blobs | self.of_manifests(unchecked, key_id), key_id)
         self._whole_manifests |= manifests
+
+    def are_sound(self, job: Job, request: JobRequest) -> bool:
+        """Check what a job is about to be given, and delete any of it that is damaged."""
+        # A session that has just been given these files does not read them again.
+        is_repeat = job.session_id and self._last_checked == (job.session_id, job.files)
+        manifests, spool = () if is_repeat else job.files.values(), self.spool(job.key_id)
+        if spool.drop_damaged({*request.value_blobs, *manifests}) or spool.drop_damaged(
+            self.of_manifests(manifests, job.key_id)
+        ):
+            self._whole_manifests = set()
+            return False
+        self._last_checked = (job.session_id, dict(job.files))
+        return True
 
     def require(self, digests: Iterable[str], key_id: str | None) -> None:
         if self.spool(key_id).lacks(digests):

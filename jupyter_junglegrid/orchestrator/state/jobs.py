@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -19,12 +20,16 @@ from ...model.lifecycles import JOB_TRANSITIONS, WAITING_PHASES, JobStep, Phase,
 from ...model.machine import Machine
 from ...model.request import JobRequest
 from ...providers.loading import Providers
-from ..logs.files import JobFiles
+from ..logs.files import JobFiles, RecordFile
 from .store import Store
 
 log = logging.getLogger(__name__)
 
 _MAX_EVENTS = 100
+NO_ROOM_NOTICE = (
+    "This computer's disk is full, so the job's output and results wait on its machine. "
+    "They arrive once there is room in JUNGLEGRID_HOME."
+)
 
 
 class Jobs:
@@ -42,6 +47,12 @@ class Jobs:
         # Oldest first, which is the order of the queue.
         self.unfinished = {job.id: job for job in store.unfinished_jobs()}
         self.abandoned: list[Job] = []
+        # For each job whose results wait for room on our disk, what its status was before.
+        self.short_of_room: dict[str, str] = {}
+        # Those whose log or record a loss of power may have set back, until that is made up.
+        self.in_doubt: set[str] = set()
+        # Those of other machines whose logs may not have reached the disk itself yet.
+        self._unsynced: dict[str, Job] = {}
         self._providers = providers
         store.on_undo.append(self._undo)
 
@@ -125,6 +136,9 @@ class Jobs:
             self._store.changing(job)
             if job.has_ended:
                 del self.unfinished[job.id]
+                self.short_of_room.pop(job.id, None)
+                if not self._providers.facts(job.provider).is_this_computer:
+                    self._unsynced[job.id] = job
                 self._wake()
                 for listener in self.on_end:
                     listener(job)
@@ -180,6 +194,32 @@ class Jobs:
             job.events.append(Event("notice", time.time(), job.phase, message, level, url))
             self.save(job)
 
+    def note_no_room(self, job: Job, error: Exception) -> None:
+        if job.has_ended:
+            return
+        if job.id not in self.short_of_room:
+            log.warning("%s waits for room: %s", job.id, error)
+            self.short_of_room[job.id] = job.status_message
+        if all(event.message != NO_ROOM_NOTICE for event in job.events):
+            with contextlib.suppress(sqlite3.Error):  # The status needs no disk.
+                self.notify(job, NO_ROOM_NOTICE)
+        job.status_message = NO_ROOM_NOTICE
+        self.announce(job)
+
+    def note_room(self, job: Job) -> None:
+        if (status := self.short_of_room.pop(job.id, "")) and job.status_message == NO_ROOM_NOTICE:
+            job.status_message = status
+            self.announce(job)
+
+    async def sync_to_disk(self, *others: Job) -> None:
+        """Make ended jobs survive a loss of power, before the only other copy is deleted."""
+        jobs = [*self._unsynced.values(), *others]
+        logs = [self.files(job).log for job in jobs]
+        await asyncio.to_thread(_sync_all, logs)
+        self._store.flush_to_disk()
+        for job in jobs:
+            self._unsynced.pop(job.id, None)
+
     def save(self, job: Job) -> None:
         job.updated_at = time.time()
         self._store.save_job(job)
@@ -209,3 +249,9 @@ class Jobs:
             self._watchers[job.id].discard(changed)
             if not self._watchers[job.id]:
                 del self._watchers[job.id]
+
+
+def _sync_all(logs: list[RecordFile]) -> None:
+    for each in logs:
+        with contextlib.suppress(FileNotFoundError):  # A fetch is deleted once it is taken.
+            each.sync()

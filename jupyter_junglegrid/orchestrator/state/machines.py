@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -42,6 +43,12 @@ class Machines:
         self.changed_at = dict.fromkeys(self.unreleased, time.monotonic())
         # Told where the processes of each of a machine's sessions and jobs listen.
         self.on_listening: list[Callable[[Machine, dict[str, list[int]]], None]] = []
+        # When each last sent part of a job's results, or was kept from it by our own full disk.
+        self.delivered_at: dict[str, float] = {}
+        # Those that have not linked since we started, and so may have jobs that the store lost.
+        self.unheard = {id_ for id_, machine in self.unreleased.items() if machine.is_usable}
+        # Those that are not rented, and are released once their jobs' results are back.
+        self.leaving: set[str] = set()
         store.on_undo.append(self._undo)
         for machine in self.usable:
             if machine.state is MachineState.READY:
@@ -109,12 +116,29 @@ class Machines:
         self.save(machine)
         return machine
 
+    def recover(self, machine: Machine) -> None:
+        """Put a rented machine back on the books. It stays for the jobs that it may have."""
+        log.warning("%s (%s) was missing from the store.", machine.name, machine.id)
+        if rental := machine.rental:
+            rental.job_id, rental.is_dedicated, rental.is_private = None, False, True
+            rental.idle_since, machine.expires_at = None, time.time() + rental.boot_timeout_s
+        if machine.state is MachineState.READY:
+            machine.state = MachineState.OFFLINE
+        self.unreleased[machine.id], self.changed_at[machine.id] = machine, time.monotonic()
+        self.unheard.add(machine.id)
+        self.save(machine)
+
+    def quiet_s(self, machine: Machine) -> float:
+        """Return how long ago any of its jobs' results last arrived."""
+        return time.monotonic() - self.delivered_at.get(machine.id, -math.inf)
+
     def advance(self, machine: Machine, step: MachineStep) -> None:
         before, machine.state = machine.state, advance(MACHINE_TRANSITIONS, machine.state, step)
         log.info("%s (%s): %s -> %s", machine.name, machine.id, before, machine.state)
         self.changed_at[machine.id] = time.monotonic()
         if machine.state is MachineState.RELEASED:
             del self.unreleased[machine.id], self.changed_at[machine.id]
+            self.delivered_at.pop(machine.id, None)
         self.save(machine)
 
     def release(self, machine: Machine, reason: str) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ...providers.loading import Providers
 from .blobs import Blobs
+from .damage import open_store
 from .job_secrets import JobSecrets
 from .jobs import Jobs
 from .machines import Machines
 from .saves import Saves
 from .sessions import Sessions
-from .store import Store
 
 
 class State:
@@ -24,7 +24,7 @@ class State:
         self.idle_gpu_s: float | None = None
         self.prompt_patience_s: float | None = None
         self.providers = providers
-        self.store = Store(home / "store.sqlite")
+        self.store = open_store(home / "store.sqlite")
         self.on_change = self.store.on_change
         self.jobs = Jobs(home, self.store, providers, wake)
         self.sessions = Sessions(self.store, providers, wake)

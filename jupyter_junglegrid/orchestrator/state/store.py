@@ -32,6 +32,15 @@ _TABLES = {Job: "jobs", Sweep: "sweeps", Machine: "machines", Session: "sessions
 _IS_LISTED = " AND json_extract(CAST(document AS TEXT), '$.is_fetch') IS NULL"
 
 
+class DamagedStoreError(JungleGridError):
+    """The store's file is not what was written."""
+
+
+def is_damage(error: object) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 class Store:
     """Keeps records in memory in step with their rows, even when a write fails.
 
@@ -56,8 +65,11 @@ class Store:
             # Survives the death of any process; syncing each commit would slow every cell.
             self._db.execute("PRAGMA synchronous = NORMAL")
             self._migrate(path)
-        except sqlite3.DatabaseError as error:
+            self._check()
+        except (sqlite3.DatabaseError, DamagedStoreError) as error:
             self._db.close()
+            if is_damage(error) or isinstance(error, DamagedStoreError):
+                raise DamagedStoreError(str(error)) from None
             raise JungleGridError(
                 f"Cannot read {path}: {error}. Restore it, or move it away to start afresh."
             ) from None
@@ -163,6 +175,14 @@ class Store:
         query = "SELECT number, document FROM jobs WHERE number > ? ORDER BY number LIMIT ?"
         rows = self._db.execute(query, (after, limit))
         return [(number, msgspec.json.decode(document, type=Job)) for number, document in rows]
+
+    def last_submitted_before(self, moment: float) -> float | None:
+        row = self._db.execute(
+            "SELECT json_extract(CAST(document AS TEXT), '$.created_at') AS created_at FROM jobs"
+            " WHERE created_at < ? ORDER BY number DESC LIMIT 1",
+            (moment,),
+        ).fetchone()
+        return float(row[0]) if row else None
 
     def delete_job(self, job: Job) -> None:
         """Delete a job, and with an ended sweep's trial that sweep."""
@@ -368,6 +388,22 @@ class Store:
                 setattr(record, name, getattr(stored, name))
         for listener in self.on_undo:
             listener(record, stored is not None)
+
+    def _check(self) -> None:
+        """Find damage now, when it can be set aside, and not halfway through a release."""
+        try:
+            (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise DamagedStoreError(verdict)
+            self._all(Machine, "SELECT document FROM machines")
+            for job in self.unfinished_jobs():
+                self.request(job.id)
+            for sweep in self.unfinished_sweeps():
+                self.sweep_request(sweep.id)
+            for read in (self.sessions, self.api_keys, self.pending_deliveries):
+                read()
+        except (ValueError, TypeError, LookupError, msgspec.MsgspecError) as error:
+            raise DamagedStoreError(str(error)) from None
 
     def _migrate(self, path: Path) -> None:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()

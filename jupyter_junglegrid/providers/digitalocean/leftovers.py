@@ -24,14 +24,30 @@ class Leftover(NamedTuple):
     expiry: int | None
     # What to delete, if it is no Droplet.
     paths: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        name = self.name if self.paths else f"Droplet {self.id} ({self.name})"
+        expiry = self.expiry and format_time(self.expiry)[:16].replace("T", " ")
+        reaping = f", or with `junglegrid reap` after {expiry} UTC" if expiry else ""
+        return (
+            f"This account is billed for {name}, with our tags, of which this home has no record. "
+            f"If no other computer uses it, delete it in DigitalOcean's console{reaping}."
+        )
 
 
 async def find_leftovers(api: Api) -> list[Leftover]:
     await account.require_readable_tags(api)
     found = [
-        Leftover(d["id"], d["name"], "".join(tags.values(d, "machine")[:1]), tags.expiry(d))
-        for d in await account.list_droplets(api)
-        if tags.is_managed(d)
+        Leftover(
+            droplet["id"],
+            droplet["name"],
+            "".join(tags.values(droplet, "machine")[:1]),
+            tags.expiry(droplet),
+            owners=tuple(tags.values(droplet, "owner")),
+        )
+        for droplet in await account.list_droplets(api)
+        if tags.is_managed(droplet)
     ]
     try:
         clusters = await api.list_all(CLUSTERS, "kubernetes_clusters")

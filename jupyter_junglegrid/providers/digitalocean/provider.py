@@ -197,6 +197,15 @@ class DigitalOceanProvider(RentingProvider):
             unconfirmed.append(f"Droplet {droplet['id']} ({droplet['name']})")
         return unconfirmed
 
+    async def list_strangers(
+        self, settings: Settings, is_known: Callable[[str], bool]
+    ) -> list[str]:
+        own = name_installation(self._folder)
+        found = await leftovers.find_leftovers(self._api(settings))
+        return [
+            str(each) for each in found if own not in each.owners and not is_known(each.record_id)
+        ]
+
     async def reap(self, settings: Settings, *, dry_run: bool) -> list[wire.Reaped]:
         if not _own(settings).do_token:
             raise ProviderError(

@@ -4,21 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..frames import MAX_ARTIFACTS, PIECE_BYTES, encode, to_json
 from ..messages import FileEntry
 from ..streams import Stream, StreamError
+from ..synced_files import read_placed_times
+from ..written_files import PASSED_OVER
 
 # Where values are handed to a worker. It holds nothing of the user's.
 _OURS = ".junglegrid"
+_MAX_OWN = 1000
 
 
 async def list_files(stream: Stream, workspace: Path, path: str, *, is_deep: bool) -> None:
     entries = await asyncio.to_thread(_list, workspace, path, is_deep)
     await stream.write(encode("files", to_json(entries)))
+
+
+async def list_own_files(stream: Stream, workspaces: Path) -> None:
+    """Name the files that jobs have made in any workspace, and that are not sent home."""
+    paths = await asyncio.to_thread(list, itertools.islice(_find_own(workspaces), _MAX_OWN))
+    await stream.write(encode("files", to_json(paths)))
 
 
 async def send_file(stream: Stream, workspace: Path, path: str) -> None:
@@ -78,3 +89,16 @@ def _describe(path: Path, workspace: Path) -> FileEntry:
         "size_bytes": 0 if is_folder else facts.st_size,
         "modified": facts.st_mtime,
     }
+
+
+def _find_own(workspaces: Path) -> Iterator[str]:
+    for workspace in sorted(workspaces.glob("*")):
+        placed = read_placed_times(workspace)
+        for folder, folders, files in os.walk(workspace):
+            is_top = folder == str(workspace)
+            folders[:] = sorted(set(folders) - {*PASSED_OVER, "artifacts" if is_top else ""})
+            for file in (Path(folder, name) for name in sorted(files)):
+                path = file.relative_to(workspace).as_posix()
+                with contextlib.suppress(OSError):
+                    if placed.get(path) != file.lstat().st_mtime_ns:
+                        yield path

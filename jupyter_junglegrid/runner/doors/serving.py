@@ -11,7 +11,7 @@ from ..job import Job
 from ..messages import Door
 from ..session import Session
 from ..streams import Stream, StreamError, join
-from .files import list_files, send_file
+from .files import list_files, list_own_files, send_file
 from .shell import run_shell
 from .widgets import share_widgets
 
@@ -29,6 +29,8 @@ def _choose(stream: Stream, door: Door, runner: Runner) -> Awaitable[None]:
     kind = door["kind"]
     if kind == "port":
         return _connect(stream, door["port"])
+    if kind == "own files":
+        return list_own_files(stream, runner.workspaces)
     session = runner.session_behind(door)
     of_session = {"shell": run_shell, "widgets": share_widgets, "question": _ask}
     if kind in of_session:

@@ -1,0 +1,31 @@
+"""Names what a job had yet to hand over when it ended, so that nothing is lost without a word."""
+
+from __future__ import annotations
+
+from ...model.job import Artifact, Job
+from ...model.save import name_some
+from ...text.units import format_bytes
+from ..state.state import State
+
+
+def note_losses(job: Job, state: State) -> None:
+    """Tell the job; and its machine too, if that is being released."""
+    machine = state.machines.unreleased.get(job.machine_id)
+    if machine is None or machine.is_usable or job.runner_started_at is None:
+        return
+    artifacts = state.store.artifacts(job.id)
+    newest = {(a.is_value, a.is_output, a.path): a for a in artifacts}.values()
+    lost = [_name(a) for a in newest if a.status != "ready" and not a.is_withdrawn]
+    if not job.journal_is_complete:
+        lost.insert(0, "its last output, and any files that it wrote since")
+    if lost:
+        message = f"Lost with {machine.name}, from {job.id}: {name_some(lost)}."
+        state.jobs.notify(job, message)
+        if message not in machine.losses:
+            machine.losses.append(message)
+            state.machines.save(machine)
+
+
+def _name(artifact: Artifact) -> str:
+    folder = "" if artifact.is_value or artifact.is_output else "artifacts/"
+    return f"{folder}{artifact.path} ({format_bytes(artifact.size_bytes)})"
