@@ -26,7 +26,7 @@ class Download(NamedTuple):
     """Where an artifact was saved, and where the file that it replaced was kept."""
 
     path: Path
-    # Where the file that was in the way now is, if no job had written it.
+    # Where the file that was in the way now is, unless the job started from just that.
     kept_copy: Path | None
 
 
@@ -59,7 +59,7 @@ class Artifact:
         return root / (spell_for_windows(self.filename) if os.name == "nt" else self.filename)
 
     def save_as(self, path: Path, root: Path) -> Download:
-        return _save(self._api, self.filename, path, root, self._fetch, self.sha256)
+        return _save(self._api, self.filename, path, root, self._fetch, self.info)
 
     def remove_copy(self, path: Path) -> None:
         """Delete a download, unless it has been changed since."""
@@ -86,11 +86,17 @@ def save_workspace_file(api: Api, name: str, root: Path, fetch: Callable[[Path],
 
 
 def _save(
-    api: Api, name: str, path: Path, root: Path, fetch: Callable[[Path], None], sha256: str | None
+    api: Api,
+    name: str,
+    path: Path,
+    root: Path,
+    fetch: Callable[[Path], None],
+    info: wire.Artifact | None,
 ) -> Download:
     # The second test is for a link that leads out of the folder.
     if not is_contained_path(name) or not path.parent.resolve().is_relative_to(root.resolve()):
         raise JungleGridError(f"The artifact {name!r} would land outside {root}.")
+    sha256, job_id = (info["sha256"], info["job_id"]) if info else (None, "")
     draft = path.with_name(f".junglegrid-{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +107,9 @@ def _save(
         sha256, receipt, kept_copy = sha256 or str(_checksum(draft)), _receipt(api, path), None
         if present == sha256:
             return Download(path, None)
-        if os.path.lexists(path) and present != _read_receipt(receipt):
+        written, _, writer = _read_receipt(receipt).partition(" ")
+        is_carried_on = writer == job_id or (info and info.get("base_sha256")) in (None, present)
+        if os.path.lexists(path) and not (present == written and is_carried_on):
             kept_copy = path.rename(_free_name(path))
         replace(draft, path)
     except OSError as error:
@@ -115,12 +123,12 @@ def _save(
     with contextlib.suppress(OSError, JungleGridError):
         api.home.create()
         receipt.parent.mkdir(exist_ok=True)
-        receipt.write_text(sha256)
+        receipt.write_text(f"{sha256} {job_id}")
     return Download(path, kept_copy)
 
 
 def _receipt(api: Api, path: Path) -> Path:
-    """Return the file that holds the checksum of what a job last wrote at a path."""
+    """Return the file that holds the checksum of what was last saved at a path, and its job."""
     name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
     return api.home.path / "receipts" / name
 

@@ -67,7 +67,7 @@ def deliver_artifacts(
         say(f"{error} It is kept: `{program} artifacts {job.id} --to FOLDER`.")
     for _, (path, kept_copy) in saved:
         if kept_copy:
-            say(f"No job wrote your {_shorten(path)}, so it is kept as {kept_copy.name}.")
+            say(f"The {_shorten(path)} that you had is kept as {kept_copy.name}.")
     for line in describe_saved(saved, sync.folder):
         report(line)
     return not errors

@@ -51,6 +51,8 @@ class Artifact(Struct):
     is_withdrawn: bool = False
     # It is one of the job's --output files, whose path starts from the workspace.
     is_output: bool = False
+    # The checksum of what the job found at that path, or "" if nothing.
+    base: str | None = None
 
 
 class Setup(Struct, omit_defaults=True):

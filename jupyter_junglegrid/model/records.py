@@ -120,6 +120,8 @@ class Artifact(Record):
     sha256: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]
     # Its path starts from the workspace, and not from artifacts/.
     is_output: bool = False
+    # The checksum of what the job found at that path, or "" if nothing. Older runners do not say.
+    base: Annotated[str, Meta(pattern="^([0-9a-f]{64})?$")] | None = None
 
 
 class Withdrawn(Record):

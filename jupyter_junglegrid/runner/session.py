@@ -179,6 +179,7 @@ class Session:
             await self._shared.inputs.fetch_uploads(job, spec["inputs"], self.folder)
         if spec.get("files"):
             await self._files.sync(job, spec)
+        await self._workspace.note_start()
         if (auto := spec.get("auto")) is not None:
             self._files.make_folders(auto.get("folders", []))
             if self._is_warm:

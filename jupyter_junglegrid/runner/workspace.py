@@ -9,9 +9,12 @@ import asyncio
 import contextlib
 import fcntl
 import hashlib
+import math
 import os
+import re
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -26,6 +29,11 @@ ARTIFACTS = "artifacts/"
 _COPY_BYTES = 1 << 20
 # A file is sent in mid-job once it has stood still from one look to the next.
 _LOOK_INTERVAL_S = 1.0
+# These are of use before they are whole, so they are also sent while they grow.
+_LOG = re.compile(r"\.(log|out|err|txt|csv|tsv|jsonl|ndjson)$|\btfevents\b[^/]*$", re.IGNORECASE)
+# Each copy is the whole log, so a long one is sent more seldom.
+_LOG_BYTES_PER_S = 100_000
+_MAX_NAMED = 10
 
 Version = tuple[int, int, int]
 
@@ -38,6 +46,12 @@ class Workspace:
         self._artifacts = path / "artifacts"
         self._outputs: list[str] = []
         self._is_fetch = False
+        self._links: dict[str, Version] = {}
+        self._told_links: dict[str, Version] = {}
+        # What each artifact held when it was last read, and when the running job began.
+        self._checksums: dict[str, tuple[Version, str]] = {}
+        self._bases: dict[str, str] = {}
+        self._sent_at: dict[str, float] = {}
         self.prepare()
         # Earlier sessions sent what is here already.
         self._sent = self._scan()
@@ -47,6 +61,11 @@ class Workspace:
     def prepare(self) -> None:
         if not os.path.lexists(self._artifacts):
             self._artifacts.mkdir(parents=True, exist_ok=True)
+
+    async def note_start(self) -> None:
+        """Note what the job starts from, since it may replace only that without a kept copy."""
+        if self._has_entries():
+            self._bases = await asyncio.to_thread(self._read_artifacts)
 
     @contextlib.asynccontextmanager
     async def sending_artifacts(self, job: Job, spec: RunSpec) -> AsyncIterator[None]:
@@ -70,7 +89,8 @@ class Workspace:
                 found = await asyncio.to_thread(self._scan)
                 await self._send_all(job, found)
                 self._warn_of_missing(job, found)
-            self._announced = {}
+                self._warn_of_links(job)
+            self._announced, self._bases, self._sent_at = {}, {}, {}
             # The notebook may have lost or changed its copy by the time that it asks again.
             self._sent = {name: v for name, v in self._sent.items() if name.startswith(ARTIFACTS)}
 
@@ -80,6 +100,17 @@ class Workspace:
                 message = f"--output {pattern}: the job left no such file. Check the path."
                 job.record("notice", level="warning", message=message)
 
+    def _warn_of_links(self, job: Job) -> None:
+        new = sorted(name for name, v in self._links.items() if self._told_links.get(name) != v)
+        self._told_links.update(self._links)
+        if new:
+            more = f" and {len(new) - _MAX_NAMED:,} more" if new[_MAX_NAMED:] else ""
+            message = (
+                f"Links are not sent back: {', '.join(new[:_MAX_NAMED])}{more}. "
+                "To have what one points to, copy that in its place."
+            )
+            job.record("notice", level="warning", message=message)
+
     async def _watch(self, job: Job, has_ended: asyncio.Future[None]) -> None:
         before: dict[str, Version] = {}
         while not has_ended.done():
@@ -87,7 +118,8 @@ class Workspace:
             for name in self._changed(found):
                 # One copy at a time waits for the orchestrator, however long that is away.
                 is_waiting = (job.outbox / str(self._announced.get(name))).exists()
-                if before.get(name) == found[name] and self._has_place(name) and not is_waiting:
+                is_due = before.get(name) == found[name] or self._is_growing_log(name, found[name])
+                if is_due and self._has_place(name) and not is_waiting:
                     with contextlib.suppress(OSError):  # The job's end tries again.
                         await self._send(job, name, found[name], is_final=False)
             if not self._changed(found):
@@ -117,14 +149,40 @@ class Workspace:
     async def _send(self, job: Job, name: str, version: Version, *, is_final: bool) -> None:
         source, number = self.path / name, next(job.numbers)
         copy = job.outbox / str(number)
-        if not is_final and _is_being_written(source):
+        is_log = self._is_growing_log(name, version)
+        if not (is_final or is_log) and _is_being_written(source):
             return
         size, sha256 = await asyncio.to_thread(_snapshot, source, copy, may_link=is_final)
-        if not is_final and _version(source.lstat()) != version:
+        if not is_final and not (
+            size >= version[1] if is_log else _version(source.lstat()) == version
+        ):
             copy.unlink()
             return
-        job.record("artifact", number=number, size=size, sha256=sha256, **_place_of(name))
+        base = self._bases.get(name, "") if name.startswith(ARTIFACTS) else None
+        job.record(
+            "artifact", number=number, size=size, sha256=sha256, base=base, **_place_of(name)
+        )
         self._sent[name], self._announced[name] = version, number
+        self._checksums[name], self._sent_at[name] = (version, sha256), time.monotonic()
+
+    def _is_growing_log(self, name: str, version: Version) -> bool:
+        """Tell whether it is a log that has grown, and is due to be sent again."""
+        sent_bytes = self._sent[name][1] if name in self._announced else 0
+        due_at = self._sent_at.get(name, -math.inf) + version[1] / _LOG_BYTES_PER_S
+        return version[1] > sent_bytes and time.monotonic() > due_at and bool(_LOG.search(name))
+
+    def _read_artifacts(self) -> dict[str, str]:
+        known, self._checksums = self._checksums, {}
+        for name, version in self._scan().items():
+            if name in known and known[name][0] == version:
+                self._checksums[name] = known[name]
+            elif name.startswith(ARTIFACTS):
+                with contextlib.suppress(OSError):
+                    self._checksums[name] = (
+                        version,
+                        _checksum(self.path / name, Path(os.devnull))[1],
+                    )
+        return {name: sha256 for name, (_, sha256) in self._checksums.items()}
 
     def _withdraw_deleted(self, job: Job, found: dict[str, Version]) -> None:
         for name in self._announced.keys() - found.keys():
@@ -147,12 +205,15 @@ class Workspace:
     def _scan(self) -> dict[str, Version]:
         """Map each regular file to its version. Links are not followed out of the folder."""
         found: dict[str, Version] = {}
+        links: dict[str, Version] = {}
         # A fetch leaves artifacts to the next job, whose cell saves them.
         starts = [*([] if self._is_fetch else [ARTIFACTS]), *map(fixed_start, self._outputs)]
         root, folders = f"{self.path}/", []
         for start in starts:
             path = os.path.normpath(root + start)
             if os.path.realpath(path) != os.path.normpath(f"{os.path.realpath(root)}/{start}"):
+                if os.path.islink(path):
+                    links[start] = _version(os.lstat(path))
                 continue
             if os.path.isfile(path):
                 found[start] = _version(os.stat(path))
@@ -165,11 +226,13 @@ class Workspace:
                     name = entry.path[len(root) :]
                     if entry.is_dir(follow_symlinks=False):
                         folders += [] if name == OWN_FOLDER else [entry.path]
-                    elif entry.is_file(follow_symlinks=False) and (
+                    elif (entry.is_symlink() or entry.is_file()) and (
                         name.startswith(ARTIFACTS) or is_output(name, self._outputs)
                     ):
                         with contextlib.suppress(OSError):
-                            found[name] = _version(entry.stat(follow_symlinks=False))
+                            version = _version(entry.stat(follow_symlinks=False))
+                            (links if entry.is_symlink() else found)[name] = version
+        self._links = links
         return found
 
 

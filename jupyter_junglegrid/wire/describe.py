@@ -152,6 +152,7 @@ def artifact(artifact: Artifact, job_id: str) -> files.Artifact:
         "status": artifact.status,
         "ready": artifact.status == "ready",
         "is_output": artifact.is_output,
+        "base_sha256": artifact.base,
         "created_at": format_time(artifact.created_at),
     }
 

@@ -19,6 +19,8 @@ class Artifact(TypedDict):
     sha256: str
     status: Literal["pending", "ready", "failed"]
     ready: bool
+    # Of what the job found at that path: empty if nothing, and null if that is not known.
+    base_sha256: NotRequired[str | None]
     # Its name starts from the workspace, and not from artifacts/.
     is_output: NotRequired[bool]
     created_at: str

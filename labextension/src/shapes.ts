@@ -52,6 +52,7 @@ export interface Artifact {
   sha256: string;
   status: "pending" | "ready" | "failed";
   ready: boolean;
+  base_sha256?: string | null;
   is_output?: boolean;
   created_at: string;
   uploaded_at?: string;

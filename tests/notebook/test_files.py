@@ -123,6 +123,24 @@ def test_a_rewritten_artifact_is_kept_once_in_its_last_form(installation):
     )
 
 
+def test_logs_that_are_held_open_and_never_stand_still_arrive_as_they_grow(shared):
+    names = ["runs/events.out.tfevents.17.box.1.0", "train.log"]
+    job = shared.client.submit(
+        "import os, time\nos.mkdir('artifacts/runs')\n"
+        f"files = [open('artifacts/' + name, 'w') for name in {[*names, 'model.pt']}]\n"
+        "while not time.sleep(0.05): [print('step', file=file, flush=True) for file in files]"
+    )
+
+    def sizes():
+        return {artifact.filename: artifact.size_bytes for artifact in job.artifacts()}
+
+    first = wait_until(lambda: len(found := sizes()) == 2 and found)
+    wait_until(lambda: all(sizes()[name] > first[name] for name in names))
+    assert sorted(sizes()) == names
+    job.cancel()
+    assert len(job.wait().artifacts()) == 3
+
+
 def test_a_save_that_pauses_does_not_replace_the_last_whole_checkpoint(installation):
     first, second = installation.gate("first"), installation.gate("second")
     job = installation.client.submit(

@@ -182,8 +182,10 @@ def test_artifacts_appear_beside_the_notebook_once(notebook, shared):
     cell = notebook.run(f"%%junglegrid\n{code}")
     assert cell.stdout == "Saved artifacts/sub/é 1.csv (2 B)\n"
     assert (shared.folder / "artifacts/sub/é 1.csv").read_text() == "1\n"
+    assert "Links are not sent back: artifacts/link." in cell.stderr
     assert not (shared.folder / "artifacts/link").exists()
-    assert notebook.run("%%junglegrid\nx = 1").stdout == ""
+    after = notebook.run("%%junglegrid\nx = 1")
+    assert (after.stdout, after.stderr) == ("", "")
 
 
 def test_a_failed_cell_still_delivers_its_artifacts(notebook, shared):
@@ -191,9 +193,9 @@ def test_a_failed_cell_still_delivers_its_artifacts(notebook, shared):
     assert (shared.folder / "artifacts/checkpoint").read_text() == "partial\n"
 
 
-def test_only_a_file_that_a_job_wrote_is_replaced_without_a_copy(notebook, shared):
-    def write(text):
-        return notebook.run(f"%%junglegrid\n!echo {text} > artifacts/notes.txt").stderr
+def test_only_a_file_that_the_job_started_from_is_replaced_without_a_copy(notebook, shared):
+    def write(text, options=""):
+        return notebook.run(f"%%junglegrid {options}\n!echo {text} > artifacts/notes.txt").stderr
 
     folder = shared.folder / "artifacts"
     folder.mkdir(exist_ok=True)
@@ -202,8 +204,10 @@ def test_only_a_file_that_a_job_wrote_is_replaced_without_a_copy(notebook, share
     assert write("second") == ""
     (folder / "notes.txt").write_text("edited")
     assert "kept as notes.local-2.txt" in write("third")
+    assert "kept as notes.local-3.txt" in write("from zero", "--fresh")
+    assert "kept as notes.local-4.txt" in write("from the third")
     contents = [path.read_text() for path in sorted(folder.glob("notes*"))]
-    assert contents == ["mine", "edited", "third\n"]
+    assert contents == ["mine", "edited", "third\n", "from zero\n", "from the third\n"]
 
 
 def test_an_artifact_does_not_follow_a_local_link_out_of_the_folder(notebook, shared):

@@ -215,7 +215,7 @@ class JournalReader:
         self._paths.add(_place(record))
         self.job.artifact_count += is_new
         artifact = Artifact(record.number, record.path, record.size, record.sha256, record.time)
-        artifact.is_output = record.is_output
+        artifact.is_output, artifact.base = record.is_output, record.base
         self._expect(artifact)
 
     def _withdraw(self, place: str) -> None:
