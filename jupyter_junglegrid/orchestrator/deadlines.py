@@ -25,6 +25,7 @@ class Deadlines:
         # By how much the wall clock was set before this pass. That is no time that has passed.
         self.clock_change_s = 0.0
         self._uptime_offset = time.time() - _read_uptime()
+        self.has_faults = False
         self._faults: dict[str, str] = {}
         # Starting counts as waking: a machine has had no chance to reach us before either.
         self._woke_at = time.monotonic()
@@ -40,7 +41,7 @@ class Deadlines:
 
     def begin_pass(self) -> bool:
         """Return whether the wall clock has jumped; the monotonic one stands still in a suspend."""
-        self.nearest_s = math.inf
+        self.nearest_s, self.has_faults = math.inf, False
         before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
         earlier, self._uptime_offset = self._uptime_offset, time.time() - _read_uptime()
         jump_s = self._clock_offset - before
@@ -67,6 +68,7 @@ class Deadlines:
         try:
             yield
         except Exception as error:
+            self.has_faults = True
             if self._faults.get(name) != repr(error):  # Once, and not at every try.
                 self._faults[name] = repr(error)
                 log_fault(name, error)

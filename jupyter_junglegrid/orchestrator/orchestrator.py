@@ -55,6 +55,8 @@ from .sweeps.sweeps import Sweeps
 from .sweeps.trials import Trials
 from .tasks import Tasks
 
+_AFTER_FAULT_S = 0.25
+
 
 class Orchestrator(LoggingConfigurable):
     """Wires the parts together, and offers the operations that routes call."""
@@ -107,6 +109,7 @@ class Orchestrator(LoggingConfigurable):
         super().__init__(**traits)
         self._loop = asyncio.get_running_loop()
         self._next_pass: asyncio.Handle | None = None
+        self._woken_pass: asyncio.Handle | None = None
         self._is_pass_due = False
         self._is_closed = False
         self._passed = asyncio.Event()
@@ -399,7 +402,7 @@ class Orchestrator(LoggingConfigurable):
     def wake(self) -> None:
         if not self._is_pass_due:
             self._is_pass_due = True
-            self._loop.call_soon(self._reconcile)
+            self._woken_pass = self._loop.call_soon(self._reconcile)
 
     def _reconcile(self) -> None:
         self._is_pass_due = False
@@ -416,6 +419,10 @@ class Orchestrator(LoggingConfigurable):
         except Exception:  # With no next pass, nothing would release a rented machine.
             self.log.exception("A pass of the reconciler failed.")
             delay_s = 1
+        if self._deadlines.has_faults and self._is_pass_due and self._woken_pass:
+            # A step that failed has asked for this pass, and would fail in it too.
+            self._woken_pass.cancel()
+            self._is_pass_due, delay_s = False, min(delay_s, _AFTER_FAULT_S)
         if delay_s < math.inf:
             self._next_pass = self._loop.call_later(delay_s, self._reconcile)
         self._passed.set()

@@ -77,7 +77,8 @@ class Reconciler:
         """Make one pass, and return the seconds until the next deadline."""
         has_slept = self._deadlines.begin_pass()
         if change_s := self._deadlines.clock_change_s:
-            follow_clock(change_s, self._state, self._clusters.unreleased)
+            with self._deadlines.containing("The clock"):
+                follow_clock(change_s, self._state, self._clusters.unreleased)
         with self._deadlines.containing("The budgets"):
             self._rentals.budgets.step()
         with self._deadlines.containing("The cluster"):

@@ -110,7 +110,8 @@ def report(shared):
 
 @pytest.fixture
 def rogue(shared, report):
-    return ScriptedRunner(shared, report)
+    yield ScriptedRunner(shared, report)
+    shared.http("DELETE", "machines/rogue?force=true")
 
 
 @pytest.mark.parametrize(
