@@ -44,7 +44,12 @@ def summarize(job: wire.Job) -> str:
     if "run_seconds" in job:
         word = "in" if job["status"] == "completed" else "after"
         status += f" {word} {format_duration(job['run_seconds'])}"
-    facts = [f"{status} on {job['machine']}", job.get("device"), f"${job['actual_cost_usd']:.2f}"]
+    status += f" on {job['machine']}"
+    if failed := job.get("failed_lines"):
+        status += f", but {printable(failed[0])}" + f" (and {len(failed) - 1} more failed)" * bool(
+            failed[1:]
+        )
+    facts = [status, job.get("device"), f"${job['actual_cost_usd']:.2f}"]
     if names := job.get("received"):
         more = f" and {len(names) - _MAX_LISTED_NAMES} more" if names[_MAX_LISTED_NAMES:] else ""
         facts.append(f"sent {', '.join(names[:_MAX_LISTED_NAMES])}{more}")

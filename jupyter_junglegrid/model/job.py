@@ -155,6 +155,7 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     # Grows whenever an artifact arrives or is withdrawn.
     artifact_revision: int = 0
     received: list[str] = []
+    failed_lines: list[str] = []
     outputs: list[str] = []
     values: dict[str, Fetched] = {}
     expected_artifacts: list[str] = []

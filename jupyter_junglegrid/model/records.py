@@ -165,6 +165,7 @@ class Ended(Record):
     received: _Names = []
     assigned: _Names = []
     restored: _Names = []
+    failed_lines: Annotated[list[_Message], Meta(max_length=100)] = []
     # Those that came back with its changes. An older runner says nothing.
     returned: _Names | None = None
 

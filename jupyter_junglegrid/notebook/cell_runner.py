@@ -188,6 +188,8 @@ class CellRunner:
             departure.choose_files(request, groups, [*names.imports, *modules])
             cell, settings = departure.finish(request, offer.variables, self._secrets)
             blobs.append(settings)
+            if frontend.every_cell.is_on:
+                request["auto"]["is_every_cell"] = True
         attach_files(request, groups, options, frontend)
         spool([*offer.blobs, *blobs], options, frontend, "Sending variables")
         fields: dict[str, object] = {

@@ -180,6 +180,7 @@ class Auto(TypedDict, total=False):
     reads_all: bool
     is_trusted: bool
     is_local: bool
+    is_every_cell: bool
     settings: str | None
     settings_size: int
     settings_known_to: str | None
@@ -356,6 +357,7 @@ class WorkerReport(TypedDict, total=False):
     reply: Reply
     saved: list[Saved]
     restored: list[str]
+    failed_lines: list[str]
 
 
 class Question(TypedDict):

@@ -279,6 +279,8 @@ class Session:
         names = {"received": report.get("received", []), "assigned": report.get("assigned", [])}
         if restored := report.get("restored"):
             names["restored"] = restored
+        if failed := report.get("failed_lines"):
+            names["failed_lines"] = self.mask(failed)
         if spec.get("auto") is None or spec.get("fetch"):
             return names
         changes = report.get("changes", {})

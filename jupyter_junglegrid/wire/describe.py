@@ -87,6 +87,7 @@ def job(job: Job) -> jobs.Job:
         "rank_ids": if_known(job.rank_ids or None),
         "gang_id": if_known(job.gang_id),
         "received": if_known(job.received or None),
+        "failed_lines": if_known(job.failed_lines or None),
         "restored": if_known(job.restored or None),
         "is_resumed": if_known(job.is_resumed or None),
         "kept": if_known(_kept(job.kept) if job.kept else None),

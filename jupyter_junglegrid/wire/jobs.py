@@ -122,6 +122,8 @@ class Job(TypedDict):
     rank_ids: NotRequired[list[str]]
     gang_id: NotRequired[str]
     received: NotRequired[list[str]]
+    # A sentence for each `!` line that failed, which as in Jupyter does not fail its cell.
+    failed_lines: NotRequired[list[str]]
     # Whether its session goes on from a save, and which variables it took from there.
     is_resumed: NotRequired[bool]
     restored: NotRequired[list[str]]

@@ -52,6 +52,7 @@ class Auto(TypedDict, total=False):
     newer_there: list[str]
     newer_here: list[str]
     unsent: str
+    is_every_cell: bool
 
 
 class Fetch(TypedDict):

@@ -77,6 +77,7 @@ def test_cells_go_and_our_own_lines_and_silent_requests_stay(launched, shared):
         f"%load_ext jupyter_junglegrid\n{WHERE}\n%junglegrid jobs --limit 1"
     ).stdout
     assert mixed.index("True\n") < mixed.index("completed")
+    assert not launched.run("%env ONLY=there").stderr
     assert "line 2" in launched.fail("x = 1\nx / 0").traceback
 
     launched.run("answer = [42]")

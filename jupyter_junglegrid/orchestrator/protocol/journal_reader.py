@@ -278,7 +278,7 @@ class JournalReader:
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
         job.received = record.received[:_MAX_LISTED_NAMES]
         session = self._state.sessions.get(job.session_id)
-        job.restored = record.restored
+        job.restored, job.failed_lines = record.restored, record.failed_lines
         names = record.received or record.assigned or record.returned or record.restored
         if session and (names or job.values):
             request = self._state.store.request(job.id)

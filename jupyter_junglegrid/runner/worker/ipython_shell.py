@@ -28,6 +28,7 @@ from .awaiting import run_coroutine
 from .channel import Channel
 from .progress_bars import ProgressBarFinder
 from .session_packages import SessionPackages
+from .system import describe_failure
 from .widgets import Widgets
 
 if TYPE_CHECKING:
@@ -88,6 +89,7 @@ class ZmqLikeShell(InteractiveShell):
     channel: Channel
     namespace: dict[str, Any]
     packages: SessionPackages
+    failed_lines: list[str]
     current_cell = ""
     _traceback: list[str]
     _between_cells: BetweenCells | None = None
@@ -95,7 +97,7 @@ class ZmqLikeShell(InteractiveShell):
 
     def begin_cell(self, *, shows_widgets: bool) -> None:
         self.kernel.are_shown, self._has_shown_text = shows_widgets, False
-        self._between_cells = None
+        self._between_cells, self.failed_lines = None, []
 
     def run_errand(self, frame: Frame) -> WorkerReport:
         from .between_cells import BetweenCells  # noqa: PLC0415 - most workers never need it
@@ -158,7 +160,10 @@ class ZmqLikeShell(InteractiveShell):
             self.channel.record(kind, **content, **fields)
 
     def system(self, cmd: str) -> None:
-        self.user_ns["_exit_code"] = self.packages.run_shell_command(self.var_expand(cmd, depth=1))
+        code = self.packages.run_shell_command(self.var_expand(cmd, depth=1))
+        self.user_ns["_exit_code"] = code
+        if code:  # As it was typed, since what is filled in may be a secret.
+            self.failed_lines.append(describe_failure(cmd, code))
 
     def enable_gui(self, gui: str | None = None) -> None:
         """Do nothing: there is no screen, and ``%matplotlib inline`` needs none."""
@@ -223,7 +228,7 @@ def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
         displayhook_class=_ResultHook,
     )
     shell.channel, shell.kernel = channel, Widgets(channel)
-    shell.namespace = shell.user_ns
+    shell.namespace, shell.failed_lines = shell.user_ns, []
     shell.packages = SessionPackages(channel)
     shell.register_magic_function(lambda line: shell.packages.run_pip(line), magic_name="pip")  # noqa: PLW0108 - IPython sets attributes on it
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)

@@ -41,6 +41,8 @@ class Shell(Protocol):
     """Whatever runs a cell's code: IPython, or the plain stand-in for it."""
 
     packages: SessionPackages
+    # Each `!` line of this job that failed, which does not fail the job.
+    failed_lines: list[str]
 
     @property
     def namespace(self) -> dict[str, Any]:
@@ -157,6 +159,7 @@ class _Worker:
         return {
             "outcome": outcome,
             "restored": self._restored,
+            "failed_lines": [] if cell["fetch"] else self._shell.failed_lines[:100],
             "values": values,
             "received": variables.received,
             "assigned": assigned,

@@ -34,7 +34,7 @@ class NotebookSide:
         self._workspace = str(workspace)
         self._places: Mapping[str, str] = {}
         self._secrets: list[str] = []
-        self._is_trusted = False
+        self._is_trusted = self._is_every_cell = False
         self._settings = LibrarySettings(namespace, self._workspace)
         self._agreed: Snapshot = {}
         self._settings.agreed = self._agreed
@@ -44,6 +44,7 @@ class NotebookSide:
     def begin_cell(self, auto: messages.Auto, secrets: list[str], folder: Path) -> None:
         self._secrets, settings = secrets, self._settings
         self._is_trusted = auto.get("is_trusted", False)
+        self._is_every_cell = auto.get("is_every_cell", False)
         # On the notebook's own computer, its paths lead to the files themselves.
         places = {} if auto.get("is_local") else auto.get("places", {})
         if places != self._places:
@@ -71,7 +72,7 @@ class NotebookSide:
             if self._is_trusted or row.is_harmless:
                 changes[name] = {key: now.get(key) for key in keys}
                 self._agreed[name] = {**self._agreed.get(name, {}), **changes[name]}
-            elif name not in _NOISY_ROWS and name in self._before:
+            elif name not in _NOISY_ROWS and name in self._before and not self._is_every_cell:
                 warn(f"This cell changed {name} on the machine only. To follow, add --trust.")
         for name in (ENVIRONMENT, ATTRIBUTES):
             if any(secret in str(changes.get(name)) for secret in self._secrets):

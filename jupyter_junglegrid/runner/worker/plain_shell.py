@@ -16,6 +16,7 @@ from ..messages import WorkerReport
 from .awaiting import run_coroutine
 from .channel import Channel
 from .session_packages import SessionPackages
+from .system import describe_failure
 
 _FLAGS = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 
@@ -32,11 +33,17 @@ class PlainShell:
         sys.modules["__main__"] = module = types.ModuleType("__main__")
         self.namespace = vars(module)
         self.packages = SessionPackages(channel)
-        self.namespace["__system__"] = self.packages.run_shell_command
+        self.failed_lines: list[str] = []
+        self.namespace["__system__"] = self._run_shell_command
         self.namespace["__pip__"] = self.packages.run_pip
 
     def begin_cell(self, *, shows_widgets: bool) -> None:
-        """Do nothing, since widgets need IPython."""
+        self.failed_lines = []
+
+    def _run_shell_command(self, command: str) -> int:
+        if code := self.packages.run_shell_command(command):
+            self.failed_lines.append(describe_failure(command, code))
+        return code
 
     def run_errand(self, frame: Frame) -> WorkerReport:
         return {}

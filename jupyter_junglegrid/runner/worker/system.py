@@ -65,6 +65,11 @@ def _read_until_exit(fd: int, process: subprocess.Popen[bytes]) -> bytes:
             return b""
 
 
+def describe_failure(command: str, code: int) -> str:
+    line = " ".join(command.split())
+    return f"`!{line[:40]}{'…' * (len(line) > 40)}` exited with {code if code > 0 else 128 - code}"
+
+
 def count_open_files() -> int:
     try:
         return len(os.listdir("/proc/self/fd"))
