@@ -348,7 +348,6 @@ class Orchestrator(LoggingConfigurable):
         finally:
             machines.leaving.discard(machine.id)
         if save_s and machine.state is MachineState.READY:
-            self.saver.hold_sessions(machine)
             while (news := self.saver.finish(machine, save_s)) is None:
                 self._passed.clear()
                 with contextlib.suppress(TimeoutError):

@@ -135,6 +135,8 @@ class Worker:
         run, exchange = Run(job.id, plan.token), self._workspace / cell["folder"]
         asyncio.get_running_loop().runs.append(run)
         job.mark_started(self.id)
+        if cell["is_session"]:
+            (self._workspace / job.id).write_bytes(content_of("notes", job.id))
         if plan.has_inputs:
             arrived = {entry["name"]: exchange / entry["blob"] for entry in cell["variables"]}
             assert arrived["given"].read_bytes() == content_of("given", plan.token)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 from jupyter_junglegrid.orchestrator.logs.files import JobFiles
+from jupyter_junglegrid.orchestrator.state.saves import Saves
 from tests.faults.machines import content_of
 from tests.faults.world import BORROWED
 
@@ -31,6 +32,7 @@ class Judge:
         # The jobs and sweeps that were cancelled, and the machines that were taken away.
         self.excused = set()
         self.has_retried = False
+        self.saved_files = 0
 
     def excuse_power_cut(self, cut):
         """A request that the store has lost is owed nothing, unless its job has begun."""
@@ -88,11 +90,15 @@ class Judge:
             assert len(done) == len(set(done)), "a trial runs twice"
 
     def _check_job(self, job, run):
+        if job.is_adopted and run is None:  # A power cut took its request before it had begun.
+            assert job.status != "completed"
+            return
         assert job.outcome.reason in _FAIR_ENDS, f"a job is lost: {job.events}"
         if job.journal_is_complete and run:
             assert self._read_log(job.id) == run.printed, "output is lost"
         if job.status == "completed":
             self._check_results(job, run)
+            self._check_workspace_is_saved(job)
         elif run and run.has_finished and job.outcome.reason != "runner_stopped":
             is_excused = self.excused & {job.id, job.sweep_id, job.machine_id}
             assert is_excused, f"finished work is thrown away: {job.events}"
@@ -113,6 +119,17 @@ class Judge:
         found = sorted((name, path.exists() and path.read_bytes()) for name, path in stored)
         written = run.artifacts | {name: content_of(name, job.id) for name in job.outputs}
         assert found == sorted(written.items()), f"a result is lost or wrong: {found}"
+
+    def _check_workspace_is_saved(self, job):
+        machine = self._store.machine(job.machine_id)
+        is_ours_to_save = "idle" in machine.release_reason or "Saved" in machine.release_reason
+        if job.session_id and is_ours_to_save and not machine.losses:
+            saves = Saves(self._world.home)
+            save = saves.get(job.save_key, None)
+            assert save and job.id in save.files, f"a file is lost with no word: {machine}"
+            content = saves.content(save.files[job.id], None).read_bytes()
+            assert content == content_of("notes", job.id), "a saved file is wrong"
+            self.saved_files += 1
 
     def _read_log(self, job_id):
         lines = JobFiles(self._world.home, job_id).log.read(0, 1 << 20)

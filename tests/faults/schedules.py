@@ -94,6 +94,11 @@ class Schedule(RuleBasedStateMachine):
         self.world.ask(request)
         self.wait(pause)
 
+    @rule(work=WORK, pause=st.sampled_from([4, 25, 27, 30]))
+    def walk_away(self, work, pause):
+        """The pauses end around the time when its Droplet is being saved."""
+        self.submit(work | {"target": "digitalocean"}, "rented", pause)
+
     @rule(work=WORK, trials=st.integers(2, 4), pause=PAUSES)
     def submit_sweep(self, work, trials, pause):
         async def request(orchestrator):
@@ -125,7 +130,7 @@ class Schedule(RuleBasedStateMachine):
         async def request(orchestrator):
             for machine in pick(orchestrator.state.machines.rented, index):
                 self.judge.excused.add(machine.id)
-                orchestrator.wind_down(machine.name)
+                orchestrator.wind_down(machine.name, save_s=60)
 
         self.world.ask(request)
         self.wait(pause)
@@ -258,6 +263,7 @@ class Schedule(RuleBasedStateMachine):
         world.laptop.effects_left = math.inf
         self.judge.check_in_the_end()
         self.tally.update(f"jobs: {j.outcome.reason}" for _, j in world.store.newest_jobs(10_000))
+        self.tally["saved files"] += self.judge.saved_files
         self.tally.update(schedules=1, Droplets=len(world.cloud.created))
 
     def teardown(self):

@@ -211,7 +211,8 @@ class Rentals:
         allowed_s = (
             max(left_s - _LAST_MOMENT_S, left_s / 2) if left_s > 0 else self._collect_grace_s
         )
-        news = self._saver.finish(machine, min(rental.save_timeout_s, allowed_s))
+        limit_s = min(rental.save_timeout_s, allowed_s)
+        news = self._saver.finish(machine, limit_s, is_online=self._is_online(machine))
         if news is not None:
             self._winding_since.pop(machine.id, None)
             self._state.machines.release(machine, cause + news)
@@ -224,13 +225,9 @@ class Rentals:
                 with self._deadlines.containing(job.id):  # The release must come all the same.
                     self._state.jobs.cancel(job, why.message, reason=why.reason)
         now = time.monotonic()
-        is_online = (
-            machine.state is MachineState.READY
-            or now - self._leases[machine].answered_at < _ONLINE_S
-        )
         # The wait counts only while we are awake and online; otherwise we could not delete the
         # machine anyway, and would only do so at the very moment that its results can be had.
-        since = self._winding_since.get(machine.id, now) if is_online else now
+        since = self._winding_since.get(machine.id, now) if self._is_online(machine) else now
         self._winding_since[machine.id] = since
         has_jobs = any(not job.has_ended for job in jobs)
         if not has_jobs:
@@ -246,7 +243,15 @@ class Rentals:
                         self._state.jobs.cancel(job, why.message, force=True)
             return
         del self._winding_since[machine.id]
+        if machine.holdings and rental.save_timeout_s:
+            machine.losses.append(
+                f"No session on {machine.name} was saved, since a job did not end."
+            )
         self._state.machines.release(machine, why.message)
+
+    def _is_online(self, machine: Machine) -> bool:
+        quiet_s = time.monotonic() - self._leases[machine].answered_at
+        return machine.state is MachineState.READY or quiet_s < _ONLINE_S
 
     def _arm_self_delete(self, machine: Machine, rental: Rental) -> None:
         connection = self._fleet.connection(machine)

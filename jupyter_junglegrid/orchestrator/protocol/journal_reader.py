@@ -189,7 +189,10 @@ class JournalReader:
         job = self.job
         if not (job.is_save or job.session_id is None):
             return
-        self._state.jobs.files(job).saved.append([msgspec.json.encode(record.entries)])
+        offered = self._state.jobs.files(job).saved
+        offered.repair()
+        offered.append([msgspec.json.encode(record.entries)])
+        offered.sync()
         job.has_saved = True
         for entry in record.entries:
             if entry.number is None or not entry.sha256 or self._is_taken(entry.number):

@@ -25,7 +25,7 @@ def adopt(job: Job, state: State) -> None:
         return
     try:
         job.kept = _adopt(job, job.save_key, state)
-    except (OSError, JungleGridError) as error:
+    except (OSError, JungleGridError, msgspec.DecodeError) as error:
         job.kept = Kept(missed=[f"everything, which could not be stored here ({error})"])
     if job.kept and job.kept.missed and not job.is_save:
         limit = format_bytes(MAX_LEFT_BYTES)

@@ -38,7 +38,7 @@ class Saver:
             if session.machine_name == machine.name:
                 session.saving_on = machine.id
 
-    def finish(self, machine: Machine, limit_s: float) -> str | None:
+    def finish(self, machine: Machine, limit_s: float, *, is_online: bool = True) -> str | None:
         """Save the machine. Return None while that goes on, and then what to tell the user."""
         if machine.id not in self._releases:
             holdings = machine.holdings if limit_s > 0 and machine.diagnostics else {}
@@ -46,9 +46,11 @@ class Saver:
                 self._stop(job, "It was started again.")
             jobs = [self._start(machine, *each) for each in holdings.items()]
             self._releases[machine.id] = time.monotonic() + limit_s, jobs
-        # A limit can only shrink, as when the user no longer wants to wait.
         deadline, jobs = self._releases[machine.id]
-        deadline = deadline if limit_s > 0 else 0
+        # Offline, we could not release it anyway. With no limit, the user has stopped waiting.
+        if not is_online or limit_s <= 0:
+            deadline = time.monotonic() + limit_s
+            self._releases[machine.id] = deadline, jobs
         if not all(job.has_ended for job in jobs):
             if not self._deadlines.due_or_schedule(deadline - time.monotonic()):
                 return None

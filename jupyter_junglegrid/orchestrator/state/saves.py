@@ -68,14 +68,14 @@ class Saves:
         now, spare = time.time(), []
         names = {sha256[:32] for sha256 in needed}
         for path in self._root.glob("*/*.json"):
-            if now - path.stat().st_mtime > (left_s if path.name.startswith("job_") else files_s):
-                spare.append(path)
-                continue
             try:
-                files = msgspec.json.decode(path.read_bytes(), type=Save).files
+                save = msgspec.json.decode(path.read_bytes(), type=Save)
             except msgspec.DecodeError:
                 return []  # It may be a newer version's, and name any content.
-            names.update(str(entry.sha256)[:32] for entry in files.values())
+            if now - save.saved_at > (left_s if path.name.startswith("job_") else files_s):
+                spare.append(path)
+            else:
+                names.update(str(entry.sha256)[:32] for entry in save.files.values())
         contents = (path for path in self._root.glob("*/*") if path.suffix != ".json")
         return spare + [path for path in contents if path.name not in names]
 
