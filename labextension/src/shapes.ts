@@ -240,6 +240,7 @@ export interface Job {
   rank_ids?: string[];
   gang_id?: string;
   received?: string[];
+  failed_lines?: string[];
   is_resumed?: boolean;
   restored?: string[];
   kept?: Kept;

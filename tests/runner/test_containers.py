@@ -111,17 +111,18 @@ def test_a_session_stays_warm_in_its_container_through_a_cancel(engine, submit):
     wait_until(lambda: not containers(engine))
 
 
-def test_a_shell_and_tab_reach_into_a_sessions_container(engine, submit):
-    job = submit("only_inside = 1", session="doors", env={"COLOUR": "teal"}).wait()
+def test_a_shell_and_an_answer_reach_into_a_sessions_container(engine, submit):
+    job = submit("input('Well? ') * 2", session="doors", env={"COLOUR": "teal"}, accepts_input=True)
+    wait_until(job.logs)
     doors = Doors(submit.installation.client.api, {"job": job.id})
-    shown, code = run_in_terminal(
-        doors, "test -t 0 && echo $PWD $COLOUR ${VIRTUAL_ENV:+ours}; exit 5"
-    )
-    assert ("/workspace teal ours" in shown, code) == (True, 5), shown
-    reply = doors.ask({"kind": "complete", "code": "only_", "cursor": 5, "detail_level": 0})
-    assert [found["text"] for found in reply["completions"]] == ["only_inside"]
+    line = "test -t 0 && echo $PWD $COLOUR ${VIRTUAL_ENV:+ours}; exit 5"
+    shown, code = run_in_terminal(doors, line)
+    submit.installation.http("POST", f"jobs/{job.id}/input", json={"number": 0, "text": "ab"})
+    answered = job.wait().logs()
     submit.installation.cli("reset", "--session", "doors")
     wait_until(lambda: not containers(engine))
+    assert ("/workspace teal ours" in shown, code) == (True, 5), shown
+    assert answered == "Well? \n'abab'\n"
 
 
 def test_variables_reach_a_container_and_show_in_no_arguments_or_files(engine, submit):
