@@ -45,7 +45,7 @@ def test_a_session_goes_on_where_it_stopped_on_another_machine(installation, ker
     installation.join("first")
     (installation.folder / "config").write_text("the user's")
     assert kernel.run(f"%%junglegrid -t first --session s --trust{TRAINING}").result == "0.5"
-    told = installation.cli("down", "first", expect=1)
+    told = installation.cli("down", "first")
     assert "Not saved: batches (it is or holds a generator)" in told.stdout + told.stderr
 
     # With no machine at all.

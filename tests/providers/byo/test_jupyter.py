@@ -161,7 +161,7 @@ def test_teammates_on_one_machine_remove_only_their_own(shared, hosted, installa
     pids = {member: int(wait_until(job.logs)) for member, job in jobs.items()}
     folders = {member: Path(member.machine("gpu")["folder"]) for member in jobs}
 
-    assert "its files are deleted" in installation.cli("down", "gpu", "--no-save").stdout
+    assert "its files are deleted" in installation.cli("down", "gpu").stdout
     assert jobs[installation].status == "cancelled"
     assert [is_running(pid) for pid in pids.values()] == [True, False]
     assert [folder.exists() for folder in folders.values()] == [True, False]
