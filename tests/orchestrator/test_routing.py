@@ -57,10 +57,15 @@ def test_only_a_request_for_amd_is_screened(client):
 
 
 def test_a_job_that_would_fall_back_to_an_amd_gpu_is_screened(client, monkeypatch):
-    for default in ("", "local,byo"):
+    for default in ("", "local,byo", "local,small"):
         monkeypatch.setenv("JUNGLEGRID_TARGET", default)
         with pytest.raises(JungleGridError, match="--assume-rocm"):
             client.submit("!nvidia-smi -L", requires_gpu=True)
+
+
+def test_a_job_that_leaves_because_this_computers_gpu_is_hidden_is_screened(installation, gpu):
+    with pytest.raises(JungleGridError, match="--assume-rocm"):
+        installation.client.submit("!nvcc", requires_gpu=True, env={"HIP_VISIBLE_DEVICES": "-1"})
 
 
 def test_a_command_finds_its_files_under_workspace(client):

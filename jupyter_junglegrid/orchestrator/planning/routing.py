@@ -127,12 +127,16 @@ class Router:
         request = context.request
         if request.asks_for_nvidia or request.asks_for_amd:
             return not request.asks_for_nvidia
+        demand = Demand.of(request)
         if len(targets) > 1 and not self._spelled_targets(context):
             # Any GPU will do, so it stays here, unscreened, if this computer has one.
             here = self.provider_of(targets[0])
             report = await here.describe() if isinstance(here, FreeProvider) else None
-            return not (report and Demand.of(request).accepts_machine(report))
-        return any(map(self._is_amd_target, targets))
+            return not (report and GpuChoice.of(demand, report, request, type(here)).is_enough)
+        # A machine that is named may have any GPU or none, and may be wanted for its CPU.
+        named = (t for t in targets if demand.vendor and t not in self.provider_names)
+        reports = (machine.diagnostics for name in named for machine in self.machines_of(name))
+        return any(map(self._is_amd_target, targets)) or any(r and r.has_amd_gpu for r in reports)
 
     async def route(self, context: RequestContext, targets: list[str]) -> Route:
         """Return the first target's route that has capacity. Nothing is awaited after choosing."""
