@@ -31,11 +31,11 @@ def add_commands(commands: Subcommands) -> None:
         parser.add_argument("job", metavar="JOB", help="an id, a unique prefix of one, or `last`")
         return parser
 
-    parser = commands.add_parser("run", help="run a script, a notebook, a task or a command")
+    parser = commands.add_parser("run", help="run a script, a notebook, a task, a pod or a command")
     add_job_options(parser)
     _add_save_as(parser)
     parser.add_argument("--detach", action="store_true", help="print the job's id, and return")
-    metavar = "FILE.py | FILE.ipynb | TASK.yaml | -- COMMAND"
+    metavar = "FILE.py | FILE.ipynb | FILE.yaml | -- COMMAND"
     parser.add_argument("words", metavar=metavar, nargs=argparse.REMAINDER)
     parser.set_defaults(action=run, parser=parser)
 
@@ -116,7 +116,7 @@ def run(arguments: argparse.Namespace, frontend: Frontend) -> int:
             say(f"{word} comes after the file, so it goes to the script. Ours go before it.")
     else:
         raise UsageError(
-            "Give a Python file, a notebook or a task's YAML, or a command after `--`: "
+            "Give a Python file, a notebook, a task's or a pod's YAML, or a command after `--`: "
             f"`{frontend.program} run -- rocm-smi`."
         )
     return launch(request, grid, options, frontend, detach=arguments.detach)
@@ -128,9 +128,9 @@ def _run_document(path: Path, arguments: argparse.Namespace, frontend: Frontend)
         from .notebook_file import NotebookFile  # noqa: PLC0415
 
         return NotebookFile(path, arguments.save_as).run(arguments, frontend)
-    from .task_run import run_task  # noqa: PLC0415
+    from .yaml_run import run_yaml  # noqa: PLC0415
 
-    return run_task(path, arguments, frontend)
+    return run_yaml(path, arguments, frontend)
 
 
 def use(arguments: argparse.Namespace, frontend: Frontend) -> None:

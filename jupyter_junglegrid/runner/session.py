@@ -170,7 +170,7 @@ class Session:
             return await self._save(job, spec)
         if restore := spec.get("restore"):
             await self._restore_files(job, restore)
-        self._workspace = self._workspace or Workspace(self.folder)
+        self._workspace = self._workspace or Workspace(self.folder, self._files)
         self._workspace.prepare()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
         if fetch := spec.get("fetch"):

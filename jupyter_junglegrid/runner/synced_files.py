@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .messages import RunSpec
 
 # In a workspace, the folder for what is ours.
 OWN_FOLDER = ".junglegrid"
+ARTIFACTS = "artifacts/"
 
 Entry = list[Any]  # The path, digest and size of a file, and whether it is executable.
 
@@ -69,6 +71,11 @@ class SyncedFiles:
         if stale:
             count = "1 file" if len(stale) == 1 else f"{len(stale):,} files"
             job.record("notice", level="info", message=f"Synced {count}.")
+
+    def is_old_artifact(self, path: str, written_at_ns: int) -> bool:
+        """Tell whether we put this under artifacts/ as it is, so that it need not go back."""
+        placed = self._placed.get(path) if path.startswith(ARTIFACTS) else None
+        return bool(placed and placed[1] == written_at_ns)
 
     def make_folders(self, paths: list[str]) -> None:
         for path in paths:
@@ -129,6 +136,8 @@ class SyncedFiles:
                     ready_folders.add(target.parent)
                 shutil.copyfile(blobs / digest, draft)
                 draft.chmod(0o755 if is_executable else 0o644)
+                if path.startswith(ARTIFACTS):  # So that a write shows, however coarse the clock.
+                    os.utime(draft, (time.time() - 2,) * 2)
                 self._placed.pop(path, None)
                 if target.is_dir() and not target.is_symlink():
                     shutil.rmtree(target)

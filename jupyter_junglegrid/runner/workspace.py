@@ -23,9 +23,8 @@ from .frames import MAX_ARTIFACTS
 from .job import Job
 from .messages import RunSpec
 from .output_paths import fixed_start, is_output
-from .synced_files import OWN_FOLDER
+from .synced_files import ARTIFACTS, OWN_FOLDER, SyncedFiles
 
-ARTIFACTS = "artifacts/"
 _COPY_BYTES = 1 << 20
 # A file is sent in mid-job once it has stood still from one look to the next.
 _LOOK_INTERVAL_S = 1.0
@@ -41,8 +40,9 @@ Version = tuple[int, int, int]
 class Workspace:
     """One session's or job's working folder."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, synced: SyncedFiles) -> None:
         self.path = path
+        self._synced = synced
         self._artifacts = path / "artifacts"
         self._outputs: list[str] = []
         self._is_fetch = False
@@ -190,7 +190,8 @@ class Workspace:
             job.record("withdrawn", **_place_of(name))
 
     def _changed(self, found: dict[str, Version]) -> list[str]:
-        return sorted(name for name, version in found.items() if self._sent.get(name) != version)
+        changed = (name for name, version in found.items() if self._sent.get(name) != version)
+        return sorted(n for n in changed if not self._synced.is_old_artifact(n, found[n][2]))
 
     def _has_place(self, name: str) -> bool:
         return name in self._announced or len(self._announced) < MAX_ARTIFACTS

@@ -52,18 +52,21 @@ def build_request(
     return request
 
 
-def read_environment(options: JobOptions) -> wire.Request:
+def read_environment(options: JobOptions, *, fills_in: bool = False) -> wire.Request:
     """Return a request's ``environment`` and ``secrets``, leaving out either if it is empty."""
     from_files: dict[str, str] = {}
     for path in options.env_file or ():
         from .env_file import read_env_file  # noqa: PLC0415 - keeps %load_ext quick
 
-        from_files |= read_env_file(Path(path).expanduser())
+        from_files |= read_env_file(Path(path).expanduser(), fills_in=fills_in)
     plain = from_files | dict(options.env or ())
+    # A value that has had a secret filled in is one too.
+    known = (os.environ | from_files).items() if fills_in else ()
+    parts = [value for name, value in known if looks_secret(name, value)]
     secrets = {
         name: value
         for name, value in from_files.items()
-        if plain[name] is value and looks_secret(name, value)
+        if plain[name] is value and (looks_secret(name, value) or any(p in value for p in parts))
     }
     for name in options.secret or ():
         if not (value := plain.get(name) or os.environ.get(name)):

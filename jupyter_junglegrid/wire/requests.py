@@ -100,6 +100,7 @@ class Request(TypedDict, total=False):
     gpu_count: int
     cpus: float
     memory_gb: float
+    min_vram_gb: float
     disk_gb: float
     max_price_per_hour: float
 

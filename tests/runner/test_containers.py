@@ -1,6 +1,7 @@
 """Container mode on a real Docker engine, through a borrowed machine's runner."""
 
 import contextlib
+import functools
 import json
 import subprocess
 import sys
@@ -57,6 +58,35 @@ def containers(engine):
 def test_a_container_takes_an_inline_program_of_200_kb(submit):
     job = submit(command=["sh", "-c", f"text={'x' * 200_000}; echo ${{#text}}"])
     assert job.wait().logs() == "200000\n"
+
+
+def test_a_pod_runs_as_a_container_and_names_what_needs_kubernetes(submit):
+    secret = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+    container = {
+        "image": LOCAL_IMAGE,
+        "command": ["sh", "-c", "pwd; echo $(A) $TOKEN"],
+        "workingDir": "/new",
+        "env": [{"name": "A", "value": "a"}, secret],
+    }
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"hostIPC": True, "containers": [container]}}
+    (submit.installation.folder / "pod.yaml").write_text(json.dumps(pod))
+    run = functools.partial(submit.installation.cli, "run", "pod.yaml", "-t", "box")
+    assert "Give --secret TOKEN" in run(expect=1).stderr
+    result = run("--secret", "TOKEN", env={"TOKEN": "hush-hush"})
+    assert (result.stdout, "left out: hostIPC." in result.stderr) == ("/new\na ***\n", True)
+
+
+def test_a_tasks_mounts_go_anywhere_in_a_container(submit):
+    folder = submit.installation.folder
+    (folder / "conf").mkdir()
+    (folder / "conf" / "group").write_text("replaced")
+    (folder / "task.yaml").write_text(
+        f"resources: {{image_id: 'docker:{LOCAL_IMAGE}'}}\n"
+        "file_mounts: {/etc: conf, ~/a/b: conf/group, /out: {name: kept}}\n"
+        "run: sudo -E cat /etc/group ~/a/b > /out/both"
+    )
+    submit.installation.cli("run", "task.yaml", "-t", "box")
+    assert (folder / "artifacts" / "kept" / "both").read_text() == "replaced" * 2
 
 
 def test_a_container_has_the_gpu_and_a_cancel_removes_it(engine, submit):

@@ -80,6 +80,12 @@ class Digests:
                 partial.unlink(missing_ok=True)
 
 
+def holds_private_key(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return bool(_PRIVATE_KEY.match(file.read(1024)))
+    return False
+
+
 def _is_settled(stamp_ns: int) -> bool:
     """Tell whether the file system's clock has moved on, so that another write would show."""
     # FAT counts in steps of two seconds; the others that keep fractions tick within 16 ms.

@@ -13,6 +13,7 @@ from pathspec import GitIgnoreSpec
 
 from ...text.decoding import decode
 
+SKYIGNORE = ".skyignore"
 # No pattern but a bare wildcard matches this.
 _ANY_NAME = "\x01" * 17
 
@@ -40,6 +41,7 @@ class IgnoreRules(NamedTuple):
     """Paths here are absolute and ``/``-separated, and those of folders end with a slash."""
 
     files: tuple[_File, ...] = ()  # The innermost comes first, and has the last word.
+    name: str = ".gitignore"
 
     @classmethod
     def above(cls, folder: str) -> IgnoreRules:
@@ -52,11 +54,12 @@ class IgnoreRules(NamedTuple):
             parents.append(folder)
         return functools.reduce(cls.entering, reversed(parents), cls())
 
-    def entering(self, folder: str) -> IgnoreRules:
-        path = f"{folder}.gitignore"
+    def entering(self, folder: str, name: str = "") -> IgnoreRules:
+        path = folder + (name or self.name)
         if os.path.isfile(path):
             with contextlib.suppress(OSError), open(path, "rb") as file:
-                return IgnoreRules((_compile(folder, file.read()), *self.files))
+                rules = _compile(folder, file.read(), self.name == SKYIGNORE)
+                return self._replace(files=(rules, *self.files))
         return self
 
     def sparing(self, folder: str) -> IgnoreRules:
@@ -71,7 +74,7 @@ class IgnoreRules(NamedTuple):
             )
             return file._replace(rules=tuple(rules))
 
-        return IgnoreRules(tuple(map(spare, self.files)))
+        return self._replace(files=tuple(map(spare, self.files)))
 
     def ignores(self, folder: str, name: str, is_folder: bool) -> bool:
         for base, rules, may_match in self.files:
@@ -84,8 +87,9 @@ class IgnoreRules(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(base: str, content: bytes) -> _File:
-    rules = tuple(filter(None, map(_parse, decode(content).splitlines())))
+def _compile(base: str, content: bytes, is_for_rsync: bool) -> _File:
+    lines = decode(content).splitlines()
+    rules = tuple(filter(None, map(_parse, map(_from_rsync, lines) if is_for_rsync else lines)))
 
     def any_of(*, is_for_names: bool) -> re.Pattern[str]:
         choices = "|".join(r.regex.pattern for r in rules if r.is_for_names == is_for_names)
@@ -98,6 +102,13 @@ def _compile(base: str, content: bytes) -> _File:
         return bool(any_name.match(path.rpartition("/")[2]) or any_path.match(path))
 
     return _File(base, rules, may_match)
+
+
+def _from_rsync(line: str) -> str:
+    """For rsync, a/b matches at any depth, and a leading ! is part of a name."""
+    if line.startswith("!"):
+        return f"\\{line}"
+    return f"**/{line}" if re.match(r"[^/#][^/]*/.", line.strip()) else line
 
 
 def _parse(line: str) -> _Rule | None:

@@ -39,7 +39,9 @@ _UNPORTABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|^[A-Za-z]:|^[. ]+$")
 Source = tuple[str, os.stat_result]
 
 
-class _Folder(NamedTuple):
+class Folder(NamedTuple):
+    """A folder that is being walked."""
+
     path: str  # Relative to the root. It ends with a slash, but the root's is empty.
     rules: IgnoreRules
     real_paths: tuple[str, ...]  # Its own and those of the folders above it.
@@ -147,16 +149,16 @@ class Walk:
             raise InvalidRequestError(f"{path} is a pipe, socket or device. Name a regular file.")
         self._keep(path, source, status)
 
-    def _open_named(self, parts: Sequence[str], source: str) -> _Folder:
+    def _open_named(self, parts: Sequence[str], source: str) -> Folder:
         rules, path = IgnoreRules.above(self._base), ""
         for part in parts:
             rules = rules.entering(self._base + path)
             path += f"{part}/"
         # A project may lie in a folder that its repository ignores whole.
         rules = rules.sparing(self._base + path).entering(self._base + path)
-        return _Folder(path, rules.sparing(self._base + path) if parts else rules, (source,))
+        return Folder(path, rules.sparing(self._base + path) if parts else rules, (source,))
 
-    def _expand(self, folder: _Folder, glob: Sequence[str]) -> None:
+    def _expand(self, folder: Folder, glob: Sequence[str]) -> None:
         """Keep what the parts of a glob match in a folder; with none left, all that it holds."""
         is_deep = bool(glob) and glob[0] == "**"
         if is_deep:
@@ -186,7 +188,7 @@ class Walk:
                 if is_deep and glob and not (is_match and len(glob) == 1):
                     self._expand(inner, ["**", *glob])
 
-    def _list_folder(self, folder: _Folder) -> Iterator[os.DirEntry[str]]:
+    def _list_folder(self, folder: Folder) -> Iterator[os.DirEntry[str]]:
         try:
             with os.scandir(folder.real_paths[0]) as entries:
                 for entry in entries:
@@ -197,10 +199,10 @@ class Walk:
         except OSError as error:
             self._skip(folder.path or ".", f"since it cannot be listed ({error.strerror})")
 
-    def _admit(self, folder: _Folder, entry: os.DirEntry[str]) -> str | None:
+    def _admit(self, folder: Folder, entry: os.DirEntry[str]) -> str | None:
         """Return where an entry really is, or None if it stays home."""
         path, source = folder.path + entry.name, entry.path
-        if path == "artifacts" or not is_ordinary(entry.name):
+        if self._holds_results(path, source) or not is_ordinary(entry.name):
             if _SECRET.fullmatch(entry.name):
                 self._secrets.add(path)
             elif _UNPORTABLE.search(entry.name):
@@ -218,7 +220,10 @@ class Walk:
                 return None
         return source
 
-    def _open(self, parent: _Folder, name: str, source: str) -> _Folder | None:
+    def _holds_results(self, path: str, source: str) -> bool:
+        return path == "artifacts"
+
+    def _open(self, parent: Folder, name: str, source: str) -> Folder | None:
         path = f"{parent.path}{name}/"
         if any(os.path.lexists(os.path.join(source, mark)) for mark in FOLDER_MARKS):
             return None
@@ -228,7 +233,7 @@ class Walk:
         if len(parent.real_paths) > MAX_DEPTH:
             raise _over_limit(f"{MAX_DEPTH} folders inside one another")
         rules = parent.rules.entering(self._base + path)
-        return _Folder(path, rules, (source, *parent.real_paths))
+        return Folder(path, rules, (source, *parent.real_paths))
 
     def _add_entry(self, path: str, source: str, entry: os.DirEntry[str]) -> None:
         try:
@@ -262,6 +267,10 @@ def is_within(path: str, folder: str) -> bool:
 def secret_notice(paths: Collection[str]) -> list[str]:
     message = "Not sent, since it may hold secrets: {}. To send one, name it with --file."
     return [message.format(_list(paths))] if paths else []
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET.fullmatch(name))
 
 
 @functools.lru_cache(maxsize=1 << 17)

@@ -57,6 +57,11 @@ class Host:
         self._commands_use_environment = False
         self._is_for_cells = spec.get("code") is not None
 
+    @property
+    def _is_disposable(self) -> bool:
+        """Whether a command may write anywhere without harming what is someone else's."""
+        return any(map(self._setup.get, ("image", "is_rented", "is_pod")))
+
     @functools.cached_property
     def environment(self) -> Environment:
         """Packages go with the workspace, so they too outlast a reset or a kernel's restart."""
@@ -90,6 +95,7 @@ class Host:
         if self._is_scratch and self._as_seen(self._workspace) != WORKSPACE:
             argv, env = list(map(relocate, argv)), {k: relocate(v) for k, v in env.items()}
         argv = shorten(argv, self._workspace)
+        env = {**env, "JUNGLEGRID_DISPOSABLE": "1" if self._is_disposable else "0"}
         if self._commands_use_environment and argv:
             argv = self._runner_argv("environment", "exec", *argv)
             env = {**env, **self._package_settings()}

@@ -49,6 +49,31 @@ def test_a_job_gets_two_gpus_and_no_privileges_with_only_the_shipped_role(guest)
     guest.wait_until_nothing_is_left()
 
 
+def test_a_manifest_keeps_the_rest_of_its_specification(guest):
+    guest.create(f"{guest.core}/configmaps", "words", data={"first": "from-the-cluster"})
+    (guest.folder / "pod.yaml").write_text("""
+        apiVersion: v1
+        kind: Pod
+        spec:
+          hostname: as-asked
+          volumes: [{name: words, configMap: {name: words}}]
+          containers:
+          - image: rocm/jax:latest
+            command: [sh, -c, "echo $WORD $(A); cat /words/first; echo; ls /dev/dri"]
+            env:
+            - {name: A, value: "a"}
+            - {name: WORD, valueFrom: {configMapKeyRef: {name: words, key: first}}}
+            volumeMounts: [{name: words, mountPath: /words}]
+            resources: {limits: {amd.com/gpu: 2}}
+            securityContext: {privileged: false, seccompProfile: {type: Unconfined}}
+    """)
+    result = guest.cli("run", "pod.yaml")
+    assert result.stdout.split() == [
+        *("from-the-cluster", "a", "from-the-cluster", "renderD128", "renderD129")
+    ]
+    assert "left out: hostname." in result.stderr
+
+
 def test_the_image_suits_the_code_and_takes_packages(tenant):
     tenant.set_pod(containers=[{"env": [{"name": "PIP_TRUSTED_HOST", "value": NODE_ADDRESS}]}])
     code = "import only_here\nprint(only_here.__version__)\ndef unused():\n    import jax"

@@ -1,0 +1,1 @@
+"""Reads work that was written for other tools: SkyPilot's tasks and Kubernetes' pods."""
