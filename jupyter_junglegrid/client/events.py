@@ -68,6 +68,9 @@ class EventStream:
         while True:
             try:
                 with self._open() as response:
+                    # Only now, so that a restart which loses them also breaks this stream.
+                    if self._secrets and self.job_id:
+                        self.api.resend_secrets(self.job_id, self._secrets)
                     for blocks in _read_blocks(response):
                         events = [event for block in blocks if (event := self._accept(block))]
                         if events and events[-1].name == "terminal":
@@ -97,8 +100,6 @@ class EventStream:
             headers |= self._key
             return self.api.open("POST", "jobs", self._request, headers=headers, is_repeatable=True)
         patience_s = _RESUME_PATIENCE_S if self._follow else None
-        if self._secrets:
-            self.api.resend_secrets(self.job_id, self._secrets, patience_s=patience_s)
         path = route("jobs", self.job_id, "logs", "live")
         path += f"?cursor={self._cursor}&follow={self._follow}"
         return self.api.open("GET", path, headers=headers, patience_s=patience_s)

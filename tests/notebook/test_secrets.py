@@ -1,6 +1,7 @@
 """A secret reaches its job, and nothing that is shown or stored."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 from hypothesis import given
@@ -74,10 +75,14 @@ def test_after_a_restart_a_waiting_client_sends_it_again_or_the_job_says_so(
     kernel = start_kernel(HF_TOKEN=TOKEN)
     cell = kernel.start(f"{JG} --session s --secret HF_TOKEN\n!echo $$HF_TOKEN")
     cell.until(lambda cell: cell.widget.get("job"))
-    unwatched = client.submit("1", session="s", secrets={"HF_TOKEN": TOKEN})
-    installation.kill_orchestrator()
-    gate.open()
-    assert cell.finish().stdout == "***\n"
+    fields = {"session": "s", "secrets": {"HF_TOKEN": TOKEN}}
+    script, unwatched = client.submit("1", **fields), client.job(client.submit("1", **fields).id)
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(script.wait, 120)
+        installation.kill_orchestrator()
+        gate.open()
+        assert cell.finish().stdout == "***\n"
+        assert waiting.result().info["status_message"] == "Completed."
     assert "HF_TOKEN is never stored" in unwatched.wait().info["status_message"]
     assert_nowhere(installation, cell)
 
