@@ -45,7 +45,9 @@ def test_a_machine_is_got_found_again_after_a_crash_visited_and_released(provide
     assert (second.logs(), second.info["assigned_node_id"]) == ("kept\n", machine_id)
     visit_a_running_job(installation, target=name, session="s", runtime="rocm")
 
-    installation.http("DELETE", f"machines/{machine_id}").raise_for_status()
+    # A borrowed machine's files would be lost, so it goes only by force.
+    force = name == "amd_hackathon_runner"
+    installation.http("DELETE", f"machines/{machine_id}?force={force}").raise_for_status()
     installation.kill_orchestrator()
     wait_until(
         lambda: installation.http("GET", f"machines/{machine_id}").json()["state"] == "released"
