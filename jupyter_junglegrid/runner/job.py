@@ -168,6 +168,7 @@ class Job:
         if self._process and self.stop_reason:
             # A child that ignored SIGINT would go on holding the GPU.
             self._process.kill_children(started_after=self._handed_at)
+            self._process.kill_strays(f"JUNGLEGRID_JOB_ID={self.id}")
         self._process = None
 
     def judge(self, outcome: Outcome) -> Outcome:

@@ -94,6 +94,15 @@ class Process:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
 
+    def kill_strays(self, variable: str) -> None:
+        """Kill all else that inherited ``NAME=value``, which finds daemons too. Needs Linux."""
+        for environment in Path("/proc").glob("[0-9]*/environ"):
+            pid = int(environment.parent.name)
+            with contextlib.suppress(OSError):
+                is_marked = variable.encode() in environment.read_bytes().split(b"\0")
+                if is_marked and pid != self._child.pid:
+                    os.kill(pid, signal.SIGKILL)
+
     def cpu_seconds(self) -> float | None:
         """Return how long the process and its children have computed, where that can be seen."""
         if self.container or sys.platform != "linux":

@@ -95,11 +95,16 @@ def test_an_interrupt_cancels_the_job_and_keeps_the_variables(notebook, shared, 
     assert (after.result, after.stderr) == ("'still here'", "")
 
 
-def test_an_interrupt_leaves_no_child_that_ignores_it(notebook):
-    code = (
-        """import subprocess\nsubprocess.run(["sh", "-c", "trap '' INT; """
-        """sleep 600 & echo $!; wait"])"""
-    )
+@pytest.mark.parametrize(
+    "script",
+    [
+        "trap '' INT; sleep 600 & echo $!; wait",
+        "(setsid sh -c 'echo $$; exec sleep 600' &); sleep 600",
+    ],
+    ids=["deaf", "daemon"],
+)
+def test_an_interrupt_leaves_no_child_that_ignores_it(notebook, script):
+    code = f"import subprocess\nsubprocess.run(['sh', '-c', {script!r}])"
     cell = notebook.start(f"%%junglegrid\n{code}").until_printed("\n")
     notebook.interrupt()
     assert cell.finish().reply["ename"] == "KeyboardInterrupt"
@@ -114,7 +119,26 @@ def test_a_cell_that_ignores_an_interrupt_is_killed(notebook, shared, interrupts
         wait_until(lambda: shared.client.job("last").info["phase"] != "running")
         notebook.interrupt()
     assert cell.finish().reply["ename"] == "KeyboardInterrupt"
+    assert "had to be killed, so the variables" in cell.stderr
     assert "killed to stop a cell" in notebook.run("%%junglegrid\n1").stderr
+
+
+@pytest.mark.parametrize(
+    ("code", "told"),
+    [
+        ("sys.stdout.close()", "sys.stdout was closed"),
+        ("with open(os.devnull, 'w') as sys.stderr: pass", "sys.stderr was closed"),
+        ("os.close(1)", "sys.stdout was closed"),
+        ("shutil.rmtree(os.getcwd())", "working folder was deleted"),
+        ("os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')", "working folder was deleted"),
+    ],
+)
+def test_a_cell_cannot_break_the_next_ones_output_or_folder(notebook, code, told):
+    assert told in notebook.run(f"%%junglegrid -o n\nimport os, shutil, sys\nn = 1\n{code}").stderr
+    after = notebook.run(
+        "%%junglegrid\nprint(open('a', 'w').write('é')); print(n, file=sys.stderr)"
+    )
+    assert (after.stdout, after.stderr) == ("1\n", "1\n")
 
 
 def test_a_timeout_stops_the_cell_and_keeps_the_variables(notebook):

@@ -31,6 +31,8 @@ from ..state.state import State
 from .restoring import describe_restore
 
 _MAX_LISTED_NAMES = 100
+_KILLED = "The session's process had to be killed, so the variables that only it held are gone."
+_DIED = "The session's process has ended, so the variables that only it held are gone."
 _OLD_RUNNER = (
     "This machine's runner is an older version, so only -o brings values back, and settings stay "
     "here. It is upgraded once its sessions have been reset."
@@ -290,6 +292,8 @@ class JournalReader:
             was_stopped = record.reason in ("cancelled", "timed_out")
             killed = " Its process was killed to stop a cell." if was_stopped else ""
             self._state.sessions.note_loss(session, outcome.message + killed)
+            if job.runner_started_at is not None and not (job.has_ended or job.is_fetch):
+                jobs.notify(job, _KILLED if was_stopped else _DIED)
         if job.has_ended:
             return
         if job.is_auto and not job.is_fetch and record.returned is None and reason == "completed":

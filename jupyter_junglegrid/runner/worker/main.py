@@ -21,6 +21,7 @@ from .local_modules import LocalModules
 from .notebook import run_code
 from .private_ipython import supply_ipython
 from .prompting import Prompting
+from .repairs import Repairs
 from .session_packages import SessionPackages
 from .system import count_open_files, environment
 from .variables import VariableError, Variables, is_users
@@ -103,6 +104,7 @@ class _Worker:
         self._pid = os.getpid()
         self._workspace = Path.cwd()
         self._modules = LocalModules(self._workspace)
+        self._repairs = Repairs(self._workspace, self._warn)
         self._own_names = set(shell.namespace)
         self._side: NotebookSide | None = None
         # Set once the running cell has all that it was sent.
@@ -130,6 +132,7 @@ class _Worker:
         folder = self._workspace / cell["folder"]
         variables = Variables(self._shell.namespace, folder, self._warn, side)
         values: list[messages.Value] = []
+        self._repairs.make(folder)  # A thread, a callback or a shell may have been at work.
         open_files, self._restored = count_open_files(), []
         try:
             with self._channel.running_cell():
@@ -217,6 +220,7 @@ class _Worker:
                 side.note_settings()
             failure = run_code(cell, self._shell.execute, self._channel)
             self._exit_if_forked()
+            self._repairs.make(self._workspace / cell["folder"])
             return failure
 
     def _prepare(self, cell: CellSpec, variables: Variables) -> Failure | None:
