@@ -13,6 +13,7 @@ TARGET = Path(__file__).parents[1] / "labextension" / "src" / "shapes.ts"
 _ANSWERS = (
     *(wire.Update, wire.JobPage, wire.JobDetail, wire.LogWindow, wire.Artifact),
     *(wire.ProviderCheck, wire.Setting, wire.Spending, wire.WorkspaceFiles),
+    *(wire.CellOrigin, wire.CellView),
 )
 _ALIASES = {"Status": wire.Status, "Scalar": wire.Scalar}
 _PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null"}

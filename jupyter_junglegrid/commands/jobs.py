@@ -23,6 +23,7 @@ from ..text.units import format_bytes, format_duration
 from .launch import launch
 
 _STATUSES = (*get_args(wire.Status), "pending", "provisioning", "starting", "canceled", "rejected")
+_RECENT_JOBS = 1000
 
 
 def add_commands(commands: Subcommands) -> None:
@@ -166,7 +167,7 @@ def list_jobs(arguments: argparse.Namespace, frontend: Frontend) -> None:
 
 
 def logs(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    job = frontend.client.job(arguments.job)
+    job = _find_job(arguments.job, frontend)
     if not arguments.tail:
         frontend.print_log(job, follow=arguments.follow)
         return
@@ -191,7 +192,7 @@ def cancel(arguments: argparse.Namespace, frontend: Frontend) -> None:
 
 
 def artifacts(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    job = frontend.client.job(arguments.job)
+    job = _find_job(arguments.job, frontend)
     found = job.artifacts()
     if arguments.json:
         print_json([artifact.info for artifact in found])
@@ -212,9 +213,23 @@ def _find(reference: str, frontend: Frontend) -> Job | Sweep:
     client = frontend.client
     if reference.startswith("sweep_"):
         return client.sweep(reference)
-    job = client.job(reference)
+    job = _find_job(reference, frontend)
     is_trial = reference == "last" and "sweep_id" in job.info
     return client.sweep(job.info["sweep_id"]) if is_trial else job
+
+
+def _find_job(reference: str, frontend: Frontend) -> Job:
+    """In a notebook, `last` is its own last job, and another's only with a word."""
+    client, notebook = frontend.client, frontend.wish.get("notebook")
+    newest = client.job(reference)
+    if reference != "last" or notebook in (None, newest.info.get("notebook", "")):
+        return newest
+    recent = client.jobs(limit=_RECENT_JOBS)
+    if own := next((job for job in recent if job.info.get("notebook") == notebook), None):
+        return own
+    owner = newest.info.get("notebook") or "no notebook"
+    say(f"This notebook has no recent job, so this is {newest.id}, which came from {owner}.")
+    return newest
 
 
 def _row(job: wire.Job) -> tuple[str, ...]:

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import html
 from pathlib import Path
+from typing import Any
 
 from .. import wire
 from ..client.api import Api
 from ..client.artifact_sync import ArtifactSync
 from ..errors import JungleGridError
 from ..text.units import format_duration
+from .cell_status import MARKS, label, render_line
 from .printing import print_table
 
 _MAX_CELL_CHARS = 80
+_MAX_ROWS = 100
+_COLORS = {"completed": "success", "failed": "error", "cancelled": "warn", "running": "brand"}
 
 
 def tabulate(sweep: wire.Sweep) -> tuple[list[str], list[list[str]]]:
@@ -38,6 +43,41 @@ def summarize_sweep(sweep: wire.Sweep) -> str:
     if sweep["status"] == "running":
         cost += f" of at most ${sweep['max_cost_usd']:.2f}"
     return f"{sweep['status_message']} · {cost} · {sweep['id']}"
+
+
+def render_sweep(sweep: wire.Sweep, footnotes: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
+    """Return the data and the metadata of a cell's table."""
+    header, rows = tabulate(sweep)
+    notes, status = [*sweep["notices"], *footnotes], len(header) - 5
+    if len(rows) > _MAX_ROWS:
+        # Those that are at work or have gone wrong matter most.
+        urgency = {"running": 0, "assigned": 0, "failed": 1, "completed": 2}
+        chosen = sorted(rows, key=lambda row: urgency.get(row[status], 3))[:_MAX_ROWS]
+        notes.append(f"{_MAX_ROWS} of {len(rows)} trials. All: %junglegrid sweeps {sweep['id']}")
+        rows = sorted(chosen, key=lambda row: int(row[0]))
+    line = render_line(summarize_sweep(sweep), *MARKS.get(sweep["status"], ("●", "brand")), notes)
+
+    def cell(row: list[str], column: int) -> str:
+        color = _COLORS.get(row[column]) if column == status else None
+        style = (
+            f"color:var(--jp-{color}-color1)"
+            if color
+            else "text-align:left" * (column > status + 2)
+        )
+        return f'<td style="{style}">{html.escape(row[column])}</td>'
+
+    head = "".join(f"<th>{html.escape(name)}</th>" for name in header)
+    body = "".join(f"<tr>{''.join(cell(row, n) for n in range(len(row)))}</tr>" for row in rows)
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    text = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+    data = {
+        "text/plain": f"{line['text/plain']}\n{text}",
+        "text/html": (
+            f'{line["text/html"]}<table class="tex2jax_ignore mathjax_ignore" style="margin:6px 0">'
+            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        ),
+    }
+    return data, label(sweep["id"], counts=sweep["counts"])
 
 
 class TrialFolders:

@@ -45,11 +45,19 @@ class NotebookCell(Struct):
     may_fail: bool = False
 
 
+# Many cells open with these lines, which would not tell one from another in a list.
+_OPENERS = (
+    r"import |from |try:|except\b|else:|finally:|pass\b|%%|%(?:matplotlib|load_ext|config|env)\b"
+    r"""|@|['"]{3}\s*$|[\w ]+,\s*$|with torch\.(?:no_grad|inference_mode)\(\):\s*$"""
+)
+
+
 class Origin(Struct, omit_defaults=True):
     """Where a job came from."""
 
     notebook: PathText | None = None
     cell_number: Annotated[int, Meta(ge=0, lt=1 << 31)] | None = None
+    cell_id: Label | None = None
     # The kernel, and the tick of its clock at which it made this request.
     kernel: Label | None = None
     tick: Tick = 0
@@ -215,8 +223,7 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
             return self.name
         if self.script:
             return self.script.filename
-        # Most cells open with imports, which would not tell one from another in a list.
-        patterns = (r"^(?!import |from )([^\s#)].{0,79})", r"^[ \t]*([^\s#].{0,79})")
+        patterns = (rf"^[ \t]*(?!{_OPENERS})([^\s#)].{{0,79}})", r"^[ \t]*([^\s#].{0,79})")
         matches = (re.search(pattern, self.code or "", re.MULTILINE) for pattern in patterns)
         first_line = next(filter(None, matches), None)
         return (

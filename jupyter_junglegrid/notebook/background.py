@@ -17,7 +17,6 @@ from ..client.events import Event, EventStream, Reader
 from ..client.watching import watch
 from ..display.results import describe_saved
 from ..errors import JungleGridError
-from ..text.plain_text import output_as_text
 from .status import Status
 
 
@@ -37,9 +36,8 @@ class BackgroundViewer:
 
     def show(self, event: Event) -> None:
         self._status.note(event)
-        if output := output_as_text(*event):
-            self._status.note_text(output[1])
-        elif event.name == "notice" and event.data["level"] != "info":
+        self._status.digest.add(*event)
+        if event.name == "notice" and event.data["level"] != "info":
             self._warnings.append(f"junglegrid: {event.data['message']}")
 
     def tick(self) -> float:
@@ -51,6 +49,4 @@ class BackgroundViewer:
             job = watch(Reader(self._stream), self, self._sync).info
             saved, errors = self._sync.sync(job)
             lines = [*describe_saved(saved, self._sync.folder), *map(str, errors)]
-            if job["status"] == "failed" and job["status_reason"] != "exception":
-                lines.append(f"junglegrid: {job['status_message']}")
         self._status.finish(job, [*self._warnings, *lines])

@@ -47,7 +47,7 @@ class CellViewer:
         widgets_of: Callable[[wire.Job], RemoteWidgets],
     ) -> None:
         self.status = status
-        self.relay = Relay(shell, self.status.make_room)
+        self.relay = Relay(shell, status.make_room, status.is_placed)
         self.error: dict[str, Any] | None = None
         self._api = stream.api
         self._is_attached = not stream.is_own

@@ -143,9 +143,11 @@ class CellRunner:
 
     def _describe_cell(self, tick: int) -> wire.Origin:
         result = self._shell.displayhook.exec_result
+        cell_id = getattr(result.info, "cell_id", None) if result else None
         return {
             "notebook": self.frontend.notebook,
             "cell_number": result.execution_count if result else None,
+            "cell_id": str(cell_id)[:200] if cell_id else None,
             "kernel": str(self.frontend.client_id),
             "tick": tick,
         }
@@ -199,6 +201,7 @@ class CellRunner:
             "outputs": options.fetch,
             "output_mates": [] if grid else variables.mates_of(options.fetch or ()),
             "background": bool(options.background),
+            "name": options.background,
         }
         if not (grid or options.fresh or options.session):
             fields["client_id"] = frontend.client_id

@@ -35,7 +35,7 @@ from .cell import CellViewer, failure_of
 from .every_cell import EveryCell, SilentStatus
 from .relay import Relay
 from .status import Status, load_widget
-from .sweep_view import SweepTable, raise_if_sweep_failed
+from .sweep_view import SweepTable, SweepValues, raise_if_sweep_failed
 from .variables import NotebookVariables
 
 if TYPE_CHECKING:
@@ -65,6 +65,7 @@ class NotebookFrontend:
         self.background_ticks: dict[str, int] = {}
         # A kernel starts in its notebook's folder, and may be moved later by %cd.
         self.folder = Path(shell.starting_dir)
+        self.sweep_values = SweepValues(shell, self.variables)
         self.notebook = str(self.folder / Path(os.environ.get("JPY_SESSION_NAME", "")).name)
 
     @functools.cached_property
@@ -235,8 +236,7 @@ class NotebookFrontend:
             return
         watch_sweep(sweep, self, table.show)
         if outputs := sweep.info["outputs"]:
-            rows = sweep.results(trust=bool(options.trust))
-            self.variables.take({name: [row[name] for row in rows] for name in outputs}, None)
+            self.sweep_values.bind(sweep, outputs, trust=bool(options.trust))
         raise_if_sweep_failed(sweep.info)
 
     @property

@@ -29,8 +29,11 @@ from ..text.stream_text import (
     drop_overwritten,
 )
 from ..text.units import format_count
+from .frames import Bundle, Frames, as_bundle
 
 _MIN_PAUSE_S = 0.02
+# Leaves a browser time for clicks between two frames.
+_FRAME_PAUSE_S = 0.1
 _MESSAGES_PER_S = 400
 _CHARS_PER_S = 250_000
 # Past this many pieces in a batch, stdout and stderr are no longer kept strictly interleaved.
@@ -61,8 +64,18 @@ class _RemoteValue:
 class Relay:
     """Writes one job's records to its cell, and counts them against the limits."""
 
-    def __init__(self, shell: InteractiveShell, make_room: Callable[[bool], None]) -> None:
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        make_room: Callable[[bool], None],
+        has_status: Callable[[], bool] = bool,
+    ) -> None:
         """``make_room(was_cleared)`` is called before each batch, to put the status above it."""
+        self._has_status = has_status
+        # While the output is redrawn in place: what holds it, and the current frame.
+        self._frames: Frames | None = None
+        self._frame: list[_Output] = []
+        self._has_published = False
         self.job_id = ""
         self._shell = shell
         self._make_room = make_room
@@ -114,6 +127,9 @@ class Relay:
             note = f"junglegrid: {omitted} left out to keep the notebook small; the last follows.\n"
             self._queue_text("stderr", note if self._omitted_displays > 1 else "")
             self._pending.append(self._last_omitted)
+        self._has_status = bool  # The last frame stays, as ordinary output.
+        if self._frames:
+            self._flush()
         self._next_flush = 0
         self.tick()
 
@@ -164,6 +180,7 @@ class Relay:
             self._show_in_gap("…\n" + self._tail.last_lines(10, 1500))
         outputs = self._pending + [_Output("update", record=r) for r in self._updates.values()]
         self._pending, self._updates = [], {}
+        outputs, frame = self._choose_frame(outputs)
         if self._clear_is_due:
             # The status follows at once, so waiting for it only saves a flicker.
             self._shell.display_pub.clear_output(wait=True)
@@ -172,14 +189,37 @@ class Relay:
         for output in outputs:
             output.text = drop_overwritten(output.text)
             self._publish(output)
+        if self._frames:
+            self._frames.show(frame)
+            outputs = self._frame
         chars = sum(len(output.text) for output in outputs)
         pause_s = max(
-            _MIN_PAUSE_S, len(outputs) / _MESSAGES_PER_S, (chars - HEAD_CHARS / 8) / _CHARS_PER_S
+            _FRAME_PAUSE_S if self._frames else _MIN_PAUSE_S,
+            len(outputs) / _MESSAGES_PER_S,
+            (chars - HEAD_CHARS / 8) / _CHARS_PER_S,
         )
         self._next_flush = time.monotonic() + pause_s
 
+    def _choose_frame(self, outputs: list[_Output]) -> tuple[list[_Output], list[Bundle]]:
+        """Return what to publish as ordinary output, or else what to redraw in place."""
+        if not (self._frames or (self._clear_is_due and self._has_status())):
+            return outputs, []
+        frame = [] if self._clear_is_due else self._frame
+        for output in outputs:
+            if frame and output.kind in _STREAMS and output.kind == frame[-1].kind:
+                frame[-1].text = drop_overwritten(frame[-1].text + output.text)
+            else:
+                frame.append(output)
+        bundles = [as_bundle(output.kind, output.text, output.record) for output in frame]
+        if self._has_status() and Frames.fits(bundles, sum(len(output.text) for output in frame)):
+            self._clear_is_due = self._frames is None and self._has_published
+            self._frames, self._frame = self._frames or Frames(self._shell), frame
+            return [], list(filter(None, bundles))
+        self._frames, self._frame, self._clear_is_due = None, [], True
+        return frame, []
+
     def _publish(self, output: _Output) -> None:
-        record = output.record
+        record, self._has_published = output.record, True
         if output.kind in _STREAMS:
             write(output.kind, output.text)
         elif output.kind == "result":

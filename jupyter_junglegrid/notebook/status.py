@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import sys
 import time
 from collections import deque
@@ -16,9 +15,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from .. import wire
 from ..client.api import Api
 from ..client.events import Event
+from ..display.cell_status import MARKS, Digest, label, render_line
 from ..display.results import summarize
 from ..errors import JungleGridError
-from ..text.stream_text import Tail
 
 if TYPE_CHECKING:
     from .widget import JobWidget
@@ -28,9 +27,6 @@ _BLINK_S = 0.4
 _REFRESH_S = 0.25
 _CHART_POINTS = 120
 _MAX_LOG_ENTRIES = 50
-# Of a background job, this much of the log stays in its cell.
-_LAST_LINES = 30
-MARKS = {"completed": ("✓", "success"), "cancelled": ("■", "warn"), "failed": ("✗", "error")}
 
 
 class _Unflushed:
@@ -61,7 +57,7 @@ class Status:
         self._platform_log: deque[dict[str, str]] = deque(maxlen=_MAX_LOG_ENTRIES)
         self._readings: deque[wire.Reading] = deque(maxlen=_CHART_POINTS)
         self._peak_use: float | None = None
-        self._tail = Tail(4000)
+        self.digest = Digest()
 
     def note(self, event: Event) -> None:
         name, data = event
@@ -74,9 +70,8 @@ class Status:
 
     def go_to_background(self) -> None:
         """Show the widget now, while its cell still runs; a thread carries on from here."""
-        self._next_refresh = 0
+        self._next_refresh, self._is_in_background = 0, True
         self.tick()
-        self._is_in_background = True
 
     def note_job(self, job: wire.Job) -> None:
         # Phases that passed between two updates belong in the log as well.
@@ -95,27 +90,33 @@ class Status:
         self._peak_use = max((use for use in uses if use is not None), default=None)
 
     def note_text(self, text: str) -> None:
-        self._tail.add("stdout", text[-4000:])
+        self.digest.add("stdout", {"text": text})
+
+    def is_placed(self) -> bool:
+        return self._is_placed
 
     def make_room(self, was_cleared: bool) -> None:
         """Take the first place in the cell, before any output can."""
         if was_cleared:
             self._is_placed = False
         if not self._is_placed:
-            self._publish(self._widget.bundle() if self._widget else {"text/plain": ""})
+            widget = None if "completed_at" in self._job else self._widget
+            self._publish(widget.bundle() if widget else {"text/plain": ""})
 
     def tick(self) -> float:
         if (wait_s := self._next_refresh - time.monotonic()) > 0:
             return wait_s
         self._next_refresh = time.monotonic() + _REFRESH_S
-        is_new = self._widget is None
+        # Shown again once the job has an id, which a saved notebook has to hold.
+        is_new = self._widget is None or self._widget.job.get("id") != self._job.get("id")
         self._widget = widget = self._widget or load_widget()()
         with widget.hold_sync():
             if widget.job != self._job:
                 widget.job, widget.sent_at = dict(self._job), time.time()
             widget.platform_log = list(self._platform_log)
             widget.readings = list(self._readings)
-            widget.tail = self._tail.last_lines(12, 2000)
+            widget.tail = self.digest.live_tail
+            widget.figure = self.digest.live_figure
             if "device" in self._job and not widget.diagnostics:
                 with contextlib.suppress(JungleGridError):
                     widget.diagnostics = dict(self._api.diagnostics(self._job["id"], patience_s=0))
@@ -127,8 +128,12 @@ class Status:
         """Leave a line that needs no kernel, so that it survives saving and export."""
         if job:
             peak = "" if self._peak_use is None else f" · peak GPU use {self._peak_use:.0f}%"
-            log = self._tail.last_lines(_LAST_LINES, 4000) if self._is_in_background else ""
-            self._publish(render_line(summarize(job) + peak, *MARKS[job["status"]], notes, log))
+            summary = (
+                self.digest.render_end(job, notes, peak)
+                if self._is_in_background
+                else render_line(summarize(job) + peak, *MARKS[job["status"]], notes)
+            )
+            self._publish(summary, has_ended=True)
         elif self._job:
             line = f"No longer watching. To see it again: %junglegrid attach {self._job['id']}"
             self._publish(render_line(line, *MARKS["cancelled"]))
@@ -137,15 +142,19 @@ class Status:
         if self._widget:
             self._widget.close()
 
-    def _publish(self, data: dict[str, Any]) -> None:
-        transient = {"display_id": self._display_id}
+    def _publish(self, data: dict[str, Any], *, has_ended: bool = False) -> None:
+        transient, metadata = {"display_id": self._display_id}, {}
+        if self._job and not has_ended:
+            metadata = label(self._job["id"], is_background=self._is_in_background)
         # ipykernel flushes both streams first, with a round trip to its I/O thread for each.
         # That is a tenth of a warm cell, and the relay has flushed what it wrote.
         with contextlib.ExitStack() as stack:
             if not self._is_in_background:  # Or we would swap the streams under another cell.
                 stack.enter_context(contextlib.redirect_stdout(_Unflushed(sys.stdout)))
                 stack.enter_context(contextlib.redirect_stderr(_Unflushed(sys.stderr)))
-            self._shell.display_pub.publish(data, {}, transient=transient, update=self._is_placed)
+            self._shell.display_pub.publish(
+                data, metadata, transient=transient, update=self._is_placed
+            )
         self._is_placed = True
 
 
@@ -154,19 +163,3 @@ def load_widget() -> type[JobWidget]:
     from .widget import JobWidget  # noqa: PLC0415
 
     return JobWidget
-
-
-def render_line(
-    text: str, mark: str, color: str, notes: Sequence[str] = (), log: str = ""
-) -> dict[str, str]:
-    style = "font:12px var(--jp-ui-font-family,sans-serif);color:var(--jp-ui-font-color2,#666)"
-    below = "".join(f"<div>{html.escape(note)}</div>" for note in notes)
-    below += f'<pre style="margin:6px 0 0">{html.escape(log)}</pre>' if log else ""
-    return {
-        "text/plain": "\n".join(filter(None, [f"{mark} {text}", *notes, log])),
-        "text/html": (
-            f'<div class="junglegrid-summary tex2jax_ignore mathjax_ignore" style="{style}">'
-            f'<span style="color:var(--jp-{color}-color1)">{mark}</span> {html.escape(text)}'
-            f"{below}</div>"
-        ),
-    }

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import html
+import operator
 import threading
 import time
 from pathlib import Path
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -15,14 +16,12 @@ from .. import wire
 from ..client.api import Api
 from ..client.sweep import Sweep
 from ..display.printing import say
-from ..display.sweep_table import TrialFolders, summarize_sweep, tabulate
+from ..display.sweep_table import TrialFolders, render_sweep
 from ..errors import JungleGridError
 from .cell import make_failure
-from .status import MARKS, render_line
+from .variables import NotebookVariables
 
-_MAX_ROWS = 100
 _REFRESH_S = 0.4
-_COLORS = {"completed": "success", "failed": "error", "cancelled": "warn", "running": "brand"}
 
 
 class SweepTable:
@@ -38,10 +37,11 @@ class SweepTable:
     def show(self, sweep: wire.Sweep, footnotes: list[str] | None = None) -> None:
         if sweep["status"] == "running" and time.monotonic() < self._next_draw:
             return
-        self._next_draw, data = time.monotonic() + _REFRESH_S, _render(sweep, footnotes or [])
+        self._next_draw = time.monotonic() + _REFRESH_S
+        data, metadata = render_sweep(sweep, footnotes or [])
         if data != self._shown:
             transient, is_update = {"display_id": self._display_id}, self._shown is not None
-            self._shell.display_pub.publish(data, {}, transient=transient, update=is_update)
+            self._shell.display_pub.publish(data, metadata, transient=transient, update=is_update)
             self._shown = data
 
     def follow(self, sweep: Sweep, api: Api, artifacts: Path) -> None:
@@ -63,37 +63,54 @@ class SweepTable:
             start()
 
 
-def _render(sweep: wire.Sweep, footnotes: list[str]) -> dict[str, str]:
-    header, rows = tabulate(sweep)
-    notes, status = [*sweep["notices"], *footnotes], len(header) - 5
-    if len(rows) > _MAX_ROWS:
-        # Those that are at work or have gone wrong matter most.
-        urgency = {"running": 0, "assigned": 0, "failed": 1, "completed": 2}
-        chosen = sorted(rows, key=lambda row: urgency.get(row[status], 3))[:_MAX_ROWS]
-        notes.append(f"{_MAX_ROWS} of {len(rows)} trials. All: %junglegrid sweeps {sweep['id']}")
-        rows = sorted(chosen, key=lambda row: int(row[0]))
-    line = render_line(summarize_sweep(sweep), *MARKS.get(sweep["status"], ("●", "brand")), notes)
+class _Binding(NamedTuple):
+    sweep: Sweep
+    trust: bool
+    job_ids: list[str | None]
+    # By name: the list that was bound, and a copy by which to tell whether it has been changed.
+    lists: dict[str, tuple[list[Any], list[Any]]]
 
-    def cell(row: list[str], column: int) -> str:
-        color = _COLORS.get(row[column]) if column == status else None
-        style = (
-            f"color:var(--jp-{color}-color1)"
-            if color
-            else "text-align:left" * (column > status + 2)
-        )
-        return f'<td style="{style}">{html.escape(row[column])}</td>'
 
-    head = "".join(f"<th>{html.escape(name)}</th>" for name in header)
-    body = "".join(f"<tr>{''.join(cell(row, n) for n in range(len(row)))}</tr>" for row in rows)
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    text = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
-    return {
-        "text/plain": f"{line['text/plain']}\n{text}",
-        "text/html": (
-            f'{line["text/html"]}<table class="tex2jax_ignore mathjax_ignore" style="margin:6px 0">'
-            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-        ),
-    }
+class SweepValues:
+    """Binds a sweep's ``-o`` values as lists, and again after a retry from somewhere else."""
+
+    def __init__(self, shell: InteractiveShell, variables: NotebookVariables) -> None:
+        self._namespace = shell.user_ns
+        self._variables = variables
+        self._bindings: dict[str, _Binding] = {}
+
+    def bind(self, sweep: Sweep, names: list[str], *, trust: bool) -> None:
+        rows = sweep.results(trust=trust) if names else []
+        values = {name: [row[name] for row in rows] for name in names}
+        self._variables.take(values, None)
+        # Only a sweep with unfinished trials is likely to be retried, and this keeps its values.
+        self._bindings.pop(sweep.id, None)
+        if sweep.info["status"] != "completed":
+            lists = {name: (value, value[:]) for name, value in values.items()}
+            self._bindings[sweep.id] = _Binding(sweep, trust, _job_ids(sweep), lists)
+
+    def refresh(self, sweep_id: str) -> list[str]:
+        """Replace the lists that are still as they were bound. Return lines that tell of it."""
+        binding = self._bindings.get(sweep_id)
+        if binding is None or binding.job_ids == _job_ids(binding.sweep.refresh()):
+            return []
+        names = [
+            name
+            for name, (bound, copy) in binding.lists.items()
+            if self._namespace.get(name) is bound
+            and len(bound) == len(copy)
+            and all(map(operator.is_, bound, copy))
+        ]
+        self.bind(binding.sweep, names, trust=binding.trust)
+        lines = [f"Updated {', '.join(names)} from {sweep_id}"] if names else []
+        if others := ", ".join(name for name in binding.lists if name not in names):
+            advice = f"For the new values: %junglegrid attach {sweep_id}"
+            lines.append(f"junglegrid: You have changed {others}, which is left so. {advice}")
+        return lines
+
+
+def _job_ids(sweep: Sweep) -> list[str | None]:
+    return [trial.get("job_id") for trial in sweep.info["trials"]]
 
 
 def raise_if_sweep_failed(sweep: wire.Sweep) -> None:

@@ -11,6 +11,7 @@ import anywidget
 from traitlets import Dict, Float, List, Unicode, default
 
 from .. import wire
+from ..display.cell_status import describe_running
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -34,6 +35,8 @@ class JobWidget(anywidget.AnyWidget):
     diagnostics = Dict().tag(sync=True)
     readings: List[wire.Reading] = List().tag(sync=True)
     tail = Unicode().tag(sync=True)
+    # A background job's latest, as a data URL.
+    figure = Unicode().tag(sync=True)
     # Lets Cancel interrupt the kernel where the server cannot reach the job.
     kernel_id = Unicode().tag(sync=True)
 
@@ -44,8 +47,9 @@ class JobWidget(anywidget.AnyWidget):
 
     def bundle(self) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        # The text is what a notebook saved in mid-job shows when it is opened again.
-        text = "Running as a junglegrid job. To see it again: %junglegrid attach last"
+        text = (
+            describe_running(self.job["id"]) if "id" in self.job else "Starting a junglegrid job."
+        )
         return {"application/vnd.jupyter.widget-view+json": view, "text/plain": text}
 
     def close(self) -> None:

@@ -49,6 +49,7 @@ from .saving.saver import Saver
 from .spend.budgets import Budgets
 from .spend.ledger import Ledger
 from .spend.report import describe_totals
+from .state.session_variables import refuse_stale_rerun
 from .state.settings_resolver import SettingsResolver
 from .state.state import State
 from .sweeps.sweeps import Sweeps
@@ -221,6 +222,7 @@ class Orchestrator(LoggingConfigurable):
         if job.is_adopted:
             raise ConflictError(f"The code of {job.id} was lost. Run its cell or command again.")
         request = self.state.store.request(job.id)
+        refuse_stale_rerun(job, request, self.state.sessions.get(job.session_id))
         return await self.submit(request, settings, caller=caller, inputs=job.inputs)
 
     async def estimate(

@@ -4,6 +4,7 @@ They are TypedDicts, so a client needs no slow import to read them. The OpenAPI 
 panel's TypeScript are made from them. A field that is not known is left out, unless it may be None.
 """
 
+from .cells import *  # noqa: F403
 from .doors import *  # noqa: F403
 from .files import *  # noqa: F403
 from .jobs import *  # noqa: F403

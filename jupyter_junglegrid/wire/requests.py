@@ -13,6 +13,7 @@ class Origin(TypedDict, total=False):
     kernel: str
     gpu_variables: dict[str, str]
     cell_number: int | None
+    cell_id: str | None
     tick: int
 
 

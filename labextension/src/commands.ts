@@ -3,7 +3,6 @@ export const Command = {
   openJob: "junglegrid:open-job",
   openSweep: "junglegrid:open-sweep",
   openFiles: "junglegrid:open-files",
-  openNotebook: "junglegrid:open-notebook",
   startMachine: "junglegrid:start-machine",
   addRunner: "junglegrid:add-runner",
   inviteRunner: "junglegrid:invite-runner",

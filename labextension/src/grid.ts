@@ -103,6 +103,16 @@ export class Grid implements FeedListener {
     return live && live.updated_at >= job.updated_at ? live : job;
   }
 
+  nextChange(): Promise<void> {
+    return new Promise((resolve) => {
+      const once = () => {
+        this.changed.disconnect(once);
+        resolve();
+      };
+      this.changed.connect(once);
+    });
+  }
+
   askProvidersAgain(): void {
     this.versions.providers++;
     this.announce();

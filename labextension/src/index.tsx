@@ -8,6 +8,7 @@ import {
 } from "@jupyterlab/application";
 import { ICommandPalette } from "@jupyterlab/apputils";
 import { INotebookTracker } from "@jupyterlab/notebook";
+import { IRenderMimeRegistry } from "@jupyterlab/rendermime";
 import { IStatusBar } from "@jupyterlab/statusbar";
 import * as React from "react";
 
@@ -21,6 +22,9 @@ import { SweepView } from "./job/sweep";
 import { JobView } from "./job/view";
 import { MachineFiles } from "./machine/workspace";
 import { addNotebookCommands } from "./notebook/commands";
+import { liveStatusFactory } from "./notebook/live";
+import { addTargetPickers } from "./notebook/picker";
+import { Recovery } from "./notebook/recovery";
 import { Notifier } from "./notifications";
 import { Server } from "./server";
 import { GridPanel } from "./side/panel";
@@ -35,10 +39,11 @@ function activate(
   palette: ICommandPalette | null,
   notebooks: INotebookTracker | null,
   statusBar: IStatusBar | null,
+  renderers: IRenderMimeRegistry | null,
 ): void {
   const { commands, shell } = app;
   const grid = new Grid(new Server(app.serviceManager.serverSettings));
-  const host: Host = { grid, commands };
+  const host: Host = { grid, commands, notebooks, contents: app.serviceManager.contents };
 
   const panel = new GridPanel(host);
   shell.add(panel, "left", { rank: 250 });
@@ -65,7 +70,12 @@ function activate(
   add(Command.addRunner, "Add a Runner by Its Address…", () => addRunner(host));
   add(Command.inviteRunner, "Invite a Runner…", () => inviteRunner(host));
   add(Command.configure, "Limits and Defaults…", (provider) => configure(host, provider));
-  addNotebookCommands(host, notebooks, palette);
+  if (notebooks) {
+    addNotebookCommands(host, notebooks, palette);
+    addTargetPickers(host, notebooks);
+    renderers?.addFactory(liveStatusFactory(host));
+    new Recovery(grid, notebooks);
+  }
 
   // Jupyter Notebook's main area holds its one document and nothing else.
   const area = labShell ? "main" : "right";
@@ -85,7 +95,14 @@ const plugin: JupyterFrontEndPlugin<void> = {
   id: "jupyter-junglegrid:plugin",
   description: "Shows jupyter_junglegrid's machines, jobs and costs.",
   autoStart: true,
-  optional: [ILabShell, ILayoutRestorer, ICommandPalette, INotebookTracker, IStatusBar],
+  optional: [
+    ILabShell,
+    ILayoutRestorer,
+    ICommandPalette,
+    INotebookTracker,
+    IStatusBar,
+    IRenderMimeRegistry,
+  ],
   activate,
 };
 

@@ -16,6 +16,15 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export class RefusalError extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+}
+
 export class Server {
   constructor(private readonly settings: ServerConnection.ISettings) {}
 
@@ -62,8 +71,9 @@ export class Server {
     }
     if (response.ok) return response;
     const body = (await response.json().catch(() => null)) as { message?: string } | null;
-    throw new Error(
+    throw new RefusalError(
       body?.message ?? `The Jupyter server answered with status ${response.status}. See its log.`,
+      response.status,
     );
   }
 }

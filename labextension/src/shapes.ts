@@ -101,6 +101,23 @@ export interface WorkspaceFiles {
   job_id?: string;
 }
 
+/** The cell that started a job or a sweep. */
+export interface CellOrigin {
+  id: string;
+  notebook: string;
+  cell_id?: string;
+  code: string;
+  is_background: boolean;
+}
+
+/** What the cell of a job or a sweep shows by now. */
+export interface CellView {
+  outputs: Record<string, unknown>[];
+  has_ended: boolean;
+  execution_count: number | null;
+  kernel: string | null;
+}
+
 /** Something that a runner runs on. */
 export interface Machine {
   id: string;

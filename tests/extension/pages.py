@@ -16,6 +16,7 @@ class PanelLab(Lab):
         self.panel = page.locator("#junglegrid-panel")
         self.jobs = self.panel.get_by_role("list", name="Jobs").get_by_role("listitem")
         self.departures = self.panel.locator(".junglegrid-departure")
+        self.outputs = page.locator(".jp-CodeCell .jp-Cell-outputArea")
         self.view = page.locator(".junglegrid-main:visible")
         self.log_lines = self.view.locator("[data-number]")
         self.dialog = page.locator(".jp-Dialog-content")

@@ -200,7 +200,7 @@ def test_a_sweep_is_one_row_and_one_table(lab, shared):
     lab.set_cells(LOAD, f"%%junglegrid --grid n=[3,2,10] -o square -b sweep\n{code}")
     lab.command("notebook:run-all-cells")
     expect(lab.jobs.first).to_contain_text("2 of 3 trials done, 1 failed")
-    expect(lab.jobs.filter(has_text="square")).to_have_count(1)
+    expect(lab.jobs.filter(has_text="sweep")).to_have_count(1)
     lab.jobs.first.get_by_role("button").first.press("Enter")
     squares = lab.view.locator("td:nth-child(3)")
     press(lab.view, "square")
@@ -221,6 +221,28 @@ def test_a_cell_is_given_a_target_and_stays_python(lab):
     expect(lab.dialog).to_have_count(0)
     assert lab.cells == [LOAD, "%%junglegrid --target digitalocean\nimport os"]
     expect(lab.page.locator(".jp-Cell.jp-mod-active")).to_contain_text("import os")
+
+    expect(lab.page.locator(".jp-Cell.jp-mod-active")).to_be_focused()
+
+    def apply(label):
+        lab.command("junglegrid:choose-target")
+        lab.dialog.get_by_label(label).check()
+        press(lab.dialog, "Apply")
+
+    lab.set_cells(LOAD)
+    apply("This computer")
+    expect(lab.dialog.get_by_role("alert")).to_contain_text("only sets Jungle Grid up")
+    press(lab.dialog, "Cancel")
+    lab.set_cells(f"import os\n{LOAD}", "%%junglegrid -t local\n2")
+    lab.command("notebook:select-all")
+    apply("This computer")
+    expect(lab.dialog).to_have_count(0)
+    assert lab.cells == [LOAD, "%%junglegrid --target local\nimport os", "%%junglegrid -t local\n2"]
+    lab.set_cells(LOAD)
+    lab.command("notebook:change-cell-to-markdown")
+    lab.command("notebook:insert-cell-below")
+    lab.command("junglegrid:set-target", target="local")
+    assert lab.cells == [LOAD, LOAD, "%%junglegrid --target local\n"]
 
     others = """--env 'A=x -t y' --gpu MI300X:8 -f "data/*.csv" --env B={b}"""
     for option in ("-t byo", "--target=a,b", "-tbyo", "--target 'lab 1'"):

@@ -11,6 +11,7 @@ from jupyter_junglegrid.model.lifecycles import (
     Phase,
     advance,
 )
+from jupyter_junglegrid.model.request import JobRequest
 from jupyter_junglegrid.settings import Settings, parse_base_url
 from jupyter_junglegrid.settings.header import names_of, pick_settings
 from jupyter_junglegrid.text.units import format_duration, parse_duration
@@ -82,3 +83,11 @@ def test_an_address_loses_the_ending_that_people_leave_on():
 def test_an_error_survives_the_trip_over_http():
     error = error_from_json(409, NoCapacityError("None free.").to_json())
     assert (type(error), str(error)) == (NoCapacityError, "None free.")
+
+
+@pytest.mark.parametrize(
+    "opening",
+    ["%%time", "try:\n    import a\nexcept ImportError:\n    pass", "from a import (\n    b,\n)"],
+)
+def test_a_job_is_named_after_its_first_telling_line(opening):
+    assert JobRequest(code=f"{opening}\nif ready:\n    fit()").title == "if ready:"

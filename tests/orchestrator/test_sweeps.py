@@ -32,13 +32,23 @@ def test_a_background_job_frees_the_kernel_and_later_cells_queue(installation, k
 
 
 def test_a_background_job_is_attached_to_after_a_restart(installation, kernel):
-    gate = installation.gate()
+    gate, others = installation.gate(), installation.client.submit("1").wait()
+    assert f"this is {others.id}, which came from" in kernel.run("%junglegrid attach last").stderr
+    kernel.run("x = 1")
+    kernel.run(f"{JG}\nx = bytes(x * 10**6)")
+    kernel.run(f"{JG}\nlen(x)")
+    used_the_sessions = installation.client.job("last")
     kernel.run(f"{JG} -b job -o loss\nprint('before')\n{gate.wait}\nprint('after'); loss = 1")
     kernel.restart(now=True)
+    installation.client.submit("'newer, but from elsewhere'").wait()
     kernel.run("%junglegrid attach last -b again")
     gate.open()
     assert kernel.run("%junglegrid attach last").stdout == "before\nafter\n"
     assert value(kernel, "(loss, again.result())") == (1, {"loss": 1})
+    installation.cli("down", "local")
+    wait_until(lambda: not installation.client.machines())
+    refusal = installation.http("POST", f"jobs/{used_the_sessions.id}/rerun")
+    assert "took x from its session, which has ended" in refusal.json()["message"]
 
 
 def test_trials_get_a_gpu_and_a_folder_each_and_one_is_retried_alone(installation, start_kernel):

@@ -24,6 +24,7 @@ from ...wire import describe
 from . import providers
 from .feed import FeedHandler
 from .handler import Handler
+from .panel_cells import CellsHandler, OriginHandler, OutputsHandler
 from .panel_machines import MachineHandler, StartHandler
 
 MAX_MATCHES = 10_000
@@ -173,6 +174,9 @@ def _sample(file: RecordFile) -> Iterator[bytes]:
 
 
 ROUTES: dict[str, type[Handler]] = {
+    "panel/cells": CellsHandler,
+    "panel/cells/{}": OriginHandler,
+    "panel/cells/{}/outputs": OutputsHandler,
     "panel/feed": FeedHandler,
     "panel/jobs": JobsHandler,
     "panel/jobs/{}": JobHandler,

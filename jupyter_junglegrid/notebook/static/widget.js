@@ -36,7 +36,8 @@ function render({ model, el }) {
   const folds = [fold("Platform log", log), fold("Diagnostics", diagnostics), fold("Log tail", tail)];
   const header = element("div", "header", element("span", "pulse"), title, facts, button);
   el.classList.add("tex2jax_ignore", "mathjax_ignore"); // Two prices would read as a formula.
-  const parts = [header, progress, phases, gpus, element("div", "folds", ...folds)];
+  const figure = Object.assign(element("img", "figure"), { alt: "The job's latest figure" });
+  const parts = [header, progress, phases, gpus, element("div", "folds", ...folds), figure];
   el.append(element("div", "job", ...parts));
 
   let clockOffset = 0;
@@ -71,6 +72,9 @@ function render({ model, el }) {
       drawGpus();
     },
     readings: drawGpus,
+    figure() {
+      if (model.get("figure")) figure.src = model.get("figure");
+    },
     tail() {
       tail.textContent = model.get("tail") || "No output yet.";
     },

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from msgspec import structs
 
 from ...errors import ConflictError
+from ...model.job import Job
+from ...model.lifecycles import SessionState
 from ...model.request import MAX_NAMES, JobRequest, Origin
 from ...model.session import Session
 from ...model.variables import SessionVariable, Variable, Verdict, judge
@@ -63,6 +65,20 @@ def explain_unsaved(session: Session, names: Sequence[str]) -> str:
     holdings = ((name, session.variables.get(name)) for name in names)
     unsaved = [f"{n} was not saved: {h.unsaved}." for n, h in holdings if h and h.unsaved]
     return " ".join(unsaved[:_MAX_WARNINGS])
+
+
+def refuse_stale_rerun(job: Job, request: JobRequest, session: Session | None) -> None:
+    """A request holds the notebook's values, which are older than those that a session gave."""
+    is_live = session is not None and session.state is SessionState.LIVE
+    if not job.worker_id or (session and is_live and session.worker_id == job.worker_id):
+        return
+    offered = (v.name for v in request.variables or () if not (v.is_module or v.is_deleted))
+    if job.session_id and (names := [name for name in offered if name not in job.received]):
+        raise ConflictError(
+            f"{job.id} took {', '.join(names[:_MAX_WARNINGS])} from its session, which has ended "
+            "since. Run its cell again, after the cells that set that.",
+            code="VARIABLES_LOST",
+        )
 
 
 def warn_of_conflicts(

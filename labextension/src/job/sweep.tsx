@@ -3,11 +3,12 @@
 import * as React from "react";
 
 import { Command } from "../commands";
+import { CellLink } from "../notebook/link";
 import { route } from "../server";
 import { hasEnded } from "../ended";
 import type { Scalar, Sweep, Trial } from "../shapes";
 import { useGrid, useHost } from "../ui/context";
-import { count, facts, fileName, sweepProgress } from "../ui/format";
+import { count, facts, sweepProgress } from "../ui/format";
 import { Action, ConnectionProblem, Problem, StatusMark } from "../ui/parts";
 import { useResource } from "../ui/resource";
 import { dollars, duration } from "../ui/views";
@@ -120,11 +121,7 @@ function Header({ sweep }: { sweep: Detail }) {
       <div className="junglegrid-header">
         <StatusMark status={sweep.status} />
         <h2 title={sweep.name}>{sweep.name}</h2>
-        {notebook?.endsWith(".ipynb") && (
-          <Action onClick={() => host.commands.execute(Command.openNotebook, { notebook })}>
-            Go to {fileName(notebook)}
-          </Action>
-        )}
+        {notebook?.endsWith(".ipynb") && <CellLink id={sweep.id} />}
         {trials.length > 0 && (
           <Action onClick={retry}>Retry {count(trials.length, "trial")}</Action>
         )}

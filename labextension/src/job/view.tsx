@@ -4,11 +4,12 @@ import * as React from "react";
 
 import { Command } from "../commands";
 import { Workspace } from "../machine/workspace";
+import { CellLink } from "../notebook/link";
 import { route } from "../server";
 import { hasEnded } from "../ended";
 import type { Job, JobDetail } from "../shapes";
 import { useGrid, useHost, useNow } from "../ui/context";
-import { facts, fileName } from "../ui/format";
+import { facts } from "../ui/format";
 import { Action, ConnectionProblem, Drawn, Empty, Problem, Prose, StatusMark } from "../ui/parts";
 import { useResource } from "../ui/resource";
 import { Tabs } from "../ui/tabs";
@@ -18,23 +19,18 @@ import { Artifacts } from "./artifacts";
 import { Charts } from "./charts";
 import { Log } from "./log";
 
-function Header({ job, source }: { job: Job; source: string }) {
+function Header({ job }: { job: Job }) {
   const host = useHost();
   const now = useNow(!hasEnded(job));
   const { notebook, sweep_id: sweep, price_per_hour_usd: price } = job;
-  const run = (command: string, args: Record<string, string>) => () =>
-    host.commands.execute(command, args);
+  const openSweep = () => host.commands.execute(Command.openSweep, { id: sweep });
   return (
     <header>
       <div className="junglegrid-header">
         <StatusMark status={job.status} />
         <h2 title={job.name}>{job.name}</h2>
-        {sweep && <Action onClick={run(Command.openSweep, { id: sweep })}>Open sweep</Action>}
-        {notebook?.endsWith(".ipynb") && (
-          <Action onClick={run(Command.openNotebook, { notebook, source })}>
-            Go to {fileName(notebook)}
-          </Action>
-        )}
+        {sweep && <Action onClick={openSweep}>Open sweep</Action>}
+        {notebook?.endsWith(".ipynb") && <CellLink id={job.id} />}
         {!hasEnded(job) && (
           <Action onClick={() => cancelJob(host, job)}>
             {job.phase === "stopping" ? "Kill" : "Cancel"}
@@ -126,7 +122,7 @@ export function JobView({ id, onName }: { id: string; onName: (name: string) => 
   return (
     <>
       {problems}
-      <Header job={job} source={source} />
+      <Header job={job} />
       <Charts job={job} diagnostics={diagnostics} />
       <Tabs tabs={tabs} />
     </>

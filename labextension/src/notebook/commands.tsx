@@ -1,8 +1,7 @@
-/** The commands that work on notebooks: choosing where a cell runs, and finding a job's cell. */
+/** The commands that choose where a cell runs. */
 
 import type { ICommandPalette } from "@jupyterlab/apputils";
-import { PageConfig } from "@jupyterlab/coreutils";
-import { type INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
+import type { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook";
 import * as React from "react";
 
 import { CATEGORY, Command } from "../commands";
@@ -10,29 +9,49 @@ import { Choice, showForm } from "../dialogs/form";
 import { labelOf, PROVIDERS, RUNNERS } from "../targets";
 import type { Host } from "../ui/context";
 import { gridIcon } from "../ui/icon";
-import { bodyOf, editFor, LOAD_LINE, loadsExtension, targetOf } from "./magic";
+import { reportFailure } from "../ui/parts";
+import { editFor, LOAD_LINE, loadsExtension, splitOwnLines, targetOf } from "./magic";
 
 // No target has a space in its name.
 const KERNEL = "the kernel";
 
 function setTarget({ content: notebook, sessionContext }: NotebookPanel, target: string | null) {
-  const cells = notebook.widgets.filter((cell) => notebook.isSelectedOrActive(cell));
-  for (const { sharedModel: cell, type } of cells.map(({ model }) => model)) {
-    const source = cell.getSource();
-    if (type === "code" && !loadsExtension(source))
-      cell.updateSource(0, ...editFor(source, target));
-  }
-  if (target === null) return;
   const shared = notebook.model?.sharedModel;
-  if (shared && !shared.cells.some((cell) => loadsExtension(cell.getSource()))) {
-    shared.insertCell(0, { cell_type: "code", source: LOAD_LINE, metadata: { trusted: true } });
+  const cells = notebook.widgets
+    .filter((cell) => notebook.isSelectedOrActive(cell) && cell.model.type === "code")
+    .map(({ model }) => model.sharedModel);
+  if (target === null) {
+    for (const cell of cells) cell.updateSource(0, ...editFor(cell.getSource(), null));
+    return;
   }
+  const insert = (index: number, source: string) =>
+    shared?.insertCell(index, { cell_type: "code", source, metadata: { trusted: true } });
+  const movable = cells.filter((cell) => {
+    const [own, rest] = splitOwnLines(cell.getSource());
+    return !own || rest.trim();
+  });
+  if (!movable.length) {
+    throw new Error("This cell only sets Jungle Grid up, so it stays here. Choose one with code.");
+  }
+  for (const cell of movable) {
+    const [own, rest] = splitOwnLines(cell.getSource());
+    if (own) {
+      insert(shared?.cells.findIndex(({ id }) => id === cell.id) ?? 0, own);
+      cell.setSource(rest);
+    }
+    cell.updateSource(0, ...editFor(rest, target));
+  }
+  const isLoaded = shared?.cells.some(
+    (cell) => cell.cell_type === "code" && loadsExtension(cell.getSource()),
+  );
+  if (!isLoaded) insert(0, LOAD_LINE);
   // So that the cell can be run at once. Loading it twice does nothing.
   sessionContext.session?.kernel?.requestExecute({ code: LOAD_LINE, silent: true });
 }
 
-function chooseTarget(host: Host, panel: NotebookPanel): Promise<void> {
-  const current = targetOf(panel.content.activeCell?.model.sharedModel.getSource() ?? "");
+async function chooseTarget(host: Host, panel: NotebookPanel): Promise<void> {
+  const { activeCell } = panel.content;
+  const current = targetOf(activeCell?.model.sharedModel.getSource() ?? "");
   const runners = host.grid.machines.filter((m) => m.provider === RUNNERS && m.state !== "invited");
   const choices = new Map([
     ["", ["The default target", "%%junglegrid"]],
@@ -41,7 +60,7 @@ function chooseTarget(host: Host, panel: NotebookPanel): Promise<void> {
   ]);
   if (current && !choices.has(current)) choices.set(current, [current]);
   choices.set(KERNEL, ["This notebook's kernel", "no magic"]);
-  return showForm(host, {
+  await showForm(host, {
     title: "Run this cell on",
     fields: (
       <div role="radiogroup" aria-label="Targets" className="junglegrid-choices">
@@ -57,46 +76,20 @@ function chooseTarget(host: Host, panel: NotebookPanel): Promise<void> {
     ),
     accept: "Apply",
     submit: ({ target }) => {
-      if (target !== current) setTarget(panel, target === KERNEL ? null : target);
+      setTarget(panel, target === KERNEL ? null : target);
       return Promise.resolve();
     },
   });
-}
-
-async function openNotebook({ commands }: Host, notebook: string, source = ""): Promise<void> {
-  const [root, path] = [PageConfig.getOption("junglegridRoot"), notebook].map((whole) =>
-    whole.replace(/\\/g, "/").replace(/\/$/, ""),
-  );
-  if (!path.startsWith(`${root}/`)) {
-    throw new Error(`${notebook} is outside this server's folder. Open it from a server there.`);
-  }
-  const panel: unknown = await commands.execute("docmanager:open", {
-    path: path.slice(root.length + 1),
-  });
-  if (!(panel instanceof NotebookPanel)) return;
-  await panel.revealed;
-  const code = source.replace(/^# %%junglegrid\n/, "").trim();
-  const index = panel.content.widgets.findIndex(({ model }) => {
-    const cell = model.sharedModel.getSource();
-    return targetOf(cell) !== null && bodyOf(cell).trim() === code;
-  });
-  if (index < 0) return;
-  panel.content.activeCellIndex = index;
-  await panel.content.scrollToItem(index);
+  // The dialog hands the focus back to the toolbar's button, which Shift+Enter would press.
+  activeCell?.node.focus({ preventScroll: true });
 }
 
 export function addNotebookCommands(
   host: Host,
-  notebooks: INotebookTracker | null,
+  notebooks: INotebookTracker,
   palette: ICommandPalette | null,
 ): void {
   const { commands } = host;
-  commands.addCommand(Command.openNotebook, {
-    label: "Go to a Job's Notebook",
-    execute: ({ notebook, source }) => openNotebook(host, notebook as string, source as string),
-  });
-  if (!notebooks) return;
-
   const isCode = () => notebooks.activeCell?.model.type === "code";
   commands.addCommand(Command.chooseTarget, {
     label: "Run Cell On…",
@@ -114,7 +107,11 @@ export function addNotebookCommands(
     isEnabled: isCode,
     execute: ({ target }) => {
       const panel = notebooks.currentWidget;
-      if (panel) setTarget(panel, typeof target === "string" ? target : null);
+      try {
+        if (panel) setTarget(panel, typeof target === "string" ? target : null);
+      } catch (error) {
+        reportFailure(error);
+      }
     },
   });
   notebooks.activeCellChanged.connect(() => commands.notifyCommandChanged(Command.chooseTarget));

@@ -3,11 +3,19 @@
 const MAGIC_LINE = /^\s*%%junglegrid(?!\S)(.*)(?:\n|$)/;
 // Quoted text comes first, so that an option's name within it is passed over.
 const TARGET = /"(?:\\.|[^"\\])*"|'[^']*'|(\s+(?:--target[=\s]|-t)\s*(?:"[^"]*"|'[^']*'|\S+))/g;
+const OWN_LINES = /^%(?:(?:re)?load_ext\s+jupyter_junglegrid\b|junglegrid\s+use\b).*\n?/gm;
 
 export const LOAD_LINE = "%load_ext jupyter_junglegrid";
 
 export function loadsExtension(source: string): boolean {
   return /^\s*%(re)?load_ext\s+jupyter_junglegrid\b/m.test(source);
+}
+
+/** Return the lines that only work in the notebook's kernel, and the rest of the cell. */
+export function splitOwnLines(source: string): [string, string] {
+  const own = source.match(OWN_LINES);
+  if (!own || MAGIC_LINE.test(source)) return ["", source];
+  return [own.join("").trimEnd(), source.replace(OWN_LINES, "").replace(/^\n+|\n+$/g, "")];
 }
 
 export function bodyOf(source: string): string {
@@ -26,6 +34,7 @@ export function targetOf(source: string): string | null {
 export function editFor(source: string, target: string | null): [number, string] {
   const [line = "", options = ""] = MAGIC_LINE.exec(source) ?? [];
   if (target === null) return [line.length, ""];
+  if (targetOf(source) === target) return [0, ""];
   const others = options.replace(TARGET, (found, option?: string) => (option ? "" : found));
   return [line.length, `%%junglegrid${target && ` --target ${target}`}${others}\n`];
 }

@@ -1,6 +1,7 @@
 /** Joins React to Lumino, and gives components the grid, the commands and the time. */
 
 import type { JupyterFrontEnd } from "@jupyterlab/application";
+import type { INotebookTracker } from "@jupyterlab/notebook";
 import { ReactWidget } from "@jupyterlab/ui-components";
 import type { Message } from "@lumino/messaging";
 import * as React from "react";
@@ -11,6 +12,8 @@ import type { Grid } from "../grid";
 export interface Host {
   grid: Grid;
   commands: JupyterFrontEnd["commands"];
+  contents: JupyterFrontEnd["serviceManager"]["contents"];
+  notebooks: INotebookTracker | null;
 }
 
 const HostContext = React.createContext<Host | null>(null);
@@ -20,7 +23,7 @@ const VisibilityContext = React.createContext(true);
 export class View extends ReactWidget {
   constructor(
     private readonly host: Host,
-    private readonly content: React.ReactNode,
+    protected content: React.ReactNode,
     className: string,
   ) {
     super();

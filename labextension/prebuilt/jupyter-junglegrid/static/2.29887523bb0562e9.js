@@ -1,4 +1,4 @@
-"use strict";(self.rspackChunkjupyter_junglegrid=self.rspackChunkjupyter_junglegrid||[]).push([[2],{24(e,r,i){var n=i(22),o=i.n(n),t=i(23),a=(i.n(t))()(o());a.push([e.id,`/* The widget's look, which the side panel builds on. */
+"use strict";(self.rspackChunkjupyter_junglegrid=self.rspackChunkjupyter_junglegrid||[]).push([[2],{27(e,r,i){var n=i(25),o=i.n(n),t=i(26),a=(i.n(t))()(o());a.push([e.id,`/* The widget's look, which the side panel builds on. */
 
 /* Jupyter's theme variables, with fallbacks for editors that lack them. */
 .junglegrid-job,
@@ -26,6 +26,9 @@
 .junglegrid-header { display: flex; flex-wrap: wrap; align-items: center; gap: 4px 8px; }
 .junglegrid-title { flex: 1 1 12em; overflow-wrap: anywhere; }
 .junglegrid-note { color: var(--junglegrid-muted); font-size: 12px; }
+
+.junglegrid-figure { max-width: 100%; }
+.junglegrid-figure:not([src]) { display: none; }
 
 .junglegrid-pulse {
   width: 8px;
@@ -138,7 +141,7 @@
   font: 11px / 1.4 var(--jp-code-font-family, monospace);
   white-space: pre;
 }
-`,""]),i.d(r,{},{A:a})},28(e,r,i){var n=i(22),o=i.n(n),t=i(23),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-form {
+`,""]),i.d(r,{},{A:a})},31(e,r,i){var n=i(25),o=i.n(n),t=i(26),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-form {
   width: min(460px, 80vw);
 }
 .junglegrid-form,
@@ -235,8 +238,8 @@
   padding: 6px 10px;
   border-left: 3px solid var(--junglegrid-accent);
 }
-`,""]),i.d(r,{},{A:a})},21(e,r,i){var n=i(22),o=i.n(n),t=i(23),a=i.n(t),l=i(24),d=i(25),g=i(26),p=i(27),u=i(28),s=a()(o());s.i(l.A),s.i(d.A),s.i(g.A),s.i(p.A),s.i(u.A),s.push([e.id,`
-`,""]),i.d(r,{},{A:s})},27(e,r,i){var n=i(22),o=i.n(n),t=i(23),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-main {
+`,""]),i.d(r,{},{A:a})},24(e,r,i){var n=i(25),o=i.n(n),t=i(26),a=i.n(t),l=i(27),d=i(28),g=i(29),p=i(30),u=i(31),s=a()(o());s.i(l.A),s.i(d.A),s.i(g.A),s.i(p.A),s.i(u.A),s.push([e.id,`
+`,""]),i.d(r,{},{A:s})},30(e,r,i){var n=i(25),o=i.n(n),t=i(26),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-main {
   display: flex;
   flex-direction: column;
   overflow: hidden auto;
@@ -482,7 +485,7 @@
 .junglegrid-workspace svg {
   display: block;
 }
-`,""]),i.d(r,{},{A:a})},25(e,r,i){var n=i(22),o=i.n(n),t=i(23),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-root {
+`,""]),i.d(r,{},{A:a})},28(e,r,i){var n=i(25),o=i.n(n),t=i(26),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-root {
   color: var(--jp-ui-font-color1);
   font: var(--jp-ui-font-size1) / 1.4 var(--jp-ui-font-family);
   font-variant-numeric: tabular-nums;
@@ -681,7 +684,11 @@
 .junglegrid-row > .junglegrid-icon-button {
   margin-right: 6px;
 }
-`,""]),i.d(r,{},{A:a})},26(e,r,i){var n=i(22),o=i.n(n),t=i(23),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-panel {
+
+.junglegrid-picker .jp-HTMLSelect {
+  position: relative;
+}
+`,""]),i.d(r,{},{A:a})},29(e,r,i){var n=i(25),o=i.n(n),t=i(26),a=(i.n(t))()(o());a.push([e.id,`.junglegrid-panel {
   display: flex;
   flex-direction: column;
   min-width: var(--jp-sidebar-min-width);
@@ -939,4 +946,4 @@
 .junglegrid-status button[data-alarmed="true"] .jp-icon3[fill] {
   fill: #fff;
 }
-`,""]),i.d(r,{},{A:a})},23(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var i="",n=void 0!==r[5];return r[4]&&(i+="@supports (".concat(r[4],") {")),r[2]&&(i+="@media ".concat(r[2]," {")),n&&(i+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),i+=e(r),n&&(i+="}"),r[2]&&(i+="}"),r[4]&&(i+="}"),i}).join("")},r.i=function(e,i,n,o,t){"string"==typeof e&&(e=[[null,e,void 0]]);var a={};if(n)for(var l=0;l<this.length;l++){var d=this[l][0];null!=d&&(a[d]=!0)}for(var g=0;g<e.length;g++){var p=[].concat(e[g]);n&&a[p[0]]||(void 0!==t&&(void 0===p[5]||(p[1]="@layer".concat(p[5].length>0?" ".concat(p[5]):""," {").concat(p[1],"}")),p[5]=t),i&&(p[2]&&(p[1]="@media ".concat(p[2]," {").concat(p[1],"}")),p[2]=i),o&&(p[4]?(p[1]="@supports (".concat(p[4],") {").concat(p[1],"}"),p[4]=o):p[4]="".concat(o)),r.push(p))}},r}},22(e){e.exports=function(e){return e[1]}},14(e,r,i){i.r(r);var n=i(15),o=i.n(n),t=i(16),a=i.n(t),l=i(17),d=i.n(l),g=i(18),p=i.n(g),u=i(19),s=i.n(u),c=i(20),j=i.n(c),f=i(21),x={};x.styleTagTransform=j(),x.setAttributes=p(),x.insert=d().bind(null,"head"),x.domAPI=a(),x.insertStyleElement=s(),o()(f.A,x);let h=f.A&&f.A.locals?f.A.locals:void 0;i.d(r,{},{default:h})},15(e){var r=[];function i(e){for(var i=-1,n=0;n<r.length;n++)if(r[n].identifier===e){i=n;break}return i}function n(e,n){for(var o={},t=[],a=0;a<e.length;a++){var l=e[a],d=n.base?l[0]+n.base:l[0],g=o[d]||0,p="".concat(d," ").concat(g);o[d]=g+1;var u=i(p),s={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==u)r[u].references++,r[u].updater(s);else{var c=function(e,r){var i=r.domAPI(r);return i.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&i.update(e=r):i.remove()}}(s,n);n.byIndex=a,r.splice(a,0,{identifier:p,updater:c,references:1})}t.push(p)}return t}e.exports=function(e,o){var t=n(e=e||[],o=o||{});return function(e){e=e||[];for(var a=0;a<t.length;a++){var l=i(t[a]);r[l].references--}for(var d=n(e,o),g=0;g<t.length;g++){var p=i(t[g]);0===r[p].references&&(r[p].updater(),r.splice(p,1))}t=d}}},17(e){var r={};e.exports=function(e,i){var n=function(e){if(void 0===r[e]){var i=document.querySelector(e);if(window.HTMLIFrameElement&&i instanceof window.HTMLIFrameElement)try{i=i.contentDocument.head}catch(e){i=null}r[e]=i}return r[e]}(e);if(!n)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");n.appendChild(i)}},19(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},18(e,r,i){e.exports=function(e){var r=i.nc;r&&e.setAttribute("nonce",r)}},16(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(i){var n,o,t;n="",i.supports&&(n+="@supports (".concat(i.supports,") {")),i.media&&(n+="@media ".concat(i.media," {")),(o=void 0!==i.layer)&&(n+="@layer".concat(i.layer.length>0?" ".concat(i.layer):""," {")),n+=i.css,o&&(n+="}"),i.media&&(n+="}"),i.supports&&(n+="}"),(t=i.sourceMap)&&"u">typeof btoa&&(n+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(t))))," */")),e.styleTagTransform(n,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},20(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}}}]);
+`,""]),i.d(r,{},{A:a})},26(e){e.exports=function(e){var r=[];return r.toString=function(){return this.map(function(r){var i="",n=void 0!==r[5];return r[4]&&(i+="@supports (".concat(r[4],") {")),r[2]&&(i+="@media ".concat(r[2]," {")),n&&(i+="@layer".concat(r[5].length>0?" ".concat(r[5]):""," {")),i+=e(r),n&&(i+="}"),r[2]&&(i+="}"),r[4]&&(i+="}"),i}).join("")},r.i=function(e,i,n,o,t){"string"==typeof e&&(e=[[null,e,void 0]]);var a={};if(n)for(var l=0;l<this.length;l++){var d=this[l][0];null!=d&&(a[d]=!0)}for(var g=0;g<e.length;g++){var p=[].concat(e[g]);n&&a[p[0]]||(void 0!==t&&(void 0===p[5]||(p[1]="@layer".concat(p[5].length>0?" ".concat(p[5]):""," {").concat(p[1],"}")),p[5]=t),i&&(p[2]&&(p[1]="@media ".concat(p[2]," {").concat(p[1],"}")),p[2]=i),o&&(p[4]?(p[1]="@supports (".concat(p[4],") {").concat(p[1],"}"),p[4]=o):p[4]="".concat(o)),r.push(p))}},r}},25(e){e.exports=function(e){return e[1]}},17(e,r,i){i.r(r);var n=i(18),o=i.n(n),t=i(19),a=i.n(t),l=i(20),d=i.n(l),g=i(21),p=i.n(g),u=i(22),s=i.n(u),c=i(23),j=i.n(c),f=i(24),x={};x.styleTagTransform=j(),x.setAttributes=p(),x.insert=d().bind(null,"head"),x.domAPI=a(),x.insertStyleElement=s(),o()(f.A,x);let h=f.A&&f.A.locals?f.A.locals:void 0;i.d(r,{},{default:h})},18(e){var r=[];function i(e){for(var i=-1,n=0;n<r.length;n++)if(r[n].identifier===e){i=n;break}return i}function n(e,n){for(var o={},t=[],a=0;a<e.length;a++){var l=e[a],d=n.base?l[0]+n.base:l[0],g=o[d]||0,p="".concat(d," ").concat(g);o[d]=g+1;var u=i(p),s={css:l[1],media:l[2],sourceMap:l[3],supports:l[4],layer:l[5]};if(-1!==u)r[u].references++,r[u].updater(s);else{var c=function(e,r){var i=r.domAPI(r);return i.update(e),function(r){r?(r.css!==e.css||r.media!==e.media||r.sourceMap!==e.sourceMap||r.supports!==e.supports||r.layer!==e.layer)&&i.update(e=r):i.remove()}}(s,n);n.byIndex=a,r.splice(a,0,{identifier:p,updater:c,references:1})}t.push(p)}return t}e.exports=function(e,o){var t=n(e=e||[],o=o||{});return function(e){e=e||[];for(var a=0;a<t.length;a++){var l=i(t[a]);r[l].references--}for(var d=n(e,o),g=0;g<t.length;g++){var p=i(t[g]);0===r[p].references&&(r[p].updater(),r.splice(p,1))}t=d}}},20(e){var r={};e.exports=function(e,i){var n=function(e){if(void 0===r[e]){var i=document.querySelector(e);if(window.HTMLIFrameElement&&i instanceof window.HTMLIFrameElement)try{i=i.contentDocument.head}catch(e){i=null}r[e]=i}return r[e]}(e);if(!n)throw Error("Couldn't find a style target. This probably means that the value for the 'insert' parameter is invalid.");n.appendChild(i)}},22(e){e.exports=function(e){var r=document.createElement("style");return e.setAttributes(r,e.attributes),e.insert(r,e.options),r}},21(e,r,i){e.exports=function(e){var r=i.nc;r&&e.setAttribute("nonce",r)}},19(e){e.exports=function(e){if("u"<typeof document)return{update:function(){},remove:function(){}};var r=e.insertStyleElement(e);return{update:function(i){var n,o,t;n="",i.supports&&(n+="@supports (".concat(i.supports,") {")),i.media&&(n+="@media ".concat(i.media," {")),(o=void 0!==i.layer)&&(n+="@layer".concat(i.layer.length>0?" ".concat(i.layer):""," {")),n+=i.css,o&&(n+="}"),i.media&&(n+="}"),i.supports&&(n+="}"),(t=i.sourceMap)&&"u">typeof btoa&&(n+="\n/*# sourceMappingURL=data:application/json;base64,".concat(btoa(unescape(encodeURIComponent(JSON.stringify(t))))," */")),e.styleTagTransform(n,r,e.options)},remove:function(){var e;null===(e=r).parentNode||e.parentNode.removeChild(e)}}}},23(e){e.exports=function(e,r){if(r.styleSheet)r.styleSheet.cssText=e;else{for(;r.firstChild;)r.removeChild(r.firstChild);r.appendChild(document.createTextNode(e))}}}}]);
