@@ -79,17 +79,17 @@ export class Notifier {
   private warnOfRelease(machine: Machine, deadline: string, cause: string): string {
     const why = deadline === machine.idle_until ? "is idle" : "is near the end of its lifetime";
     const time = new Date(deadline).toLocaleTimeString();
-    const jobs = machine.job_count ? `${count(machine.job_count, "job")} and ` : "";
+    const jobs = machine.job_count ? `, with its ${count(machine.job_count, "job")}` : "";
     const warnAgain = (error: unknown) => {
       reportFailure(error);
       this.warnings.delete(cause);
       this.review();
     };
     const extend = () => void extendBy(this.host, machine, EXTENSION_S).catch(warnAgain);
-    return Notification.warning(
-      `${machine.name} ${why}, and stops at ${time} with ${jobs}its variables.`,
-      { autoClose: false, actions: [{ label: "Keep 15 minutes", callback: extend }] },
-    );
+    return Notification.warning(`${machine.name} ${why}, and stops at ${time}${jobs}.`, {
+      autoClose: false,
+      actions: [{ label: "Keep 15 minutes", callback: extend }],
+    });
   }
 
   private warnOfBudget(budget: Budget): string {

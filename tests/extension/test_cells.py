@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.extension.pages import LOAD, open_panel, press
+from tests.waiting import wait_until
 
 LINES = "".join(f"line {n}\n" for n in range(60))
 FIGURE = (
@@ -83,17 +84,23 @@ def test_cells_find_their_jobs_again(lab, shared, is_saved):
 
 def test_a_job_outlives_a_restart_in_its_cell_and_its_files_come_home(lab, shared):
     gate, end = shared.gate("restart"), shared.folder / "artifacts/end.txt"
-    lab.set_cells(f"{LOAD}\nrate = 2", counting_cell(gate, "-o loss"))
+    edited = "open('artifacts/notes.txt', 'w').write('theirs')\nfor n in range(10)"
+    cell = counting_cell(gate, "-o loss").replace("for n in range(10)", edited)
+    lab.set_cells(f"{LOAD}\nrate = 2", cell)
     lab.command("notebook:run-all-cells")
     output = lab.outputs.last
     expect(output).to_contain_text(re.compile("Cancel.*line 9", re.S))
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     expect(output.get_by_role("button", name="Open")).to_be_visible()
+    wait_until(lambda: shared.client.job("last").artifacts())
+    end.parent.mkdir(exist_ok=True)
+    end.with_name("notes.txt").write_text("mine")
     gate.open()
     expect(output).to_contain_text("Saved artifacts/end.txt")
     _, text, result, notes = save(lab, shared)[-1].outputs
     assert (text.text, result.data, end.read_text()) == (LINES, {"text/plain": "168"}, "2")
     assert "For loss: %junglegrid attach job_" in notes.text
+    assert "notes.txt is newer" in notes.text and end.with_name("notes.txt").read_text() == "mine"
 
 
 def test_what_the_panel_runs_again_reaches_the_notebook_even_after_a_rename(lab, shared):

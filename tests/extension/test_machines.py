@@ -259,8 +259,8 @@ def test_an_idle_machine_counts_down_and_warns_before_it_stops(lab, renter):
     job = renter.submit("import time; time.sleep(600)", session="long")
     expect(card).to_contain_text("1 job")
     left_s = datetime.fromisoformat(renter.rented[0]["ends_at"]).timestamp() - time.time()
-    renter.move_clock(left_s - 170)  # Its jobs are stopped a minute early.
-    expect(lab.toast("with 1 job and its variables")).to_be_visible()
+    renter.move_clock(left_s - 470)  # Its jobs are stopped six minutes early, to save its sessions.
+    expect(lab.toast("with its 1 job")).to_be_visible()
     expect(timer).to_contain_text(re.compile(r"^1:\d\d left"))
     stop(lab, card)
     assert "machine_warm_seconds" not in job.wait().info
@@ -289,7 +289,10 @@ def test_a_runner_joins_by_a_copied_invite_and_is_removed(lab, renter):
     subprocess.run([sys.executable, "-c", cell], env=renter.env, cwd=renter.folder, check=True)
     expect(lab.dialog.get_by_role("status")).to_contain_text("lab1 has joined")
     press(lab.dialog, "Done")
+    renter.submit("open('only.pt', 'w').write('x')", target="lab1", session="own").wait()
     press(lab.card("lab1"), "Remove")
+    press(lab.dialog, "Remove")
+    expect(lab.dialog).to_contain_text(re.compile("only there: only.pt.*folder icon on its card"))
     press(lab.dialog, "Remove")
     expect(lab.card("lab1")).to_have_count(0)
 

@@ -45,6 +45,23 @@ def test_readings_span_the_job_however_long_it_ran(shared, job, stored, least, m
     assert not stored or (times[0] == 0 and times[-1] > 0.99 * stored - 1)
 
 
+def test_a_rebuilt_cell_keeps_a_live_ones_limits_and_fails_as_its_job_did(shared):
+    job = shared.client.submit(command=["sh", "-c", "seq 200000; exit 3"]).wait()
+    first, second = (shared.http("GET", f"panel/cells/{job.id}/outputs").json() for _ in range(2))
+    status, head, gap, tail, error = first["outputs"]
+    assert first == second and "Failed" in status["data"]["text/plain"] and not status["metadata"]
+    assert head["text"].startswith("1\n2\n") and tail["text"].endswith("\n200000\n")
+    assert "left out" in gap["text"] and "code 3" in error["evalue"]
+
+
+def test_a_background_cell_keeps_the_last_figures_and_takes_none_for_markup(shared):
+    code = "for text in ['AAAA'] * 7 + ['\"><b>']: display({'image/png': text}, raw=True)"
+    path = f"panel/cells/{shared.client.submit(code).wait().id}/outputs?background=true"
+    (status,) = shared.http("GET", path).json()["outputs"]
+    page = status["data"]["text/html"]
+    assert (page.count("<img"), "<b>" in page, "1 earlier figure" in page) == (6, False, True)
+
+
 def test_no_api_key_opens_them(shared, job):
     key = shared.http("POST", "keys", json={"name": "ci", "targets": ["local"]}).json()["key"]
     for route in ROUTES:

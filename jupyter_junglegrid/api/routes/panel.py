@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import math
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -151,7 +152,7 @@ class SettingsHandler(providers.SettingsHandler):
 
 
 def _describe_setting(trait: TraitType[Any, Any], text: str) -> dict[str, str]:
-    default = trait.default()
+    default = None if trait.default() == math.inf else trait.default()
     if trait.metadata.get("is_secret"):
         kind, text = "secret", ""
     elif isinstance(default, bool):

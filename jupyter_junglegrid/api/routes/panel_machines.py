@@ -21,7 +21,10 @@ from .handler import Handler
 def describe_machine(machine: Machine, state: State) -> wire.Machine:
     facts = describe.machine(machine)
     facts.pop("diagnostics", None)
-    facts["job_count"] = len(state.jobs.on_machine(machine))
+    jobs = state.jobs.on_machine(machine)
+    facts["job_count"] = sum(not job.is_fetch for job in jobs)
+    if any(job.is_save for job in jobs):
+        facts["status_message"] = "Saving its sessions."
     facts["is_end_news"] = _is_end_news(machine)
     if changed_at := state.machines.changed_at.get(machine.id):
         facts["seconds_in_state"] = time.monotonic() - changed_at
@@ -39,6 +42,8 @@ def describe_machine(machine: Machine, state: State) -> wire.Machine:
 
 
 def _is_end_news(machine: Machine) -> bool:
+    if machine.losses:
+        return True
     if (rental := machine.rental) is None:
         return machine.problem is not None  # Then our runner could not be taken off it.
     was_asked_for = rental.wind_down and rental.wind_down.reason == "cancelled"

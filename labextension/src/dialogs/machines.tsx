@@ -2,9 +2,10 @@
 
 import * as React from "react";
 
-import { route } from "../server";
+import { RefusalError, route, type Server } from "../server";
 import type { Cluster, Machine } from "../shapes";
 import { labelOf, RUNNERS } from "../targets";
+import { inPanelTerms } from "../ui/advice";
 import type { Host } from "../ui/context";
 import { count } from "../ui/format";
 import { dollars } from "../ui/views";
@@ -55,14 +56,28 @@ export async function stopMachine({ grid }: Host, machine: Machine): Promise<voi
   const action = isBorrowed ? "Remove" : "Stop";
   const loss = [
     machine.job_count ? `It is busy: ${count(machine.job_count, "job")} will be cancelled.` : "",
-    "The variables in its sessions will be lost.",
+    isBorrowed || machine.provider === "local"
+      ? "The variables in its sessions will be lost."
+      : "Its sessions are saved first, for as long as JUNGLEGRID_SAVE_TIMEOUT allows.",
     isBorrowed ? "The machine itself keeps running." : "",
     isBorrowed && machine.state === "offline" ? describeRunnerLeft(machine) : "",
   ];
   const isEmpty = machine.state === "invited";
   if (!isEmpty && !(await confirm(`${action} ${machine.name}?`, loss.join(" "), action))) return;
-  if (isBorrowed) await grid.server.delete(route(["machines", machine.id], { force: true }));
+  if (isBorrowed) await removeRunner(grid.server, machine);
   else await grid.server.post(route(["machines", machine.id, "down"]));
+}
+
+/** The orchestrator knows what exists only there, so it is asked without force first. */
+async function removeRunner(server: Server, { id, name }: Machine): Promise<void> {
+  try {
+    await server.delete(route(["machines", id]));
+  } catch (error) {
+    if (!(error instanceof RefusalError && error.status === 409)) throw error;
+    if (await confirm(`Remove ${name} all the same?`, inPanelTerms(error.message), "Remove")) {
+      await server.delete(route(["machines", id], { force: true }));
+    }
+  }
 }
 
 export async function forgetMachine({ grid }: Host, machine: Machine): Promise<void> {

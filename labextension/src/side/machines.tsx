@@ -151,6 +151,7 @@ function MachineCard({ machine }: { machine: Machine }) {
 
 function ClusterCard({ cluster }: { cluster: Cluster }) {
   const host = useHost();
+  const now = useNow(Boolean(cluster.ends_at));
   const isUp = cluster.state === "ready";
   const tone = host.grid.isOverdue(cluster) ? "bad" : isUp ? "good" : "waiting";
   return (
@@ -160,6 +161,11 @@ function ClusterCard({ cluster }: { cluster: Cluster }) {
         {facts(`Cluster of ${cluster.node_count} × ${cluster.size}`, cluster.region)}
       </div>
       <Spending item={cluster} />
+      {cluster.ends_at && cluster.state !== "releasing" && (
+        <div className="junglegrid-note" role="timer">
+          {countdown(cluster.ends_at, now)} left
+        </div>
+      )}
       <div className="junglegrid-line">
         <span className="junglegrid-grow" />
         <Action onClick={() => deleteCluster(host, cluster)}>Take down</Action>

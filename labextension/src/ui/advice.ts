@@ -15,6 +15,8 @@ const REWORDINGS: [RegExp, string][] = [
   [/was (released|taken down) with `junglegrid (cluster )?down`/g, "was $1 on request"],
   [/Without --spot, that cannot happen/g, "Only spot machines are taken back"],
   [/ Run again with --keepalive to look into it\./g, ""],
+  [/Fetch them with `junglegrid get`/g, "Download them with the folder icon on its card"],
+  [/, or remove it with --force/g, " first, or lose that"],
   [/; `junglegrid gpus` lists all/g, ""],
 ];
 

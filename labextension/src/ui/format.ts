@@ -44,7 +44,8 @@ export function describeEnd(machine: Machine): string {
   const { name, device, release_reason: reason = "" } = machine;
   if (machine.problem) return `${name} was removed, but our runner may be left running there.`;
   const lead = reason.startsWith(name) ? "" : `${name} ${device ? "is gone" : "did not start"}. `;
-  return lead + inPanelTerms(reason);
+  const losses = machine.losses?.filter((loss) => !reason.includes(loss)) ?? [];
+  return lead + inPanelTerms([reason, ...losses].join(" "));
 }
 
 export function budgetShare({ period, spent_usd: spent, limit_usd: limit }: Budget): string {
