@@ -1,12 +1,15 @@
 """Sessions that outlive their machines, and what jobs outside sessions leave behind."""
 
+import importlib.util
 import json
 import os
 import signal
+import time
 
 import pytest
 
-from jupyter_junglegrid.model.save import MAX_LEFT_BYTES
+from jupyter_junglegrid.model.save import MAX_LEFT_BYTES, Entry, Save
+from jupyter_junglegrid.orchestrator.state.saves import Saves
 from tests.waiting import wait_until
 
 TRAINING = """
@@ -148,3 +151,60 @@ def test_what_a_run_leaves_is_kept_named_and_fetched(shared):
     assert (shared.folder / "checkpoints/a b.pt").read_text() == "weights"
     assert "no given.txt was kept" in shared.cli("get", "given.txt", expect=1).stderr
     assert "left" not in shared.cli("run", "--", "true").stderr
+
+
+def test_when_time_runs_out_the_small_things_are_here_and_the_rest_is_named(installation):
+    slow = """
+import time
+class Slow:
+    packings = 0
+    def __reduce__(self):
+        Slow.packings += 1
+        time.sleep(600 * (Slow.packings > 1))
+        return bytes, (bytes(100_000),)
+large, small = Slow(), 5
+"""
+    installation.join("box")
+    installation.client.submit(slow, target="box", session="s").wait()
+    told = installation.cli("down", "box", env={"JUNGLEGRID_SAVE_TIMEOUT": "8s"}, expect=1).stderr
+    assert "Lost with box: large (" in told
+    installation.join("next")
+    assert installation.client.submit("small", target="next", session="s").wait().logs() == "5\n"
+
+
+def test_old_saves_are_pruned_with_the_contents_that_only_they_name(tmp_path, monkeypatch):
+    saves, now = Saves(tmp_path), time.time()
+    own, shared, variable = (Entry(size=1, sha256=letter * 64) for letter in "abc")
+    (source := tmp_path / "source").write_text("x")
+    for entry in (own, shared, variable):
+        saves.keep(entry, None, source)
+    for key, files in (("job_left", {"a": own, "b": shared}), ("workspace", {"b": shared})):
+        saves.put(key, None, Save(id=key, machine="box", saved_at=now, files=files))
+    monkeypatch.setattr(time, "time", lambda: now + 8 * 86_400)
+    saves.delete(saves.find_spare([variable.sha256], files_s=90 * 86_400, left_s=7 * 86_400))
+    assert (saves.get("job_left", None), saves.get("workspace", None).id) == (None, "workspace")
+    assert [saves.has(entry, None) for entry in (own, shared, variable)] == [False, True, True]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
+def test_the_loss_goes_on_exactly_as_if_the_machine_had_stayed(installation, kernel):
+    setup = """
+import torch
+torch.manual_seed(0)
+model, x, y = torch.nn.Linear(600, 600), torch.randn(8, 600), torch.randn(8, 600)
+optimizer = torch.optim.Adam(model.parameters(), 1e-4)
+def train():
+    optimizer.zero_grad()
+    loss = ((model(x) - y) ** 2).mean()
+    loss.backward()
+    optimizer.step()
+    return round(loss.item(), 5)
+"""
+    expected = kernel.run(f"{setup}print(train(), train(), train())").stdout.split()
+    kernel.run(f"%junglegrid use -t box --trust{setup}")
+    losses = []
+    for _ in range(2):
+        installation.join("box")
+        losses.append(kernel.run("%%junglegrid\ntrain()").result)
+        installation.cli("down", "box")
+    assert [*losses, kernel.run("train()").result] == expected
