@@ -17,7 +17,7 @@ from ..text.stream_text import (
     Tail,
     drop_overwritten,
 )
-from .cell_status import MARKS, Digest, describe_running, label, render_line
+from .cell_status import Digest, describe_running, label, mark_of, render_line
 from .results import summarize
 
 # The panel draws an output of this type as the job's live status.
@@ -138,7 +138,7 @@ class RebuiltCell:
         elif digest:
             data = digest.render_end(job, notes)
         else:
-            data = render_line(summarize(job), *MARKS[job["status"]], notes)
+            data = render_line(summarize(job), *mark_of(job), notes)
             if job["status"] != "completed":
                 self._outputs.fail_as(job)
         metadata = {} if "completed_at" in job else label(job["id"], is_background=bool(digest))

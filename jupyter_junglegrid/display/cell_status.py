@@ -32,6 +32,12 @@ def describe_running(job_id: str) -> str:
     return f"Running as a junglegrid job. To see it again: %junglegrid attach {job_id}"
 
 
+def mark_of(job: wire.Job) -> tuple[str, str]:
+    """A failed ``!`` line does not fail its cell, but it earns no green tick."""
+    is_marred = job["status"] == "completed" and "failed_lines" in job
+    return ("!", "warn") if is_marred else MARKS[job["status"]]
+
+
 def render_line(
     text: str, mark: str, color: str, notes: Sequence[str] = (), log: str = ""
 ) -> dict[str, str]:
@@ -83,7 +89,7 @@ class Digest:
             omitted = format_count(self._omitted_figures, "earlier figure")
             notes = [*notes, f"To see {omitted} too: %junglegrid attach {job['id']}"]
         log = self._tail.last_lines(_LAST_LINES, 4000)
-        data = render_line(summarize(job) + more, *MARKS[job["status"]], notes, log)
+        data = render_line(summarize(job) + more, *mark_of(job), notes, log)
         for url in self._figures.values():
             data["text/html"] += f'<img alt="A figure" src="{url}">'
         return data

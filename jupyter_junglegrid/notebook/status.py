@@ -15,7 +15,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from .. import wire
 from ..client.api import Api
 from ..client.events import Event
-from ..display.cell_status import MARKS, Digest, label, render_line
+from ..display.cell_status import MARKS, Digest, label, mark_of, render_line
 from ..display.results import summarize
 from ..errors import JungleGridError
 
@@ -131,7 +131,7 @@ class Status:
             summary = (
                 self.digest.render_end(job, notes, peak)
                 if self._is_in_background
-                else render_line(summarize(job) + peak, *MARKS[job["status"]], notes)
+                else render_line(summarize(job) + peak, *mark_of(job), notes)
             )
             self._publish(summary, has_ended=True)
         elif self._job:

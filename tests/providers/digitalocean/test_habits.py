@@ -40,4 +40,5 @@ def test_the_tutorials_habits_work_on_a_droplet(booting):
             assert expected in cell.stdout + cell.stderr, code
             assert not number or "junglegrid:" not in cell.stderr, code
         failed = kernel.run("%%junglegrid\n!no-such-program --version\n!true").summary
+    assert failed.startswith("! Completed")
     assert "but `!no-such-program --version` exited with 127" in failed
