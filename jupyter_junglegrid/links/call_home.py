@@ -9,7 +9,7 @@ from ..errors import NotFoundError
 
 # Below the 30 s at which many proxies cut an idle request.
 LONG_POLL_S = 20.0
-_MAX_BODY_BYTES = 512 << 10
+MAX_BODY_BYTES = 512 << 10
 _MAX_UNREAD_BYTES = 4 << 20
 
 
@@ -45,9 +45,12 @@ class CallHomeLink:
 
     async def accept_upload(self, offset: int, data: bytes) -> None:
         """Take bytes that start at ``offset`` in the runner's stream, skipping any seen before."""
-        while len(self._inbound) > _MAX_UNREAD_BYTES and not self._is_closed:
+        # One that has overtaken another waits for it.
+        while not self._is_closed and (
+            offset > self._received_bytes or len(self._inbound) > _MAX_UNREAD_BYTES
+        ):
             await self._changed.wait()
-        self._require(offset <= self._received_bytes)
+        self._require(is_in_step=True)
         fresh = data[self._received_bytes - offset :]
         self._inbound += fresh
         self._received_bytes += len(fresh)
@@ -63,7 +66,7 @@ class CallHomeLink:
                 while not (self._outbound or self._is_closed):
                     await self._changed.wait()
         self._require(offset == self._outbound_offset)
-        return bytes(self._outbound[:_MAX_BODY_BYTES])
+        return bytes(self._outbound[:MAX_BODY_BYTES])
 
     def _require(self, is_in_step: bool) -> None:
         if self._is_closed or not is_in_step:

@@ -9,6 +9,7 @@ import json
 import struct
 import time
 import uuid
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,6 +22,8 @@ from .base import LinkError
 
 # Far below the 10 MiB at which a server closes the socket.
 _PIECE_BYTES = 512 << 10
+# A message is passed on only once it is whole, so what was sent apart is joined only up to this.
+_JOINED_BYTES = 32 << 10
 _GREETING_INTERVAL_S = 0.05
 _FAREWELL_S = 2
 # Twice the time between the far end's heartbeats.
@@ -39,7 +42,7 @@ class KernelLink:
     ) -> None:
         self._socket = socket
         self._id = link_id
-        self._unsent = bytearray()
+        self._unsent: deque[bytes] = deque()
         self._has_news = asyncio.Event()
         self._received_bytes = 0
         self._is_answered = self._is_closed = False
@@ -77,7 +80,8 @@ class KernelLink:
 
     def send(self, data: bytes) -> None:
         if not self._is_closed:
-            self._unsent += data
+            starts = range(0, len(data), _PIECE_BYTES)
+            self._unsent.extend(data[start : start + _PIECE_BYTES] for start in starts)
             self._has_news.set()
 
     def close(self) -> None:
@@ -151,8 +155,9 @@ class KernelLink:
                 self._has_news.clear()
                 # With nothing to say, this still carries TCP's acknowledgement. The server holds
                 # its next small message back until that comes, which would otherwise take 40 ms.
-                data = bytes(self._unsent[:_PIECE_BYTES])
-                del self._unsent[:_PIECE_BYTES]
+                data = b""
+                while self._unsent and len(data) < _JOINED_BYTES:
+                    data += self._unsent.popleft()
                 await self._socket.send(self._encode_reply(data, offset=offset))
                 offset += len(data)
                 if not self._unsent:

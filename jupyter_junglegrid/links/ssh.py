@@ -13,6 +13,8 @@ with warnings.catch_warnings(action="ignore"):  # About ciphers that we do not u
 _CONNECT_TIMEOUT_S = 10
 _COMMAND_TIMEOUT_S = 30
 _READ_BYTES = 1 << 20
+# The usual 2 MiB would hold a distant machine's downloads to half of a home's line.
+_WINDOW_BYTES = 16 << 20
 
 
 class KeyPair(NamedTuple):
@@ -82,7 +84,7 @@ class SshLink:
         """Start the command whose stdin and stdout are then this link."""
         try:
             self._process = await self._connection.create_process(
-                command, encoding=None, stderr=asyncssh.DEVNULL
+                command, encoding=None, stderr=asyncssh.DEVNULL, window=_WINDOW_BYTES
             )
         except asyncssh.Error as error:
             raise ConnectionError(str(error)) from None

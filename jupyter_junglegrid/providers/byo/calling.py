@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import contextlib
+import hashlib
 import inspect
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated
@@ -86,8 +86,9 @@ async def stop_kernel(access: Access, machine_id: str) -> None:
 
 
 async def _visit(action: str, access: Access, machine_id: str) -> RunnerLink:
-    zipapp = base64.b64encode(build_zipapp()).decode()
-    call = f"visit({action!r}, {access.folder!r}, {machine_id!r}, {zipapp!r})"
+    zipapp = build_zipapp()
+    sha256 = hashlib.sha256(zipapp).hexdigest()
+    call = f"visit({action!r}, {access.folder!r}, {machine_id!r}, {sha256!r}, {len(zipapp)})"
     program = f"{inspect.getsource(visit)}\n{call}".encode()
     # -I keeps the user's own files, such as a random.py, off the module path.
     arguments = ["-I", "-c", _LOADER.format(size=len(program))]
@@ -100,20 +101,23 @@ async def _visit(action: str, access: Access, machine_id: str) -> RunnerLink:
                 link = await server.open_link(_label(machine_id), arguments)
         try:
             link.send(program)
-            return await _read_answer(link)
+            return await _read_answer(link, zipapp)
         except BaseException:
             link.close()
             raise
 
 
-async def _read_answer(link: CommandLink) -> RunnerLink:
+async def _read_answer(link: CommandLink, zipapp: bytes) -> RunnerLink:
     heard = b""
     while len(heard) < _MAX_CHATTER_BYTES:
         if not (data := await link.receive()):
             raise await link.explain_end()
         heard += data
         line, is_whole, rest = heard.partition(visit.ANSWER_PREFIX.encode())[2].partition(b"\n")
-        if is_whole:
+        if is_whole and zipapp and line == visit.SEND_ZIPAPP.encode():
+            link.send(zipapp)
+            heard, zipapp = rest, b""
+        elif is_whole:
             with contextlib.suppress(msgspec.DecodeError):
                 return RunnerLink(link, msgspec.json.decode(line, type=MachineProbe), rest)
             break

@@ -1,7 +1,7 @@
 """The runner's end of the call-home link: a byte stream made of plain HTTP requests.
 
-One request at a time carries bytes up, and one long poll brings bytes down. Both name their
-offset in the stream, so a request that a proxy repeats changes nothing.
+A few requests at a time carry bytes up, and one long poll brings bytes down. Each names its
+offset in the stream, so a request that a proxy repeats or delays changes nothing.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 # Many proxies refuse a body above 1 MB.
 _MAX_BODY_BYTES = 512 << 10
+# With one, a job's end would wait a round trip for the answer to the news of its start.
+_SENDERS = 4
 _FIRST_RETRY_S = 0.1
 _LAST_RETRY_S = 5.0
 
@@ -78,16 +80,36 @@ def _bring_down(
 
 
 def _send_up(url: str, token: str, link: str, runner: socket.socket) -> None:
-    offset = 0
-    with contextlib.closing(OrchestratorClient(url, token)) as orchestrator:
-        with contextlib.suppress(OSError, RefusedError):
-            while data := runner.recv(_MAX_BODY_BYTES):
-                orchestrator.post(f"{link}/up?offset={offset}", data)
-                offset += len(data)
+    turn, sent_bytes = threading.Lock(), 0
+
+    def take() -> tuple[int, bytes]:
+        nonlocal sent_bytes
+        with turn:
+            offset, data = sent_bytes, runner.recv(_MAX_BODY_BYTES)
+            sent_bytes += len(data)
+        return offset, data
+
+    def keep_sending() -> None:
+        with contextlib.closing(OrchestratorClient(url, token)) as orchestrator:
+            try:
+                while (taken := take())[1]:
+                    orchestrator.post(f"{link}/up?offset={taken[0]}", taken[1])
+            except (OSError, RefusedError):
+                close()  # Now, since later requests wait for this one.
+
+    def close() -> None:
         _hang_up(runner)
         # Ends the long poll, which would otherwise delay the next link.
-        with contextlib.suppress(OSError, RefusedError):
+        orchestrator = OrchestratorClient(url, token)
+        with contextlib.closing(orchestrator), contextlib.suppress(OSError, RefusedError):
             orchestrator.post(f"{link}/close")
+
+    senders = [threading.Thread(target=keep_sending, daemon=True) for _ in range(_SENDERS)]
+    for sender in senders:
+        sender.start()
+    for sender in senders:
+        sender.join()
+    close()
 
 
 def _hang_up(runner: socket.socket) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import json
 import os
@@ -14,12 +13,14 @@ from pathlib import Path
 
 # Starts the line of our answer, since a login script may print something first.
 ANSWER_PREFIX = "junglegrid-visit "
+# The answer when the machine lacks this build, which then follows on stdin.
+SEND_ZIPAPP = "send-zipapp"
 MARK_FILE = "mark"
 # These belong to the kernel that started us, and a job that printed them would save the token.
 _KERNEL_VARIABLE = re.compile(r"JPY_\w+|JUPYTER\w*(TOKEN|PASSWORD)\w*|SSH_AUTH_SOCK")
 
 
-def visit(action: str, folder: str, machine_id: str, zipapp_base64: str) -> None:
+def visit(action: str, folder: str, machine_id: str, sha256: str, size: int) -> None:
     root = folder or os.environ.get("JUNGLEGRID_RUNNER_HOME") or "~/.junglegrid-runner"
     home = Path(root).expanduser().absolute() / machine_id
     for name in filter(_KERNEL_VARIABLE.fullmatch, list(os.environ)):
@@ -27,7 +28,7 @@ def visit(action: str, folder: str, machine_id: str, zipapp_base64: str) -> None
     try:
         home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.mkdir(mode=0o700, exist_ok=True)
-        zipapp = _write_zipapp(home, base64.b64decode(zipapp_base64))
+        zipapp = _get_zipapp(home, sha256, size)
         if not (home / MARK_FILE).exists():
             (home / MARK_FILE).write_text(os.urandom(8).hex())
     except OSError as error:
@@ -44,10 +45,14 @@ def visit(action: str, folder: str, machine_id: str, zipapp_base64: str) -> None
         os.execv(sys.executable, [sys.executable, "-I", zipapp, "bridge", str(home)])  # noqa: S606
 
 
-def _write_zipapp(home: Path, content: bytes) -> str:
+def _get_zipapp(home: Path, sha256: str, size: int) -> str:
     # Named by content: a running runner still starts workers from the file it came from.
-    path = home / f"runner-{hashlib.sha256(content).hexdigest()[:12]}.pyz"
-    if not path.exists():
+    path = home / f"runner-{sha256[:12]}.pyz"
+    if not (path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == sha256):
+        print(f"\n{ANSWER_PREFIX}{SEND_ZIPAPP}", flush=True)
+        content = sys.stdin.buffer.read(size)
+        if hashlib.sha256(content).hexdigest() != sha256:
+            sys.exit("its program did not arrive whole")
         draft = path.with_suffix(f".{os.getpid()}")
         draft.write_bytes(content)
         draft.replace(path)
