@@ -31,6 +31,7 @@ from .state.state import State
 from .sweeps.trials import Trials
 
 _SAVE_AGAIN_S = 1.0
+_RECONNECTING = "Reconnecting to {}."
 # A job that was only interrupted may still be copying large artifacts.
 _INTERRUPT_FACTOR = 10
 _SMI_REMEDY = (
@@ -124,6 +125,8 @@ class Reconciler:
         if (connection := self._fleet.connection(machine)) is None:
             self._wait_for_machine(job, machine)
         elif job.phase not in WAITING_PHASES:
+            if job.status_message == _RECONNECTING.format(machine.name):
+                self._state.jobs.report_progress(job, f"Starting on {machine.name}.", None)
             connection.sync_job(job)
             self._enforce_progress(job, connection)
         elif connection.is_outdated:
@@ -197,6 +200,8 @@ class Reconciler:
             return
         if (rental and rental.wind_down) or machine.id in self._state.machines.leaving:
             return  # Its release has a deadline of its own, which gives results longer to come.
+        if job.status_message != (reconnecting := _RECONNECTING.format(machine.name)):
+            jobs.report_progress(job, reconnecting, None)
         if job.phase in WAITING_PHASES:
             verb = "reconnect" if machine.state is MachineState.OFFLINE else "start"
             message = (

@@ -6,11 +6,11 @@ import asyncio
 import contextlib
 import os
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from .inputs import Inputs, Wanted
+from .frames import PIECE_BYTES
+from .inputs import Wanted, fetch
 from .job import Job
 from .messages import RunSpec
 
@@ -22,28 +22,59 @@ _GRACE_S = 600
 class Blobs:
     """Fetches the blobs that the machine lacks."""
 
-    def __init__(self, home: Path, inputs: Inputs) -> None:
+    def __init__(self, home: Path) -> None:
         self._folder = home / "blobs"
-        self._inputs = inputs
-        # Trials that start together want the same blobs.
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        # Trials that start together want the same blobs, and one fetches each that is large.
+        self._arriving: dict[Path, asyncio.Event] = {}
+        # For each owner's variable or file, the last large blob that it had.
+        self._latest: dict[tuple[Path, str], Path] = {}
 
-    async def get(self, job: Job, spec: RunSpec, sizes: Mapping[str, int], title: str) -> Path:
-        """Return a folder that holds these blobs."""
+    async def get(
+        self,
+        job: Job,
+        spec: RunSpec,
+        sizes: Mapping[str, int],
+        title: str,
+        names: Mapping[str, str] | None = None,
+    ) -> Path:
+        """Return a folder that holds these blobs. One with a name may be much like its last."""
         source = spec["blobs"]
         if source["spool"]:
             return Path(source["spool"])
-        folder = self._folder / str(source["owner"])
-        if self._lacking(folder, sizes):
-            async with job.holding(self._turns[source["owner"]]):
-                await asyncio.to_thread(_prune, folder, sizes)
-                await self._inputs.fetch(job, self._lacking(folder, sizes), title)
+        folder, names = self._folder / str(source["owner"]), names or {}
+        lacking = [digest for digest in sizes if not (folder / digest).exists()]
+        if lacking:
+            await asyncio.to_thread(_prune, folder, sizes)
+        while lacking := [digest for digest in lacking if not (folder / digest).exists()]:
+            ours = [digest for digest in lacking if folder / digest not in self._arriving]
+            lacking = [digest for digest in lacking if folder / digest in self._arriving]
+            if ours:
+                wanted = [self._describe(folder / d, sizes[d], names.get(d, "")) for d in ours]
+                await self._fetch(job, wanted, title)
+            else:
+                await job.unless_stopped(self._arriving[folder / lacking[0]].wait())
+        for digest, name in names.items():
+            if sizes[digest] > PIECE_BYTES:
+                self._latest[folder, name] = folder / digest
         return folder
 
-    @staticmethod
-    def _lacking(folder: Path, sizes: Mapping[str, int]) -> list[Wanted]:
-        paths = ((digest, size, folder / digest) for digest, size in sizes.items())
-        return [Wanted(digest, size, path) for digest, size, path in paths if not path.exists()]
+    def _describe(self, path: Path, size: int, name: str) -> Wanted:
+        if size <= PIECE_BYTES:
+            return Wanted(path.name, size, path)
+        remnant, latest = path.with_suffix(".part"), self._latest.get((path.parent, name))
+        older = [copy for copy in (remnant, latest) if copy and copy.exists()]
+        return Wanted(path.name, size, path, older, remnant)
+
+    async def _fetch(self, job: Job, wanted: list[Wanted], title: str) -> None:
+        is_over = asyncio.Event()
+        large = [blob.path for blob in wanted if blob.size > PIECE_BYTES]
+        self._arriving.update(dict.fromkeys(large, is_over))
+        try:
+            await fetch(job, wanted, title)
+        finally:
+            for path in large:
+                del self._arriving[path]
+            is_over.set()
 
 
 def _prune(folder: Path, needed: Mapping[str, int]) -> None:

@@ -14,7 +14,6 @@ from typing import Any
 from . import diagnostics, messages
 from .blobs import Blobs
 from .gpus.telemetry import Telemetry
-from .inputs import Inputs
 from .job import Job, Outcome
 from .lookout import Lookout
 from .messages import RunSpec
@@ -39,7 +38,6 @@ class Runner:
         self._home = home
         self._jobs_folder = home / "jobs"
         self.workspaces = home / "workspaces"
-        self.inputs = Inputs()
         self.self_delete = SelfDelete(home)
         self._sessions: dict[str, Session] = {}
         # Those of jobs that name none, until the job is forgotten.
@@ -56,8 +54,7 @@ class Runner:
         self.diagnostics = asyncio.ensure_future(
             asyncio.to_thread(diagnostics.collect, home, self._telemetry, has_just_booted=is_rented)
         )
-        blobs = Blobs(home, self.inputs)
-        self._shared = Shared(Launcher(home), self.inputs, blobs, self.diagnostics, self.lookout)
+        self._shared = Shared(Launcher(home), Blobs(home), self.diagnostics, self.lookout)
 
     @property
     def is_empty(self) -> bool:

@@ -60,6 +60,10 @@ class Decoder:
         self._max_frame_bytes = max_frame_bytes
         self._buffer = bytearray()
 
+    @property
+    def is_in_mid_frame(self) -> bool:
+        return bool(self._buffer)
+
     def feed(self, data: bytes) -> list[Frame]:
         self._buffer += data
         frames = []

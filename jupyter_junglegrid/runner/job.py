@@ -13,6 +13,7 @@ from .gpus.idleness import IdleGpus
 from .journal import Journal
 from .masking import Masker
 from .messages import Gpu
+from .pieces import Inbox
 from .processes import Process, boot_clock
 from .prompts import Prompt
 
@@ -49,6 +50,9 @@ class Job:
         self.id = job_id
         self.journal = Journal(folder / f"{job_id}.jsonl", lambda: on_growth(self))
         self.outbox = folder / f"{job_id}.artifacts"
+        self.inbox = Inbox()
+        # The numbers of the results that no link has been offered yet.
+        self.new_results: list[int] = []
         self.scratch = folder / f"{job_id}.workspace"
         self.ended = False
         self.stop_reason: str | None = None
@@ -72,6 +76,8 @@ class Job:
         return boot_clock() - self._handed_at if self._started else 0
 
     def record(self, kind: str, /, **fields: Any) -> None:
+        if kind in ("artifact", "value") and "number" in fields:
+            self.new_results.append(fields["number"])
         self._append(kind, self._mask(fields))
 
     def record_output(self, stream: str, text: str) -> None:

@@ -456,6 +456,7 @@ class Command(TypedDict, total=False):
     offset: int
     force: bool
     number: int | str
+    least_window_bytes: int
     numbers: list[int]
     jobs: list[str]
     keep: list[str]

@@ -16,7 +16,7 @@ from .blobs import Blobs
 from .disk import NO_ROOM
 from .gpus.idleness import IdleGpus
 from .gpus.locks import GpuClaim
-from .inputs import Inputs
+from .inputs import fetch_uploads
 from .job import Job, Outcome, SetupError
 from .lookout import MARK_VARIABLE, Lookout
 from .masking import MIN_SECRET_CHARS, Masker
@@ -42,7 +42,6 @@ class Shared(NamedTuple):
     """What a runner's sessions have in common."""
 
     launcher: Launcher
-    inputs: Inputs
     blobs: Blobs
     diagnostics: asyncio.Future[messages.Diagnostics]
     lookout: Lookout
@@ -176,7 +175,7 @@ class Session:
         if fetch := spec.get("fetch"):
             return await self._fetch(job, spec, fetch, cleanup)
         if spec.get("inputs"):
-            await self._shared.inputs.fetch_uploads(job, spec["inputs"], self.folder)
+            await fetch_uploads(job, spec["inputs"], self.folder)
         if spec.get("files"):
             await self._files.sync(job, spec)
         await self._workspace.note_start()

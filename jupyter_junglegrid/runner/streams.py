@@ -16,7 +16,6 @@ from .frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
 
 MAX_STREAMS = 256
 STREAM_KINDS = ("data", "credit", "eof", "close")
-# A keystroke can be behind this much of each other stream.
 _WINDOW_BYTES = 1 << 20
 _PIECE_BYTES = 128 << 10
 
@@ -99,13 +98,15 @@ class Stream:
 
     def _send(self, kind: str, body: bytes = b"", **fields: object) -> None:
         if not self.closed.done():
-            self._streams.send(encode(kind, body, stream=self.number, **fields))
+            # Credit is for the other direction, so it does not wait behind our own bytes.
+            lane = None if kind == "credit" else f"stream {self.number}"
+            self._streams.send(encode(kind, body, stream=self.number, **fields), lane)
 
 
 class Streams:
     """The open streams of one link."""
 
-    def __init__(self, send: Callable[[bytes], None]) -> None:
+    def __init__(self, send: Callable[[bytes, str | None], None]) -> None:
         self.send = send
         self.open: dict[int, Stream] = {}
 

@@ -60,7 +60,8 @@ class SyncedFiles:
                 del entries[path]
         stale = [entry for entry in entries.values() if self._is_stale(entry)]
         self._has_just_placed = True
-        await self._blobs.get(job, spec, {e[1]: e[2] for e in stale}, "Fetching files")
+        sizes, paths = {e[1]: e[2] for e in stale}, {e[1]: f"/{e[0]}" for e in stale}
+        await self._blobs.get(job, spec, sizes, "Fetching files", paths)
         try:
             await asyncio.to_thread(self._place_all, job, stale, folder)
             job.raise_if_stopped()

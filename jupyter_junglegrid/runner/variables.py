@@ -65,7 +65,8 @@ class Exchange:
             self._folder.mkdir(parents=True, exist_ok=True)
         if sizes:
             names = ", ".join(entry["name"] for entry in due)[:200] or "the settings"
-            source = await blobs.get(self._job, self._spec, sizes, f"Fetching {names}")
+            by_blob = {str(entry["blob"]): entry["name"] for entry in due}
+            source = await blobs.get(self._job, self._spec, sizes, f"Fetching {names}", by_blob)
             for digest in sizes:
                 try:
                     os.link(source / digest, self._folder / digest)

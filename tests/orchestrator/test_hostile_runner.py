@@ -46,6 +46,12 @@ class ScriptedRunner:
         body = b"".join(frames.to_json({**record, "time": 1}) + b"\n" for record in records)
         self.send("records", body, job=job_id, offset=offset)
 
+    def answer_read(self, piece):
+        """Return the number of the result that was asked for."""
+        asked = self.expect("read").fields
+        self.send("piece", piece, of=[asked["job"], asked["number"], asked["offset"]])
+        return asked["number"]
+
     def ask_for_inputs(self, job_id, *wants):
         """Return all the bytes that these wants, each a job, a number and an offset, bring."""
         # One that is always answered marks the end.
@@ -128,8 +134,7 @@ def test_an_artifact_path_cannot_leave_its_folder(rogue, path):
 def test_an_artifact_that_is_not_as_announced_fails_the_job(rogue, piece, cause):
     job = rogue.take_job()
     rogue.send_records(job.id, artifact("a"), ENDED)
-    rogue.expect("read")
-    rogue.send("piece", piece)
+    rogue.answer_read(piece)
     assert (job.wait().status, job.artifacts()) == ("failed", [])
     assert any(cause in event["message"] for event in job.events())
 
@@ -157,8 +162,7 @@ def test_repeated_records_count_once_and_unreadable_ones_are_named(rogue):
 def test_a_number_that_is_used_again_names_the_first_file_only(rogue):
     job = rogue.take_job(outputs=["wanted"])
     rogue.send_records(job.id, artifact("a"), artifact("b", b"other"), value("wanted", 0), ENDED)
-    rogue.expect("read")
-    rogue.send("piece", b"x")
+    rogue.answer_read(b"x")
     assert [(a.filename, a.read_bytes()) for a in job.wait().artifacts()] == [("a", b"x")]
     assert not job.info.get("values")
 
@@ -166,8 +170,7 @@ def test_a_number_that_is_used_again_names_the_first_file_only(rogue):
 def test_a_value_that_was_not_asked_for_is_not_taken(rogue):
     job = rogue.take_job(outputs=["wanted"])
     rogue.send_records(job.id, value("print", 0), value("../x", 1), value("wanted", 2), ENDED)
-    assert rogue.expect("read").fields["number"] == 2
-    rogue.send("piece", b"x")
+    assert rogue.answer_read(b"x") == 2
     assert list(job.wait().info["values"]) == ["wanted"]
 
 
@@ -176,8 +179,7 @@ def test_withdrawing_deletes_only_that_artifact_of_that_job(shared, rogue):
     paths = ["../../store.sqlite", str(shared.home / "store.sqlite"), "", "*", "b"]
     withdrawals = [{"kind": "withdrawn", "path": path} for path in paths]
     rogue.send_records(job.id, artifact("a"), artifact("b") | {"number": 1}, *withdrawals, ENDED)
-    rogue.expect("read")
-    rogue.send("piece", b"x")
+    rogue.answer_read(b"x")
     assert [found.filename for found in job.wait().artifacts()] == ["a"]
     assert job.status == "completed" and (shared.home / "store.sqlite").exists()
 

@@ -17,6 +17,7 @@ from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
 from ...providers.base import FreeProvider, NotYetError, RentingProvider
+from ..protocol.cargo import Cargo
 from ..protocol.connection import Connection
 from ..spend.billing import describe_terms, settle_machine
 from ..spend.ledger import Ledger, charge_for_machine
@@ -92,8 +93,10 @@ class Fleet:
 
     def attach(self, machine: Machine, link: Link) -> None:
         """Serve a machine over a new link, in place of any other, until the link ends."""
+        last = self._connections.get(machine.id)
+        cargo = last[0].cargo if last else Cargo(self._state)
         self.disconnect(machine)
-        connection = Connection(machine, link, self._state)
+        connection = Connection(machine, link, self._state, cargo)
         self._connections[machine.id] = (connection, self._tasks.spawn(connection.serve()))
 
     def disconnect(self, machine: Machine) -> None:

@@ -7,22 +7,18 @@ import contextlib
 import hashlib
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...model.job import Artifact, Job, Outcome
 from ...runner.disk import NO_ROOM, require_room
-from ...runner.frames import PIECE_BYTES
+from ...runner.pieces import Download, Inbox
 from ..logs.files import sync_file
 from ..state.state import State
+from .cargo import Cargo
 
-# Together these bound what is on its way, and hide the link's round trip.
 _FILES_AT_ONCE = 8
-_PIECES_AHEAD = 8
 _PROGRESS_INTERVAL_S = 0.25
-
-AskForPiece = Callable[[int, int], "asyncio.Future[bytes]"]
 
 
 def list_artifacts(job: Job, state: State) -> list[Artifact]:
@@ -40,12 +36,19 @@ class Collector:
     """Cancelling its work loses no progress."""
 
     def __init__(
-        self, job: Job, state: State, ask: AskForPiece, confirm: Callable[[list[int]], None]
+        self,
+        job: Job,
+        state: State,
+        inbox: Inbox,
+        cargo: Cargo,
+        confirm: Callable[[list[int]], None],
     ) -> None:
         self._job = job
         self._state = state
         self._files = state.jobs.files(job)
-        self._ask = ask
+        self._inbox = inbox
+        self._cargo = cargo
+        self._queued: dict[int, Download] = {}
         self._confirm = confirm
         self._is_here = state.providers.facts(job.provider).is_this_computer
         self._no_room: OSError | None = None
@@ -56,17 +59,25 @@ class Collector:
         """Fetch what there is room for, and then raise OSError if there was none for some."""
         self._no_room = None
         artifacts = self._state.store.artifacts(self._job.id)
-        # What failed in mid-job, gets another try at the end.
+        # What failed in mid-job gets another try at the end.
         due = ("pending", "failed") if self._job.journal_is_complete else ("pending",)
         pending = [a for a in artifacts if a.status in due and not a.is_withdrawn]
         self._done_bytes, self._total_bytes = 0, sum(a.size_bytes for a in pending)
+        pending.sort(key=lambda artifact: artifact.size_bytes)
         queue = iter(pending)
+        # Their pieces are asked for together, so that many files take few round trips.
+        if not self._is_here:
+            fresh = (a for a in pending if not self._files.artifact(a.number).exists())
+            self._queued = {artifact.number: self._queue(artifact, 0) for artifact in fresh}
         try:
             async with asyncio.TaskGroup() as group:  # One's fault stops the others too.
                 for _ in pending[:_FILES_AT_ONCE]:
                     group.create_task(self._fetch_each(queue))
         except ExceptionGroup as faults:
             raise faults.exceptions[0] from None
+        finally:
+            while self._queued:
+                self._queued.popitem()[1].close()
         artifacts = self._state.store.artifacts(self._job.id)
         self._confirm([a.number for a in artifacts if a.status == "ready" or a.is_withdrawn])
         self._drop_replaced(artifacts)
@@ -119,6 +130,8 @@ class Collector:
             stored = store.artifact(self._job.id, artifact.number) or artifact
             stored.status = "failed" if problem else "ready"
             store.save_artifact(self._job.id, stored)
+            if not (problem or self._is_here):
+                self._cargo.note_result(self._job, artifact, path)
             if problem:
                 path.unlink(missing_ok=True)
                 name = artifact.path if artifact.is_value else f"artifacts/{artifact.path}"
@@ -150,21 +163,21 @@ class Collector:
             if (status := source.lstat()).st_nlink == 1 and status.st_size == artifact.size_bytes:
                 os.link(source, path)
 
+    def _queue(self, artifact: Artifact, start: int) -> Download:
+        older = self._cargo.older_copies(self._job, artifact)
+        return self._inbox.download(artifact.number, artifact.size_bytes, start, older)
+
     async def _download(self, artifact: Artifact, path: Path) -> bool:
         with path.open("ab") as file:
-            asked: deque[asyncio.Future[bytes]] = deque()
-            next_offset = file.tell()
-            require_room(path.parent, artifact.size_bytes - next_offset)
-            self._count(next_offset)
-            while (missing := artifact.size_bytes - file.tell()) > 0:
-                while len(asked) < _PIECES_AHEAD and next_offset < artifact.size_bytes:
-                    asked.append(self._ask(artifact.number, next_offset))
-                    next_offset += PIECE_BYTES
-                piece = await asked.popleft()
-                if len(piece) != min(missing, PIECE_BYTES):
-                    return False
-                file.write(piece)
-                self._count(len(piece))
+            download = self._queued.pop(artifact.number, None) or self._queue(artifact, file.tell())
+            with contextlib.closing(download):
+                require_room(path.parent, artifact.size_bytes - file.tell())
+                self._count(file.tell())
+                while file.tell() < artifact.size_bytes:
+                    await download.next()
+                    if (piece := download.take()) is None:
+                        return False
+                    self._count(file.write(piece))
         return True
 
     def _count(self, arrived_bytes: int) -> None:

@@ -7,12 +7,10 @@ and what the store says, and the runner takes a repeated frame as it took the fi
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import itertools
 import logging
 import sqlite3
 import time
-from collections import deque
 from collections.abc import Callable
 from typing import Annotated, Unpack, cast
 
@@ -21,15 +19,17 @@ from msgspec import Meta, Struct
 
 from ...errors import ConflictError
 from ...links.base import Link
+from ...links.call_home import MAX_BODY_BYTES, CallHomeLink
 from ...model.diagnostics import Diagnostics, LinkReport, Readings
 from ...model.job import Job, Outcome
 from ...model.lifecycles import MachineState, MachineStep, Phase
 from ...model.machine import Machine
-from ...model.variables import Digest
 from ...providers.zipapp import build_zipapp
 from ...runner import frames, messages
 from ...runner.disk import NO_ROOM
 from ...runner.frames import Frame, ProtocolError
+from ...runner.line import LEAST_WINDOW_BYTES, Line
+from ...runner.pieces import Answer
 from ...runner.streams import MAX_STREAMS, STREAM_KINDS, Stream, Streams
 from ...runner.upgrade import build_of
 from ...text.plain_text import printable
@@ -38,13 +38,18 @@ from ..state.state import State
 from ..tasks import persist
 from .adoption import adopt_jobs
 from .artifacts import Collector
+from .cargo import Cargo
 from .journal_reader import JournalReader
 from .specs import describe_job
+from .transfers import Piece, SmallFile, Transfers, Want
 
 log = logging.getLogger(__name__)
 
 _PING_INTERVAL_S = 15.0
 _SILENCE_LIMIT_S = 60.0
+# A new job is answered at once, so a far shorter silence after one means that the link is dead.
+_ANSWER_LIMIT_S = 6
+_MAX_PROMPT_BYTES = 64 << 10
 _FORGET_DELAY_S = 1.0
 _ROOM_CHECK_S = 1.0
 _DAMAGED_INPUT = (
@@ -59,6 +64,7 @@ class _Hello(Struct):
     diagnostics: Diagnostics
     build: str | None = None
     has_doors: bool = False
+    can_pace: bool = False
 
 
 class _StreamFrame(Struct):
@@ -82,24 +88,20 @@ class _Missing(Struct):
     cause: str
 
 
-class _Want(Struct):
-    job: str
-    # An upload's place in the job's inputs, or a blob's digest.
-    number: Annotated[int, Meta(ge=0)] | Digest
-    offset: Annotated[int, Meta(ge=0, lt=1 << 62)]
-
-
 class Connection:
     """A fault while a frame is taken in drops the link, and the next resumes from the store."""
 
-    def __init__(self, machine: Machine, link: Link, state: State) -> None:
+    def __init__(self, machine: Machine, link: Link, state: State, cargo: Cargo) -> None:
         self.link = link
+        self.cargo = cargo
+        self._line = Line(link.send)
         self._machine = machine
         self._state = state
         self._hello: _Hello | None = None
         self._hello_time = 0.0
         self._is_ready = False
         self._is_closed = False
+        self._answer_check: asyncio.TimerHandle | None = None
         self._readers: dict[str, JournalReader] = {}
         self._stops_sent: dict[str, str] = {}
         self._deadlines_sent: tuple[float, float] | None = None
@@ -109,19 +111,20 @@ class Connection:
         self._room_checks: dict[str, asyncio.TimerHandle] = {}
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
-        self._asked_pieces: deque[tuple[list[object], asyncio.Future[bytes]]] = deque()
-        self._streams = Streams(link.send)
+        self._transfers: dict[str, Transfers] = {}
+        self._streams = Streams(self._line.send)
         self._stream_numbers = itertools.count()
 
     async def serve(self) -> None:
-        decoder, pinger = frames.Decoder(), asyncio.create_task(self._ping())
+        pinger = asyncio.create_task(self._ping())
         try:
             while True:
                 async with asyncio.timeout(_SILENCE_LIMIT_S):
                     data = await self.link.receive()
                 if not data or self._is_closed:
                     break
-                for frame in decoder.feed(data):
+                self._stop_awaiting_answer()
+                for frame in self._line.feed(data):
                     self._on_frame(frame)
         except (TimeoutError, ProtocolError, msgspec.ValidationError, sqlite3.Error) as error:
             log.warning("Dropping the link to %s: %r", self._machine.name, error)
@@ -133,6 +136,7 @@ class Connection:
         if self._is_closed:
             return
         self._is_closed = True
+        self._stop_awaiting_answer()
         self._streams.cut()
         self.link.close()
         for work in (*self._collectors.values(), *self._room_checks.values(), self._tidier):
@@ -168,6 +172,7 @@ class Connection:
         if stop and self._stops_sent.get(job.id) != stop:
             self._stops_sent[job.id] = stop
             self._send("cancel", job=job.id, force=stop == "kill")
+            self._transfers[job.id].stop_sending()
             self._readers[job.id].heard_at = time.monotonic()
 
     def silence_of(self, job: Job) -> float:
@@ -210,8 +215,13 @@ class Connection:
         # Described first, so that a fault there leaves the job to be sent at the next try.
         spec = describe_job(job, self._machine, self._state) if is_new else None
         self._readers[job.id] = reader
+        self._transfers[job.id] = Transfers(reader, self._line)
         if spec:
             self._send("run", job=job.id, spec=spec)
+            if self._line.is_paced:
+                self._transfers[job.id].send_unasked(self.cargo.pack(job, spec))
+                if not self._answer_check and len(msgspec.json.encode(spec)) < _MAX_PROMPT_BYTES:
+                    self._await_answer(0)
             if not self._is_here:
                 self._tidy_soon()
         elif not reader.is_complete:
@@ -229,6 +239,8 @@ class Connection:
                 if self._hello.protocol > frames.PROTOCOL_VERSION:
                     raise ProtocolError("the runner is newer than this orchestrator")
                 self._send("ping")
+                if self._hello.can_pace and not self._is_here:
+                    self._pace()
             case "pong" if self._hello and not self._is_ready:
                 self._become_ready(self._hello)
             case "records":
@@ -237,10 +249,8 @@ class Connection:
                 missing = msgspec.convert(frame.fields, _Missing)
                 message = f"The job was lost on {self._machine.name}: {missing.cause[:200]}."
                 self.give_up(missing.job, Outcome("lost", f"{message} Run it again."))
-            case "piece" if self._asked_pieces:
-                self._on_piece(frame)
-            case "want":
-                self._send_input(msgspec.convert(frame.fields, _Want))
+            case "piece" | "file" | "want":
+                self._on_transfer(frame)
             case "readings":
                 self._on_readings(msgspec.convert(frame.fields.get("gpus"), Readings))
             case "listening":
@@ -254,6 +264,13 @@ class Connection:
                     kind, frame.body, head.stream, head.size, printable(head.problem)
                 )
 
+    def _pace(self) -> None:
+        # Calling home moves a request at a time, which looks like a queue however little is sent.
+        is_polled = isinstance(self.link, CallHomeLink)
+        least_bytes = 2 * MAX_BODY_BYTES if is_polled else LEAST_WINDOW_BYTES
+        self._line.pace(least_bytes)
+        self._send("pace", least_window_bytes=least_bytes)
+
     def _become_ready(self, hello: _Hello) -> None:
         if not self._machine.is_usable:
             raise ProtocolError("the machine has been released")
@@ -265,7 +282,7 @@ class Connection:
         link = LinkReport(self.link.kind, round_trip_ms)
         self._state.machines.note_link(self._machine, hello.diagnostics, link)
         if hello.build not in (None, build_of(build_zipapp())):
-            self.link.send(frames.encode("upgrade", build_zipapp(), force=self.is_outdated))
+            self._line.send(frames.encode("upgrade", build_zipapp(), force=self.is_outdated))
         # The reconciler syncs unfinished jobs. These are the ones that ended here without it.
         for job_id in hello.jobs:
             job = self._state.jobs.get(job_id)
@@ -322,30 +339,21 @@ class Connection:
     def _note_delivery(self) -> None:
         self._state.machines.delivered_at[self._machine.id] = time.monotonic()
 
-    def _on_piece(self, frame: Frame) -> None:
-        # The runner answers in the order asked, so any other piece is a repeat.
-        place, asker = self._asked_pieces[0]
-        if frame.fields.get("of", place) == place:
-            self._asked_pieces.popleft()
-            if not asker.done():
-                asker.set_result(frame.body)
-            self._note_delivery()
-
-    def _send_input(self, want: _Want) -> None:
-        reader = self._readers.get(want.job)
-        # Each piece goes once, or a few bytes of asking could fill our memory with answers.
-        is_piece = want.offset % frames.PIECE_BYTES == 0
-        if reader and is_piece and (want.number, want.offset) not in reader.sent_pieces:
-            piece = b""  # The runner then fails the job.
-            with (
-                contextlib.suppress(LookupError, OSError),
-                reader.find_input(want.number).open("rb") as file,
-            ):
-                file.seek(want.offset)
-                piece = file.read(frames.PIECE_BYTES)
-            if piece:
-                reader.sent_pieces.add((want.number, want.offset))
-            self.link.send(frames.encode("input", piece, **msgspec.structs.asdict(want)))
+    def _on_transfer(self, frame: Frame) -> None:
+        if frame.kind == "want":
+            want = msgspec.convert(frame.fields, Want)
+            if want.job in self._transfers:
+                self._transfers[want.job].answer(want)
+        elif frame.kind == "file":
+            file = msgspec.convert(frame.fields, SmallFile)
+            if file.job in self._transfers:
+                self._transfers[file.job].keep(file.number, frame.body)
+        else:
+            piece = msgspec.convert(frame.fields, Piece)
+            job_id, number, offset = piece.of
+            transfers, answer = self._transfers.get(job_id), Answer(frame.body, piece.same_as)
+            if transfers and transfers.inbox.deliver(number, offset, answer):
+                self._note_delivery()
 
     def _on_readings(self, gpus: Readings) -> None:
         line = msgspec.json.encode({"time": round(time.time(), 3), "gpus": gpus})
@@ -360,17 +368,11 @@ class Connection:
     def _collect(self, job: Job) -> None:
         """Fetch what the job has announced, and forget it once it is whole."""
 
-        def ask_for_piece(number: int, offset: int) -> asyncio.Future[bytes]:
-            asker = asyncio.get_running_loop().create_future()
-            self._asked_pieces.append(([job.id, number, offset], asker))
-            self._send("read", job=job.id, number=number, offset=offset)
-            return asker
-
         def confirm(numbers: list[int]) -> None:
             self._send("collected", job=job.id, numbers=numbers)
 
         async def collect() -> None:
-            collector = Collector(job, self._state, ask_for_piece, confirm)
+            collector = Collector(job, self._state, inbox, self.cargo, confirm)
             while True:  # At least once, since the last try may have failed halfway.
                 reader.has_news = False
                 try:
@@ -391,7 +393,7 @@ class Connection:
             if reader.is_complete:
                 self._forget(job.id)
 
-        reader = self._readers[job.id]
+        reader, inbox = self._readers[job.id], self._transfers[job.id].inbox
         if job.id in self._collectors:
             return
         if reader.has_news or (reader.is_complete and not job.has_ended):
@@ -402,6 +404,8 @@ class Connection:
     def _forget(self, job_id: str) -> None:
         if collector := self._collectors.pop(job_id, None):
             collector.cancel()
+        if transfers := self._transfers.pop(job_id, None):
+            transfers.stop_sending()
         self._stops_sent.pop(job_id, None)
         self._state.jobs.in_doubt.discard(job_id)
         reader = self._readers.pop(job_id, None)
@@ -438,6 +442,22 @@ class Connection:
         self._send("cancel", job=job_id, force=True)
         self._forget(job_id)
 
+    def _await_answer(self, waited_s: int) -> None:
+        """A second at a time, so that a stall of our own is not taken for the link's."""
+        if waited_s >= _ANSWER_LIMIT_S:
+            log.warning("Dropping the link to %s, which does not answer.", self._machine.name)
+            self.close()
+            return
+        if waited_s == 1:
+            self._send("ping")
+        loop = asyncio.get_running_loop()
+        self._answer_check = loop.call_later(1, self._await_answer, waited_s + 1)
+
+    def _stop_awaiting_answer(self) -> None:
+        if self._answer_check:
+            self._answer_check.cancel()
+            self._answer_check = None
+
     async def _ping(self) -> None:
         while True:
             await asyncio.sleep(_PING_INTERVAL_S)
@@ -445,4 +465,4 @@ class Connection:
                 self._send("ping")
 
     def _send(self, kind: str, /, **fields: Unpack[messages.Command]) -> None:
-        self.link.send(frames.encode(kind, **fields))
+        self._line.send(frames.encode(kind, **fields))

@@ -59,7 +59,6 @@ class JournalReader:
         self.acknowledged = self.offset
         # Whether there may be artifacts or values to fetch or to drop.
         self.has_news = job.has_results or job.phase is Phase.COLLECTING
-        self.sent_pieces: set[tuple[int | str, int]] = set()
 
     @property
     def is_level(self) -> bool:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
+import functools
 import logging
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .. import messages
 from ..daemon import Runner
-from ..frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, Decoder, ProtocolError, encode
+from ..frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, ProtocolError, encode
 from ..job import Job
+from ..line import Line
 from ..messages import RunSpec
+from ..pieces import Allowance, Answer, Number, answer_from
 from ..streams import STREAM_KINDS, Streams
 from ..upgrade import own_build
 
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 class _Position:
     sent: int
     acknowledged: int
+    allowance: Allowance = field(default_factory=Allowance)
 
 
 class Connection:
@@ -38,16 +41,16 @@ class Connection:
         self._writer = writer
         self.heard_at = time.monotonic()
         self._followed: dict[str, _Position] = {}
-        self._streams = Streams(self._write)
+        self._line = Line(self._write)
+        self._streams = Streams(self._line.send)
         self._visits: set[asyncio.Future[None]] = set()
 
     async def serve(self) -> None:
-        runner, decoder = self._runner, Decoder()
+        runner = self._runner
         try:
             report = await asyncio.shield(runner.diagnostics)
             runner.on_growth = self._send_records
             runner.on_readings = self._send_readings
-            runner.inputs.ask = self._ask_for_input
             self._send(
                 "hello",
                 protocol=PROTOCOL_VERSION,
@@ -56,11 +59,12 @@ class Connection:
                 jobs=list(runner.jobs),
                 diagnostics=report,
                 has_doors=True,
+                can_pace=True,
             )
             runner.lookout.report_to(self._send)
             while data := await self._reader.read(PIECE_BYTES):
                 self.heard_at = time.monotonic()
-                for frame in decoder.feed(data):
+                for frame in self._line.feed(data):
                     if frame.kind in STREAM_KINDS:
                         self._streams.take(frame.kind, frame.body, **frame.fields)
                     # A newer orchestrator may know kinds that we do not.
@@ -74,6 +78,9 @@ class Connection:
 
     def _on_ping(self, **_: Any) -> None:
         self._send("pong")
+
+    def _on_pace(self, least_window_bytes: int, **_: Any) -> None:
+        self._line.pace(least_window_bytes)
 
     def _on_run(self, job: str, spec: RunSpec, **_: Any) -> None:
         try:
@@ -89,7 +96,8 @@ class Connection:
         elif job not in self._followed:
             self._followed[job] = _Position(offset, offset)
             self._send_records(self._runner.jobs[job])
-            self._runner.inputs.ask_again(job)
+            ask = functools.partial(self._ask_for_input, job)
+            self._runner.jobs[job].inbox.attach(ask, is_paced=self._line.is_paced)
 
     def _on_ack(self, job: str, offset: int, **_: Any) -> None:
         if job in self._followed:
@@ -100,13 +108,14 @@ class Connection:
         if job in self._runner.jobs:
             self._runner.jobs[job].stop("cancelled", force=force)
 
-    def _on_read(self, job: str, number: int, offset: int, **_: Any) -> None:
-        piece = b""  # The orchestrator takes a short answer as a lost file.
-        with contextlib.suppress(KeyError, OSError):
-            path = self._runner.jobs[job].outbox / str(number)
-            with path.open("rb", buffering=0) as file:
-                piece = os.pread(file.fileno(), PIECE_BYTES, offset)
-        self._send("piece", piece, of=[job, number, offset])
+    def _on_read(
+        self, job: str, number: int, offset: int, unless: str | None = None, **_: Any
+    ) -> None:
+        answer = Answer(b"")
+        if job in self._runner.jobs:
+            answer = answer_from(self._runner.jobs[job].outbox / str(number), offset, unless)
+        frame = encode("piece", answer.body, of=[job, number, offset], same_as=answer.same_as)
+        self._line.send(frame, f"results of {job}")
 
     def _on_collected(self, job: str, numbers: list[int], **_: Any) -> None:
         if job in self._runner.jobs:
@@ -115,13 +124,21 @@ class Connection:
     def _on_forget(self, jobs: list[str], **_: Any) -> None:
         for job in jobs:
             self._followed.pop(job, None)
+            self._line.drop(f"results of {job}")
             self._runner.forget(job)
 
     def _on_sessions(self, keep: list[str], **_: Any) -> None:
         self._runner.keep_sessions(keep)
 
-    def _on_input(self, job: str, number: int | str, offset: int, body: bytes, **_: Any) -> None:
-        self._runner.inputs.deliver(job, number, offset, body)
+    def _on_input(self, job: str, number: Number, offset: int, body: bytes, **fields: Any) -> None:
+        if job in self._runner.jobs:
+            self._runner.jobs[job].inbox.deliver(
+                number, offset, Answer(body, fields.get("same_as"))
+            )
+
+    def _on_file(self, job: str, number: Number, body: bytes, **_: Any) -> None:
+        if job in self._runner.jobs:
+            self._runner.jobs[job].inbox.keep(number, body)
 
     def _on_upgrade(self, body: bytes, force: bool, **_: Any) -> None:
         self._runner.upgrade_when_idle(body, close_sessions=force)
@@ -136,17 +153,21 @@ class Connection:
         self._visits.add(visit)
         visit.add_done_callback(self._visits.discard)
 
-    def _ask_for_input(self, job: str, number: int | str, offset: int) -> None:
-        if job in self._followed:
-            self._send("want", job=job, number=number, offset=offset)
+    def _ask_for_input(self, job: str, number: Number, offset: int, unless: str | None) -> None:
+        self._send("want", job=job, number=number, offset=offset, unless=unless)
 
     def _send_records(self, job: Job) -> None:
         position = self._followed.get(job.id)
         if position is None:
             return
+        # Ahead of their records, in the same lane, so that they are never asked for.
+        for number in job.new_results if self._line.is_paced else ():
+            if content := position.allowance.read(job.outbox / str(number)):
+                self._line.send(encode("file", content, job=job.id, number=number), job.id)
+        job.new_results.clear()
         while position.sent < min(job.journal.size, position.acknowledged + WINDOW_BYTES):
             piece = job.journal.read(position.sent, PIECE_BYTES)
-            self._send("records", piece, job=job.id, offset=position.sent)
+            self._line.send(encode("records", piece, job=job.id, offset=position.sent), job.id)
             position.sent += len(piece)
 
     def _send_readings(self, gpus: list[messages.Gpu]) -> None:
@@ -155,7 +176,7 @@ class Connection:
             self._send("readings", gpus=gpus)
 
     def _send(self, kind: str, body: bytes = b"", /, **fields: Any) -> None:
-        self._write(encode(kind, body, **fields))
+        self._line.send(encode(kind, body, **fields))
 
     def _write(self, frame: bytes) -> None:
         if not self._writer.is_closing():

@@ -142,13 +142,27 @@ def test_cut_links_lose_and_double_nothing(installation, relay):
 import random
 for i in range(300_000): print(i)
 display({"text/html": "x" * (11 << 20), "text/plain": "large"}, raw=True)
-open("artifacts/blob", "wb").write(random.Random(1).randbytes(20 << 20));"""
+open("artifacts/blob", "wb").write(random.Random(1).randbytes(30 << 20));"""
     relay.cut_points = sorted(random.Random(0).sample(range(100_000, 30 << 20), 12))
     job = installation.client.submit(code, target="box").wait()
     assert relay.cut_points == []
     assert job.logs() == "".join(f"{i}\n" for i in range(300_000)) + "large\n"
-    expected = hashlib.sha256(random.Random(1).randbytes(20 << 20)).digest()
+    expected = hashlib.sha256(random.Random(1).randbytes(30 << 20)).digest()
     assert hashlib.sha256(job.artifacts()[0].read_bytes()).digest() == expected
+
+
+def test_a_large_result_comes_again_only_where_it_has_changed(installation, relay):
+    def run(code):
+        before = relay.carried_bytes
+        job = installation.client.submit(f"{code}\n{save}", target="box", session="s").wait()
+        return job.artifacts()[0].read_bytes(), relay.carried_bytes - before
+
+    installation.join("box", "--url", relay.url)
+    save, content = "open('artifacts/a', 'wb').write(data)", random.Random(1).randbytes(4 << 20)
+    run("import random; data = random.Random(1).randbytes(4 << 20)")
+    relay.cut()
+    arrived, carried_bytes = run("data = data[:-9] + b'different'")
+    assert arrived == content[:-9] + b"different" and carried_bytes < 400_000
 
 
 def test_an_offline_machine_has_deadlines_and_reports_when_it_is_back(installation, request):

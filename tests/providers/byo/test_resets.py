@@ -50,9 +50,11 @@ def test_cuts_at_seeded_points_lose_and_double_nothing(shared, relay):
         points = random.Random(seed).sample(range(size), 3)
         relay.cut_points = sorted(relay.carried_bytes + point for point in points)
 
-    cut_within(4 * MB, seed=1)
-    lines = shared.client.submit("for i in range(100_000): print(f'{i:040}')", target="far").wait()
-    assert lines.logs() == "".join(f"{i:040}\n" for i in range(100_000))
+    cut_within(2 * MB, seed=1)  # Which these digests take up even when compressed.
+    digests = "[hashlib.sha1(b'%d' % i).hexdigest() for i in range(100_000)]"
+    code = f"import hashlib\nfor digest in {digests}: print(digest)"
+    lines = shared.client.submit(code, target="far").wait().logs().split("\n")
+    assert lines == [*(hashlib.sha1(b"%d" % i).hexdigest() for i in range(100_000)), ""]
     assert relay.cut_points == []
 
     content = random.Random(2).randbytes(100 * MB)

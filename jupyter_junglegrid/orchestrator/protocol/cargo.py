@@ -1,0 +1,84 @@
+"""What has crossed a machine's links, so that it need not cross again.
+
+This is only a guess, and is kept in memory. A wrong one costs time, and never a wrong file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...model.job import Artifact, Job
+from ...runner import messages
+from ...runner.frames import PIECE_BYTES
+from ...runner.pieces import Allowance, Number
+from ...spool import digest_of
+from ..state.state import State
+
+_MAX_KNOWN_BLOBS = 100_000
+_MAX_KNOWN_RESULTS = 1000
+_MAX_KEPT_VALUE_BYTES = 256 << 20
+
+
+class Cargo:
+    """One machine's, across its links."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._blobs: set[tuple[str | None, str]] = set()
+        self._results: dict[tuple[str | None, bool, bool, str], Path] = {}
+
+    def pack(self, job: Job, spec: messages.RunSpec) -> Iterator[tuple[Number, bytes]]:
+        """Yield the small inputs that the runner is likely to ask for, in that order."""
+        state = self._state
+        allowance, spool = Allowance(), state.blobs.spool(job.key_id).folder
+        for number, upload in enumerate(job.inputs):
+            if content := allowance.read(state.home / upload.source):
+                yield number, content
+        if len(self._blobs) > _MAX_KNOWN_BLOBS:
+            self._blobs.clear()
+        manifests = [d for d in job.files.values() if (job.key_id, d) not in self._blobs]
+        listed = state.blobs.of_manifests(manifests, job.key_id)
+        for digest in (*manifests, *_due_values(spec), *listed):
+            if (job.key_id, digest) not in self._blobs:
+                self._blobs.add((job.key_id, digest))
+                if content := allowance.read(spool / digest):
+                    yield digest, content
+
+    def note_result(self, job: Job, result: Artifact, path: Path) -> None:
+        if result.size_bytes <= PIECE_BYTES:
+            return
+        name = _name(job, result)
+        is_variable = result.is_value and result.path in job.values
+        if is_variable and result.size_bytes <= _MAX_KEPT_VALUE_BYTES:
+            # Its file goes once the notebook has it. Among the blobs it is pruned as a spare one.
+            spool = self._state.blobs.spool(job.key_id).folder
+            kept = spool / f"{digest_of([repr((job.machine_id, name)).encode()])}.result"
+            with contextlib.suppress(OSError):
+                spool.mkdir(mode=0o700, parents=True, exist_ok=True)
+                kept.unlink(missing_ok=True)
+                os.link(path, kept)
+                path = kept
+        if len(self._results) >= _MAX_KNOWN_RESULTS:
+            del self._results[next(iter(self._results))]
+        self._results[name] = path
+
+    def older_copies(self, job: Job, result: Artifact) -> list[Path]:
+        """Only what this machine sent, since it is told the digests of their pieces."""
+        path = self._results.get(_name(job, result))
+        return [path] if path else []
+
+
+def _name(job: Job, result: Artifact) -> tuple[str | None, bool, bool, str]:
+    return job.key_id, result.is_value, result.is_output, result.path
+
+
+def _due_values(spec: messages.RunSpec) -> Iterator[str]:
+    variables, auto = spec.get("variables"), spec.get("auto")
+    for entry in variables["entries"] if variables else ():
+        if entry["verdict"] in ("send", "held"):
+            yield from filter(None, (entry["blob"], entry["labels"]))
+    if auto and (settings := auto.get("settings")):
+        yield settings

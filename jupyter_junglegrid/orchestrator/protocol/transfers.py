@@ -1,0 +1,81 @@
+"""One job's files on one link: the inputs that go out, and the results that come in."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ...model.variables import Digest
+from ...runner.frames import PIECE_BYTES, encode
+from ...runner.line import Line
+from ...runner.pieces import Allowance, Answer, Inbox, Number, answer_from
+from .journal_reader import JournalReader
+
+_Count = Annotated[int, Meta(ge=0, lt=1 << 62)]
+
+
+class Want(Struct):
+    """A runner asks for a piece of an upload, by its place in the job's inputs, or of a blob."""
+
+    job: str
+    number: Annotated[int, Meta(ge=0)] | Digest
+    offset: _Count
+    unless: Annotated[str, Meta(max_length=64)] | None = None
+
+
+class Piece(Struct):
+    """A runner's answer about a job, a result's number and an offset."""
+
+    of: tuple[str, int, int]
+    same_as: str | None = None
+
+
+class SmallFile(Struct):
+    """A whole result that a runner sends unasked."""
+
+    job: str
+    number: _Count
+
+
+class Transfers:
+    """Answers and asks for pieces."""
+
+    def __init__(self, reader: JournalReader, line: Line) -> None:
+        self._reader = reader
+        self._job_id = reader.job.id
+        self._line = line
+        self._sent: set[tuple[Number, int]] = set()
+        self._allowance = Allowance()
+        self.inbox = Inbox()
+        self.inbox.attach(self._ask, is_paced=line.is_paced)
+
+    def send_unasked(self, files: Iterable[tuple[Number, bytes]]) -> None:
+        for number, content in files:
+            self._sent.add((number, 0))
+            self._line.send(encode("file", content, job=self._job_id, number=number), self._job_id)
+
+    def answer(self, want: Want) -> None:
+        # Each piece goes once, or a few bytes of asking could fill our memory with answers.
+        if want.offset % PIECE_BYTES or (want.number, want.offset) in self._sent:
+            return
+        answer = Answer(b"")  # The runner then fails the job.
+        with contextlib.suppress(LookupError, OSError):
+            answer = answer_from(self._reader.find_input(want.number), want.offset, want.unless)
+        if answer.body or answer.same_as:
+            self._sent.add((want.number, want.offset))
+        place = {"job": want.job, "number": want.number, "offset": want.offset}
+        self._line.send(encode("input", answer.body, **place, same_as=answer.same_as), want.job)
+
+    def stop_sending(self) -> None:
+        self._line.drop(self._job_id)
+
+    def keep(self, number: int, content: bytes) -> None:
+        if self._allowance.spend(len(content)):
+            self.inbox.keep(number, content)
+
+    def _ask(self, number: Number, offset: int, unless: str | None) -> None:
+        read = encode("read", job=self._job_id, number=number, offset=offset, unless=unless)
+        self._line.send(read)
