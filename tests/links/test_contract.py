@@ -46,9 +46,8 @@ async def calling_home(tmp_path):
     # The routes are real, but the link goes to the test instead of to the protocol.
     fleet = SimpleNamespace(attach=lambda _, link: links.put_nowait(link))
     unused = dict.fromkeys(("keys", "signer", "uploads", "callbacks"))
-    service = Service(
-        SimpleNamespace(state=orchestrator.state, fleet=fleet), Address("", ""), **unused
-    )
+    parts = {"state": orchestrator.state, "look_at_clock": orchestrator.look_at_clock}
+    service = Service(SimpleNamespace(**parts, fleet=fleet), Address("", ""), **unused)
     server = httpserver.HTTPServer(make_application(service))
     server.add_sockets(listeners := netutil.bind_sockets(0, "127.0.0.1"))
     url = f"http://127.0.0.1:{listeners[0].getsockname()[1]}"

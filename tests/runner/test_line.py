@@ -39,7 +39,8 @@ class Wire:
         while self._flying and self._flying[0][0] <= until:
             self.now, _, self._acting, data = heapq.heappop(self._flying)
             self.carried_bytes[1 - self._acting] += len(data)
-            self.arrived[self._acting].extend(self.ends[self._acting].feed(data))
+            frames = self.ends[self._acting].feed(data)
+            self.arrived[self._acting].extend(frame for frame in frames if frame.kind != "load")
         self.now = until
         return [(self.carried_bytes[e] - before[e]) / seconds / self.bytes_per_s[e] for e in (0, 1)]
 
@@ -56,7 +57,7 @@ class Wire:
 @pytest.mark.parametrize("end", [0, 1])
 def test_bulk_fills_the_line(monkeypatch, round_trip_s, end):
     wire = Wire(monkeypatch, round_trip_s)
-    wire.send(end, "bulk", NOISE, "job", times=250)
+    wire.send(end, "load", NOISE, "job", times=250)
     wire.run(3)
     assert wire.run(2)[end] > 0.95
 
@@ -64,8 +65,8 @@ def test_bulk_fills_the_line(monkeypatch, round_trip_s, end):
 @pytest.mark.parametrize("round_trip_s", [0.02, 0.1, 0.3])
 def test_small_frames_pass_bulk_that_goes_both_ways(monkeypatch, round_trip_s):
     wire = Wire(monkeypatch, round_trip_s)
-    wire.send(0, "bulk", NOISE, "up", times=70)
-    wire.send(1, "bulk", NOISE, "down", times=350)
+    wire.send(0, "load", NOISE, "up", times=70)
+    wire.send(1, "load", NOISE, "down", times=350)
     assert min(wire.run(5)) > 0.1  # They hold each other's confirmations up, but neither starves.
     for end in (0, 1):
         wire.send(end, "cancel")
@@ -77,7 +78,7 @@ def test_small_frames_pass_bulk_that_goes_both_ways(monkeypatch, round_trip_s):
 
 def test_the_window_follows_a_line_that_slows_down_and_a_route_that_lengthens(monkeypatch):
     wire = Wire(monkeypatch, bytes_per_s=(2.5e6, 2.5e6))
-    wire.send(0, "bulk", NOISE, "up", times=200)
+    wire.send(0, "load", NOISE, "up", times=200)
     wire.run(2)
     wire.bytes_per_s[0] = 0.5e6
     wire.run(4)
