@@ -105,7 +105,15 @@ class BudgetSchedule(Schedule):
             assert cost_usd <= allowed_usd, f"a budget is passed: ${cost_usd:.3f}, {bills}"
             self.tally["budgets over 70 % used"] += cost_usd > 0.7 * self._limit_usd
         self.tally["schedules with no excuse"] += not self._excused_s
-        self._check_ledger(sum(bill.cost_until(world.clock.now) for bill in bills))
+        seen = (bill for bill in bills if bill.name not in self._unseen)
+        self._check_ledger(sum(bill.cost_until(world.clock.now) for bill in seen))
+
+    @property
+    def _unseen(self):
+        """Name the Droplets that were taken back before any answer or listing showed them."""
+        machines = filter(None, map(self.world.store.machine, self.judge.excused))
+        ids = (m.id for m in machines if m.rental and m.rental.provider_id is None)
+        return {"junglegrid-" + machine_id.rpartition("_")[2] for machine_id in ids}
 
     def _check_ledger(self, billed_usd):
         async def request(orchestrator):

@@ -90,8 +90,6 @@ class Judge:
             assert len(done) == len(set(done)), "a trial runs twice"
 
     def _check_job(self, job, run):
-        if job.is_adopted and not run:
-            return  # The power went before it had all its inputs, and it says so.
         if job.is_adopted and run is None:  # A power cut took its request before it had begun.
             assert job.status != "completed"
             return
