@@ -186,6 +186,9 @@ class Worker:
     def kill_children(self, started_after):
         pass
 
+    def kill_strays(self, mark):
+        pass
+
     def detach(self):
         pass
 
