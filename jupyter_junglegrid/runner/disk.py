@@ -46,3 +46,8 @@ def replace(draft: Path, path: Path) -> None:
             return
         time.sleep(0.05)
     draft.replace(path)
+
+
+def content_name(sha256: str | None) -> str:
+    """Return the name of a saved content's file, which is as long as any blob's."""
+    return str(sha256)[:32]

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 
 from .blobs import Blobs
-from .disk import require_room
+from .disk import content_name, require_room
 from .job import Job, SetupError
 from .messages import Restore, RunSpec, Saved
 from .synced_files import OWN_FOLDER
@@ -35,18 +35,17 @@ async def lay_out_values(
     source = await _fetch(job, restore, values, blobs, f"Restoring {names[:200]}")
     folder.mkdir(parents=True, exist_ok=True)
     for value in values:
-        await asyncio.to_thread(_copy, value, source, folder / name_of(value))
+        await asyncio.to_thread(_copy, value, source, folder / _name_of(value))
 
 
-def name_of(entry: Saved) -> str:
-    """Return the name that its content has among blobs."""
-    return entry["sha256"][:32]
+def _name_of(entry: Saved) -> str:
+    return content_name(entry["sha256"])
 
 
 async def _fetch(
     job: Job, restore: Restore, entries: list[Saved], blobs: Blobs, title: str
 ) -> Path:
-    sizes = {name_of(entry): entry["size"] for entry in entries if entry["size"]}
+    sizes = {_name_of(entry): entry["size"] for entry in entries if entry["size"]}
     spec: RunSpec = {"blobs": restore["source"]}
     return await blobs.get(job, spec, sizes, title)
 
@@ -76,7 +75,7 @@ def _place_files(job: Job, files: list[Saved], source: Path, workspace: Path) ->
 
 
 def _copy(entry: Saved, source: Path, target: Path) -> None:
-    digest, blob = hashlib.sha256(), source / name_of(entry) if entry["size"] else Path(os.devnull)
+    digest, blob = hashlib.sha256(), source / _name_of(entry) if entry["size"] else Path(os.devnull)
     with blob.open("rb") as reader, target.open("wb") as writer:
         while piece := reader.read(_PIECE_BYTES):
             digest.update(piece)

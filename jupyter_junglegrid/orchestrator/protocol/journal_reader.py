@@ -21,9 +21,9 @@ from ...model.paths import is_contained_path
 from ...model.save import Holding
 from ...model.session import Session
 from ...model.variables import Fetched
+from ...runner.disk import content_name
 from ...runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
 from ...runner.output_paths import is_output
-from ...runner.restoring import name_of
 from ...text.units import format_count, format_duration
 from ..logs.files import read_output
 from ..state.session_variables import explain_unsaved
@@ -271,7 +271,7 @@ class JournalReader:
         machine = self._state.machines.unreleased.get(self.job.machine_id)
         restore = describe_restore(self.job, machine, self._state) if machine else None
         entries = [*restore["files"], *restore["variables"]] if restore else []
-        return set(map(name_of, entries))
+        return {content_name(entry["sha256"]) for entry in entries}
 
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs

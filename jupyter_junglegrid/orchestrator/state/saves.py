@@ -16,7 +16,7 @@ import msgspec
 
 from ...errors import ConflictError
 from ...model.save import FORMAT, Entry, Save
-from ...runner.disk import write_private
+from ...runner.disk import content_name, write_private
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Saves:
         return self._root / (key_id or "owner")
 
     def content(self, entry: Entry, key_id: str | None) -> Path:
-        return self.folder(key_id) / str(entry.sha256)[:32]
+        return self.folder(key_id) / content_name(entry.sha256)
 
     def has(self, entry: Entry, key_id: str | None) -> bool:
         with contextlib.suppress(OSError):
@@ -66,7 +66,7 @@ class Saves:
     def find_spare(self, needed: Iterable[str], files_s: float, left_s: float) -> list[Path]:
         """Return the documents that are past their time, and the contents that no other names."""
         now, spare = time.time(), []
-        names = {sha256[:32] for sha256 in needed}
+        names = set(map(content_name, needed))
         for path in self._root.glob("*/*.json"):
             try:
                 save = msgspec.json.decode(path.read_bytes(), type=Save)
@@ -75,7 +75,7 @@ class Saves:
             if now - save.saved_at > (left_s if path.name.startswith("job_") else files_s):
                 spare.append(path)
             else:
-                names.update(str(entry.sha256)[:32] for entry in save.files.values())
+                names.update(content_name(entry.sha256) for entry in save.files.values())
         contents = (path for path in self._root.glob("*/*") if path.suffix != ".json")
         return spare + [path for path in contents if path.name not in names]
 

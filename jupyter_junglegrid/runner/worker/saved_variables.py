@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..disk import require_room
+from ..disk import content_name, require_room
 from ..messages import Saved
 from ..values import Packed, group_by_sharing, unpack
 from ..values.forms import is_from
@@ -81,7 +81,7 @@ class SavedVariables:
         for entry in entries:
             landing = _Homecoming(self._side, str(self._workspace))
             try:
-                with (folder / entry["sha256"][:32]).open("rb") as file:
+                with (folder / content_name(entry["sha256"])).open("rb") as file:
                     value: Any = unpack(
                         file, namespace, is_trusted=entry["is_trusted"], landing=landing
                     )
