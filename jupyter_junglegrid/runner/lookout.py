@@ -22,6 +22,8 @@ _FIRST_EPHEMERAL_PORT = 32768
 _INTERNAL_PORTS = (29400, 29500)
 _INTERVAL_S = 1.0
 _LOOKS_PER_GPU_READING = 2
+# Reading the table of sockets takes milliseconds, so it mostly waits for their number to change.
+_LOOKS_PER_SEARCH = 5
 # A GPU that an idle process merely holds can read above zero, so the process must compute too.
 _BUSY_CPU_S = 0.1
 
@@ -50,9 +52,12 @@ class Lookout:
                 self._send("listening", ports=ports)
 
     async def watch(self, is_needed: Callable[[], bool]) -> None:
+        counted = ""
         for looks in itertools.count():
             await asyncio.sleep(_INTERVAL_S)
-            await self.look()
+            before, counted = counted, _count_sockets()
+            if counted != before or not looks % _LOOKS_PER_SEARCH:
+                await self.look()
             if not looks % _LOOKS_PER_GPU_READING:
                 self.is_busy = await asyncio.to_thread(self._is_computing)
                 if self.is_busy:
@@ -86,6 +91,12 @@ class Lookout:
                 fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
                 self._cpu_s[pid] = sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
         return sum(now - before.get(pid, now) for pid, now in self._cpu_s.items())
+
+
+def _count_sockets() -> str:
+    with contextlib.suppress(OSError):
+        return Path("/proc/net/sockstat").read_text().partition("\n")[0]
+    return ""
 
 
 def _read_listening_sockets() -> dict[str, int]:

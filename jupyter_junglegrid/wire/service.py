@@ -70,6 +70,8 @@ class Update(TypedDict):
     machines: list[Machine]
     clusters: list[Cluster]
     orphans: list[str]
+    # A sentence for each machine that has our tags, and that this home has no record of.
+    strangers: list[str]
     spending: SpendingTotals
     # Those that are running, and those that changed since the last update.
     jobs: list[Job]

@@ -25,6 +25,7 @@ export class Grid implements FeedListener {
   departures: Machine[] = [];
   clusters: Cluster[] = [];
   orphans: string[] = [];
+  strangers: string[] = [];
   spending: SpendingTotals | null = null;
   readonly sweeps = new Map<string, Sweep>();
   /** The last minute or so of each machine that is running a job. */
@@ -144,6 +145,7 @@ export class Grid implements FeedListener {
     this.machines = update.machines;
     this.clusters = update.clusters;
     this.orphans = update.orphans;
+    this.strangers = update.strangers;
     this.spending = update.spending;
     this.noteMachines();
     if (isFirst) this.catchUp(update.jobs);

@@ -10,6 +10,7 @@ export interface Update {
   machines: Machine[];
   clusters: Cluster[];
   orphans: string[];
+  strangers: string[];
   spending: SpendingTotals;
   jobs: Job[];
   sweeps: Sweep[];

@@ -63,11 +63,12 @@ class _Changes:
             "jobs": [self._describe_job(job) for job in jobs.values()],
             "machines": [describe_machine(machine, self._state) for machine in machines],
             "sweeps": list(filter(None, map(self._describe_sweep, self._sweep_ids))),
-            # Nothing announces these two, so they are as fresh as the last heartbeat.
+            # Nothing announces these three, so they are as fresh as the last heartbeat.
             "clusters": [
                 describe.cluster(cluster) for cluster in self._orchestrator.clusters.unreleased
             ],
             "orphans": self._orchestrator.orphans.unconfirmed,
+            "strangers": self._orchestrator.orphans.strangers,
             "spending": spending,
         }
         self._saved, self._sweep_ids = {}, set()

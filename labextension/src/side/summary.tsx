@@ -62,6 +62,11 @@ export function Summary() {
           {grid.orphans.length > 0 && <p>If this stays, use the provider&apos;s console.</p>}
         </div>
       )}
+      {grid.strangers.map((sentence) => (
+        <div key={sentence} className="junglegrid-problem" role="status">
+          <Advice message={sentence} />
+        </div>
+      ))}
       {grid.tightBudgets.map(({ period, warning = "" }) => (
         <div key={period} className="junglegrid-problem" role="status">
           <Advice message={warning} />
