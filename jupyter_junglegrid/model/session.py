@@ -24,6 +24,7 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     workspace: str
     # What it has installed, to be restored on a new machine.
     pins: list[str] = []
+    frameworks: list[str] = []
     is_open: bool = True
     # The process that holds the variables. A job that starts in another has lost them.
     worker_id: str | None = None

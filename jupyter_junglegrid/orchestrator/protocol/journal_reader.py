@@ -174,6 +174,7 @@ class JournalReader:
 
     def _note_workspace(self, session: Session, key: str) -> None:
         self._state.sessions.note_work(session)
+        self._state.sessions.note_frameworks(session, self.job.setup.frameworks)
         self.job.is_resumed = session.saved_at is not None
         if lost := [name for name, h in session.variables.items() if h.is_lost and h.unsaved]:
             words = set(re.findall(r"\w+", self._state.store.request(self.job.id).code or ""))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from ...model.job import Job
+from ...model.lifecycles import SessionState
 from ...model.machine import Machine
 from ...model.save import MAX_LEFT_BYTES
 from ...runner import messages
@@ -25,6 +26,13 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
     is_here = provider.is_this_computer
     # A pod's image has its own packages, which are used as a borrowed machine's are.
     is_bare = bool(machine.rental and not machine.rental.image)
+    saving, setup = _describe_saving(job, machine, state), job.setup
+    saved = restore["variables"] if (restore := saving.get("restore")) else []
+    is_due = session and any(v["is_away"] or session.state is not SessionState.LIVE for v in saved)
+    if session and is_due and is_bare and not setup.image:
+        # A saved model needs its framework, though this cell may import none.
+        frameworks = dict.fromkeys([*session.frameworks, *setup.frameworks])
+        setup = msgspec.structs.replace(setup, frameworks=[*frameworks])
     spec: messages.RunSpec = {
         "code": request.code,
         "cells": msgspec.to_builtins(request.cells),
@@ -33,7 +41,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         "env": with_rank_variables(request.environment or {}, machine, state),
         "timeout_s": job.timeout_s,
         "setup": describe_setup(
-            job.setup,
+            setup,
             request,
             rocm_version,
             is_rented=is_bare,
@@ -62,7 +70,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         spec["idle_gpu_s"] = state.idle_gpu_s
     if fetch := request.fetch:
         spec["fetch"] = {"worker": fetch.worker, "fingerprints": fetch.fingerprints}
-    spec |= _describe_saving(job, machine, state)
+    spec |= saving
     if (auto := request.auto) is not None:
         spec["auto"] = msgspec.to_builtins(auto) | {
             "is_trusted": auto.trust or provider.trusts_pickles,

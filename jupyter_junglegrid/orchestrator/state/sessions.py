@@ -159,6 +159,11 @@ class Sessions:
             session.pins = pins
             self._store.save_session(session)
 
+    def note_frameworks(self, session: Session, frameworks: list[str]) -> None:
+        if new := [name for name in frameworks if name not in session.frameworks]:
+            session.frameworks = [*session.frameworks, *new]
+            self._store.save_session(session)
+
     def note_ports(self, session: Session, ports: list[tuple[int, int]]) -> None:
         if session.ports != ports and session.id in self._all:
             session.ports = ports

@@ -27,7 +27,8 @@ def test_a_session_keeps_its_variables_its_image_and_its_gpus(tenant, kernel):
     name = tenant.client.machines()[0]["name"]
     assert "$" not in tenant.cli("extend", name, "1h").stdout
     assert tenant.jobs[0]["spec"]["activeDeadlineSeconds"] - before in range(3599, 3602)
-    assert tenant.cli("down", "--all").stdout == f"{name} is gone.\n"
+    saved, gone = tenant.cli("down", "--all").stdout.splitlines()
+    assert (saved.startswith("Saved 2 variables"), gone) == (True, f"{name} is gone.")
     tenant.wait_until_nothing_is_left()
 
 
