@@ -6,7 +6,6 @@ import codecs
 import contextlib
 import json
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -22,7 +21,7 @@ _OUTPUTS = ("stdout", "stderr")
 def run_shell(doors: Doors, command: list[str], *, has_input: bool) -> int:
     """Return the command's exit status. With no command, it is that of a shell."""
     is_terminal = has_input and os.name == "posix" and sys.stdin.isatty() and sys.stdout.isatty()
-    size = list(shutil.get_terminal_size()) if is_terminal else None
+    size = list(os.get_terminal_size()) if is_terminal else None
     line = doors.connect(
         "workspace/shell", shell=json.dumps({"command": command, "terminal": size})
     )

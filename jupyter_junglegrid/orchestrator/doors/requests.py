@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 _REQUEST_LINE = re.compile(rb"[A-Z]+ \S+ HTTP/1\.[01]\r\n")
 _UNFINISHED_LINE = re.compile(rb"[A-Z]+ /[^\r\n]*\r?")
+_UNFINISHED_METHOD = re.compile(rb"[A-Z]+ ?")
 _JUPYTERS_COOKIE = re.compile(rb"\s*(username-|_xsrf=|jupyter-?hub|_oauth2_proxy)")
 _MAX_HEAD_BYTES = 1 << 20
 # A page's WebSocket sends pings and the like that are no longer than this.
@@ -27,7 +28,7 @@ class Traffic:
         self._recent = recent
         self._held = b""
         self._is_http = True
-        self._is_from_script = False
+        self._is_from_script = self._has_had_head = False
         self._body_left = 0
         self._boundary = b""
         self._checksum = 0
@@ -41,7 +42,7 @@ class Traffic:
                 if not self._is_from_script or len(self._held) > _MAX_PING_BYTES:
                     self._note_use()
                 passed.append(self._take(len(self._held)))
-            elif not (_REQUEST_LINE.match(self._held) or _UNFINISHED_LINE.fullmatch(self._held)):
+            elif not self._may_be_head():
                 self._is_http = False
             elif (end := self._held.find(b"\r\n\r\n")) >= 0:
                 passed.append(self._pass_head(self._take(end + 4)))
@@ -55,13 +56,19 @@ class Traffic:
         if not self._is_from_script:
             self._note_use()
 
+    def _may_be_head(self) -> bool:
+        # At a connection's start, a few capitals may be all that another protocol has to say.
+        if self._has_had_head and _UNFINISHED_METHOD.fullmatch(self._held):
+            return True
+        return bool(_REQUEST_LINE.match(self._held) or _UNFINISHED_LINE.fullmatch(self._held))
+
     def _take(self, size: int) -> bytes:
         taken, self._held = self._held[:size], self._held[size:]
         return taken
 
     def _pass_head(self, head: bytes) -> bytes:
         start, *lines = head[:-4].split(b"\r\n")
-        kept, headers = [start], {}
+        kept, headers, self._has_had_head = [start], {}, True
         for line in lines:
             name, _, value = line.partition(b":")
             headers[name.lower()] = value.strip()

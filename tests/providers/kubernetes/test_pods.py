@@ -127,7 +127,8 @@ def test_pods_that_the_store_has_lost_are_deleted_and_others_are_not(tenant):
         },
     ).raise_for_status()
     tenant.kill_orchestrator_and_parent()
-    for path in tenant.home.glob("store.sqlite*"):
+    # With its lease, the pod would be known again.
+    for path in (*tenant.home.glob("store.sqlite*"), *tenant.home.glob("leases/*")):
         path.unlink()
     assert tenant.client.machines() == []
     wait_until(lambda: [job["metadata"]["name"] for job in tenant.jobs] == ["theirs"])
