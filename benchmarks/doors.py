@@ -6,6 +6,7 @@ root. Run ``python -m benchmarks.doors`` after ``scripts/test --all`` has instal
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import importlib
 import json
@@ -18,11 +19,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks.network import relay_to
 from jupyter_junglegrid.client.doors import Doors
 
-TRIPS = 200
+TRIPS = 60
 STARTS = 7
-PORT_BYTES = 256 << 20
+PORT_S = 4
 SESSION = """
 import ipywidgets, socketserver, threading
 class Flood(socketserver.BaseRequestHandler):
@@ -47,17 +49,18 @@ def median_ms(act: Callable[[int], object], count: int = TRIPS) -> float:
     return statistics.median(seconds) * 1e3
 
 
-def read_port(port: int, goes_on: Callable[[int], bool]) -> None:
+def read_port(port: int, goes_on: Callable[[], bool]) -> int:
     with socket.create_connection(("127.0.0.1", port)) as line:
         total, buffer = 0, bytearray(1 << 20)
-        while goes_on(total):
+        while goes_on():
             total += line.recv_into(buffer)
+    return total
 
 
 @contextlib.contextmanager
 def beside_a_download(port: int) -> Iterator[None]:
     is_over = threading.Event()
-    reader = threading.Thread(target=read_port, args=(port, lambda _: not is_over.is_set()))
+    reader = threading.Thread(target=read_port, args=(port, lambda: not is_over.is_set()))
     reader.start()
     yield
     is_over.set()
@@ -89,11 +92,15 @@ def measure_session(installation: Any, kernel: Any) -> dict[str, float]:
         with beside_a_download(port):
             figures["A keystroke beside a download, ms"] = median_ms(press)
             figures["A slider beside a download, ms"] = median_ms(move(there))
-    read_ms = median_ms(lambda _: read_port(port, lambda total: total < PORT_BYTES), 3)
-    return figures | {"A forwarded port, MB/s": PORT_BYTES / read_ms / 1e3}
+    end = time.perf_counter() + PORT_S
+    size = read_port(port, lambda: time.perf_counter() < end)
+    return figures | {"A forwarded port, MB/s": size / PORT_S / 1e6}
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slow", action="store_true", help="behind benchmarks.network's relay")
+    is_slow = parser.parse_args().slow
     # By name, since the type checker is not meant to follow into the tests.
     far, kernels, installations = (
         importlib.import_module(f"tests.harness.{name}")
@@ -103,11 +110,15 @@ def main() -> None:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         installation = stack.enter_context(contextlib.closing(installations.Installation(root)))
         starts: dict[str, list[float]] = {"python3": [], "junglegrid": []}
-        for name in [*starts] * STARTS:
+        for name in [*starts] * (1 if is_slow else STARTS):
             start = time.perf_counter()
             with contextlib.closing(kernels.Kernel(installation, plain_in=root, name=name)):
                 starts[name].append(time.perf_counter() - start)
-        stack.enter_context(far.far_machine(installation))
+
+        def through(port: int) -> int:
+            return relay_to(port, stack).port if is_slow else port
+
+        stack.enter_context(far.far_machine(installation, through=through))
         kernel = stack.enter_context(contextlib.closing(kernels.Kernel(installation)))
         figures = measure_session(installation, kernel)
     figures |= {

@@ -17,6 +17,8 @@ from .frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
 MAX_STREAMS = 256
 STREAM_KINDS = ("data", "credit", "eof", "close")
 _WINDOW_BYTES = 1 << 20
+# Small steps keep the sender to an even pace. After a burst, a keystroke would have to queue.
+_CREDIT_STEP_BYTES = 32 << 10
 _PIECE_BYTES = 128 << 10
 
 
@@ -48,7 +50,7 @@ class Stream:
         data = bytes(self._unread)
         self._unread.clear()
         self._uncredited += len(data)
-        if self._uncredited >= _WINDOW_BYTES // 4:
+        if self._uncredited >= _CREDIT_STEP_BYTES:
             self._send("credit", size=self._uncredited)
             self._uncredited = 0
         return data

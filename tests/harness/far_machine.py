@@ -17,8 +17,11 @@ _PORT = 8888
 
 
 @contextlib.contextmanager
-def far_machine(installation, name="far"):
-    """Add it as a runner, and yield its home. The installation ends its processes."""
+def far_machine(installation, name="far", through=lambda port: port):
+    """Add it as a runner, and yield its home. The installation ends its processes.
+
+    ``through`` returns the port of a relay to put in front of it.
+    """
     if os.geteuid():
         pytest.skip("hiding the notebook's disk needs root")
     home, token = installation.root / name, secrets.token_hex(16)
@@ -34,7 +37,7 @@ def far_machine(installation, name="far"):
         command = ["unshare", "--mount", "sh", "-ec", f'{mounts}exec "$@"', "sh", *argv]
         network.call(subprocess.Popen, command, env=env, cwd=home, stdout=log, stderr=log)
         wait_until(lambda: network.call(_is_listening))
-        url = f"http://127.0.0.1:{network.publish(_PORT).port}/?token={token}"
+        url = f"http://127.0.0.1:{through(network.publish(_PORT).port)}/?token={token}"
         installation.cli("runner", "add", name, url)
         yield home
 
