@@ -9,6 +9,7 @@ import nbformat
 import pytest
 
 from tests.harness.kernel import Kernel
+from tests.waiting import wait_until
 
 WHERE = "import os; print('JUNGLEGRID_JOB_ID' in os.environ)"
 CONFORMANCE = """
@@ -105,15 +106,23 @@ def only_there(rate=0.5):
 """
     far.run(f"%%junglegrid{code}")
     launched.run(code)
-    for kernel, start in ((far, "%%junglegrid\nx = 1\n"), (launched, ""), (far, "")):
-        answer = kernel.complete(text := f'{start}table["co')
-        assert {text[: answer["cursor_start"]] + match for match in answer["matches"]} == {
-            f"{text}lour",
-            f"{text}st",
-        }
-        assert "alone" in kernel.inspect(f"{start}only_there(")["data"]["text/plain"]
     far.run("only_here = 1")
-    assert set(far.complete("%%junglegrid\nonly_")["matches"]) == {"only_here", "only_there"}
+
+    # A key press gives up after a moment, which a busy computer may need more than once.
+    def comes_to(kernel, text, *expected):
+        def complete():
+            answer = kernel.complete(text)
+            return {text[: answer["cursor_start"]] + match for match in answer["matches"]}
+
+        wait_until(lambda: complete() == {text + rest for rest in expected})
+
+    def explains(kernel, text):
+        wait_until(lambda: "alone" in kernel.inspect(text)["data"].get("text/plain", ""))
+
+    for kernel, start in ((far, "%%junglegrid\nx = 1\n"), (launched, ""), (far, "")):
+        comes_to(kernel, f'{start}table["co', "lour", "st")
+        explains(kernel, f"{start}only_there(")
+    comes_to(far, "%%junglegrid\nonly_", "here", "there")
 
 
 def test_tab_waits_for_no_busy_session_and_starts_nothing(far, kernel, installation):

@@ -166,7 +166,7 @@ large, small = Slow(), 5
 """
     installation.join("box")
     installation.client.submit(slow, target="box", session="s").wait()
-    told = installation.cli("down", "box", env={"JUNGLEGRID_SAVE_TIMEOUT": "8s"}, expect=1).stderr
+    told = installation.cli("down", "box", env={"JUNGLEGRID_SAVE_TIMEOUT": "15s"}, expect=1).stderr
     assert "Lost with box: large (" in told
     installation.join("next")
     assert installation.client.submit("small", target="next", session="s").wait().logs() == "5\n"

@@ -135,7 +135,8 @@ def test_a_host_that_keeps_its_address_comes_back_unasked(shared, sshd):
     assert wait_until(job.logs) == "1\n"
     assert "variables are gone. host was restarted" in told(job)
 
-    shutil.rmtree(folder)
+    # Moved first, since a new runner may be put there while the old one's files still go.
+    shutil.rmtree(folder.rename(folder.with_name("wiped")))
     assert "host was wiped" in job.wait().info["status_message"]
     after = run("import os\nos.path.exists('note')").wait()
     assert after.logs() == "False\n"
