@@ -1,6 +1,6 @@
 """The wire format: a fixed prefix, a small JSON header, then raw bytes.
 
-``docs/architecture.md`` lists the kinds of frame and their fields.
+``docs/explanation/architecture.md`` lists the kinds of frame and their fields.
 """
 
 from __future__ import annotations

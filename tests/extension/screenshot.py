@@ -1,4 +1,4 @@
-"""Takes docs/panel.png: ``python -m tests.extension.screenshot``, as root.
+"""Takes docs/images/panel.png: ``python -m tests.extension.screenshot``, as root.
 
 The Droplet is one of the test rig's, so its GPU readings are replayed.
 """
@@ -38,7 +38,7 @@ def main():
         lab.command("notebook:run-all-cells")
         expect(lab.page.locator(".jp-OutputArea").last).to_contain_text("epoch 4 of 20")
         lab.page.evaluate("document.activeElement.blur()")
-        lab.page.screenshot(path=Path(__file__).parents[2] / "docs" / "panel.png")
+        lab.page.screenshot(path=Path(__file__).parents[2] / "docs/images/panel.png")
 
 
 if __name__ == "__main__":

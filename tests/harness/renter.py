@@ -8,7 +8,7 @@ from tests.harness.clock import install_movable_clock
 from tests.harness.installation import Installation
 from tests.waiting import wait_until
 
-_MANUAL = (Path(__file__).parents[2] / "docs/digitalocean.md").read_text()
+_MANUAL = (Path(__file__).parents[2] / "docs/reference/digitalocean.md").read_text()
 # Read from the manual, so that the tests hold it to its word.
 DOCUMENTED_SCOPES = frozenset(
     re.findall(r"`(\w+:\w+)`", "".join(re.findall(r"(?m)^\| (?:Renting|With no) .*", _MANUAL)))

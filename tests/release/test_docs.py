@@ -17,7 +17,8 @@ from tests.release.interface import ALL_NAMES, describe_commands
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
-    str(p.relative_to(ROOT)): p.read_text() for p in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    str(p.relative_to(ROOT)): p.read_text()
+    for p in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 }
 
 
@@ -38,16 +39,21 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target.read_text()), f"{file}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert [page for page in PAGES if page != "README.md" and page not in PAGES["README.md"]] == []
+def test_the_index_lists_every_page():
+    listed = {f"docs/{page}" for page in re.findall(r"\]\(([^)#]+)", PAGES["docs/index.md"])}
+    assert set(PAGES) - listed == {"README.md", "docs/index.md"}
 
 
 def test_every_command_and_setting_is_described():
     manual = "\n".join(PAGES.values())
     commands = {command.split()[0] for command in describe_commands() if command[:1].isalpha()}
-    assert [name for name in commands if f"`{name}" not in PAGES["docs/commands.md"]] == []
+    assert [
+        name for name in commands if f"`{name}" not in PAGES["docs/reference/commands.md"]
+    ] == []
     options = [option for option in describe_commands()["%%junglegrid"] if option[1] != "-"]
-    assert [option for option in options if option not in PAGES["docs/cells.md"]] == ["-h"]
+    assert [option for option in options if option not in PAGES["docs/reference/cells.md"]] == [
+        "-h"
+    ]
     assert [name for name, _ in ALL_NAMES.values() if name not in manual] == []
 
 
@@ -63,7 +69,7 @@ def test_every_command_line_and_magic_parses():
 
 
 def test_the_python_example_runs(shared):
-    (code,) = blocks("docs/commands.md", "python")
+    (code,) = blocks("docs/reference/commands.md", "python")
     result = subprocess.run(
         [sys.executable, "-c", code], env=shared.env, capture_output=True, text=True, check=True
     )
@@ -79,13 +85,13 @@ def test_the_first_example_tests_the_trained_model(notebook):
         "def train(model, path): model.bias.data.fill_(float(open(path).read()))\n"
         "def test(model): return model.bias.item()"
     )
-    results = [notebook.run(cell).result for cell in blocks("docs/inputs.md", "python")]
+    results = [notebook.run(cell).result for cell in blocks("docs/reference/inputs.md", "python")]
     assert results[-1] == "7.0"
 
 
 def test_the_cells_run(notebook):
     notebook.run("model, data = 2, 3\ndef train(a, b=0, epochs=0): return a + b + epochs")
-    for cell in blocks("docs/sweeps.md", "python"):
+    for cell in blocks("docs/reference/sweeps.md", "python"):
         # Fewer seeds, since each trial starts a process.
         notebook.run(cell.replace("range(8)", "range(1)"))
     assert notebook.run("job.result()").result == "{'loss': 102}"
@@ -94,7 +100,7 @@ def test_the_cells_run(notebook):
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_the_api_example_runs(shared):
-    script = blocks("docs/api.md", "sh")[0]
+    script = blocks("docs/reference/api.md", "sh")[0]
     script = script.replace("http://localhost:8888/junglegrid", shared.address.url)
     subprocess.run(["sh", "-ec", script], env=shared.env, capture_output=True, check=True)
     assert shared.client.job("last").wait().logs() == "hello\n"
