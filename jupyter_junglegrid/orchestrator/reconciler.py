@@ -217,8 +217,8 @@ class Reconciler:
                 jobs.end(job, Outcome("machine_lost", message))
         elif job.stop:
             if self._due_or_schedule(self._grace.stopping_machine_s - away_s):
-                message = f"Cancelled. {machine.name} is offline; the job stops when it is back."
-                jobs.end(job, Outcome(job.stop_reason, message))
+                news = f"{machine.name} is offline; the job stops when it is back."
+                jobs.end(job, Outcome(job.stop_reason, f"{job.stop_message} {news}"))
         elif not rental and self._due_or_schedule(self._grace.running_machine_s - away_s):
             waited = format_duration(self._grace.running_machine_s)
             message = f"{machine.name} has been offline for {waited}. Check that it is up."

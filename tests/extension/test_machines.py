@@ -249,10 +249,11 @@ def test_an_idle_machine_counts_down_and_warns_before_it_stops(lab, renter):
     expect(timer).not_to_have_text(timer.inner_text())
     keep = lab.toast("is idle").get_by_role("button", name="Keep 15 minutes")
     renter.cloud.fail("POST", "/tags", 422)
-    keep.click()
+    first_keep = keep.element_handle()
+    first_keep.click()
     expect(lab.dialog).to_contain_text("was not extended")
     lab.page.keyboard.press("Enter")
-    expect(keep).to_have_count(1)
+    first_keep.wait_for_element_state("hidden")  # It slides out while the next warning comes.
     keep.click()
     expect(timer).to_contain_text(re.compile("Stops in 1[56]:"))
 
