@@ -30,7 +30,7 @@ from benchmarks.cells import (
 )
 from jupyter_junglegrid import Client
 from jupyter_junglegrid.home import Home
-from jupyter_junglegrid.model.tokens import new_id
+from jupyter_junglegrid.model.security.tokens import new_id
 from jupyter_junglegrid.orchestrator.state.store import Store
 
 RUNNERS = 16

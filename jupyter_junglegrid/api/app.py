@@ -21,7 +21,7 @@ from traitlets.config import Application
 from .._version import __version__
 from ..errors import JungleGridError
 from ..home import Address, Home
-from ..model.tokens import OWNER_PREFIX, new_token
+from ..model.security.tokens import OWNER_PREFIX, new_token
 from ..orchestrator.jobs.callbacks import Callbacks
 from ..orchestrator.jobs.uploads import Uploads
 from ..orchestrator.orchestrator import Orchestrator

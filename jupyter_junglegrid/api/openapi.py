@@ -10,11 +10,11 @@ import msgspec
 
 from .. import wire
 from .._version import __version__
-from ..model.callbacks import Callback
 from ..model.request import JobRequest
+from ..model.security.callbacks import Callback
 from ..model.sweep import SweepRequest
 from ..model.uploads import UploadReceipt, UploadRequest
-from ..runner.messages import Question, Reply
+from ..runner.protocol.messages import Question, Reply
 from ..wire import aliases
 from .routes import signatures
 from .routes.blobs import Digests, Secrets

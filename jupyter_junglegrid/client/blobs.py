@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..errors import ConflictError, InvalidRequestError, UnreachableError
-from ..runner.frames import encode
+from ..runner.protocol.frames import encode
 from ..spool import Pieces, Spool, digest_of, read_pieces
 from .api import Api
 

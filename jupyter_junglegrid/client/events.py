@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 
 from .. import wire
 from ..errors import UnreachableError
-from ..runner.messages import Changes
+from ..runner.protocol.messages import Changes
 from .api import Api, new_key
 from .transport import BREAKS, route
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from .. import wire
 from ..errors import JungleGridError
-from ..runner import messages
+from ..runner.protocol import messages
 from ..text.plain_text import output_as_text
 from .api import Api
 from .artifacts import Artifact

@@ -19,7 +19,7 @@ from urllib.parse import quote, urlsplit
 from .._version import __version__
 from ..errors import JungleGridError, UnreachableError, error_from_json
 from ..home import Address, Home
-from ..model.tokens import may_give_settings
+from ..model.security.tokens import may_give_settings
 from ..settings.header import SETTINGS_HEADER, Names, encode_settings, guess_names
 from . import launcher
 

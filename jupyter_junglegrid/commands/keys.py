@@ -8,7 +8,7 @@ from ..display.printing import print_json, print_table, say
 from ..submit.frontend import Frontend
 from ..submit.parsing import Subcommands, UsageError
 
-# As model.keys.Scope has them, which is not imported since msgspec would slow %load_ext.
+# As model.security.keys has them, which is not imported since msgspec would slow %load_ext.
 SCOPES = ("jobs:estimate", "jobs:submit", "jobs:write", "jobs:read", "logs:read", "machines:access")
 
 

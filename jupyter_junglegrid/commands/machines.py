@@ -9,7 +9,7 @@ from .. import wire
 from ..display.printing import local_time, print_json, print_table, say
 from ..errors import ConflictError, NotFoundError
 from ..model.gpu_models import name_card
-from ..runner import messages
+from ..runner.protocol import messages
 from ..submit.frontend import Frontend
 from ..submit.parsing import Subcommands, UsageError
 from ..text.units import format_bytes, format_count

@@ -14,7 +14,7 @@ from ..client import launcher
 from ..client.transport import find_or_start
 from ..errors import InvalidRequestError, UnreachableError
 from ..home import Address, Home
-from ..model.tokens import may_give_settings
+from ..model.security.tokens import may_give_settings
 from ..settings.header import (
     SETTINGS_HEADER,
     Names,

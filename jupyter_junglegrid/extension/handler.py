@@ -22,8 +22,8 @@ from ..errors import (
     UnreachableError,
     error_from_json,
 )
-from ..model import tokens
 from ..model.request import MAX_BODY_BYTES
+from ..model.security import tokens
 from ..model.uploads import check_upload_size
 from ..serving.addresses import BASE_URL_HEADER, SIGNED_PATH, reached_at
 from ..serving.bodies import StreamedBodyHandler, body_too_large, declared_size

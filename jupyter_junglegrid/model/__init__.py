@@ -1,1 +1,1 @@
-"""Jobs, machines, settings and errors, as data. Nothing here does I/O."""
+"""Stored records and their rules, as data. Nothing here does I/O."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from ..runner import messages
+from ..runner.protocol import messages
 from .save import Entry
 from .variables import Name, Preview
 

@@ -18,7 +18,7 @@ from .. import wire
 from ..client.doors import Doors
 from ..client.events import Event, EventStream
 from ..errors import JungleGridError
-from ..runner.widget_messages import WIDGET_VIEW
+from ..runner.protocol.widget_messages import WIDGET_VIEW
 from .pages import lead_frames_home, render_link
 from .prompts import answer_prompt
 from .relay import Relay

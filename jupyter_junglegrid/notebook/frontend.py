@@ -26,7 +26,7 @@ from ..commands.launch import watch_sweep
 from ..display.printing import say, write
 from ..display.progress_bar import ProgressBar
 from ..display.results import TerminalViewer, deliver_artifacts, summarize
-from ..runner.messages import Changes
+from ..runner.protocol.messages import Changes
 from ..submit.job_options import JobOptions
 from ..submit.parsing import UsageError
 from ..text.plain_text import output_as_text

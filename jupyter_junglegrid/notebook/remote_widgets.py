@@ -23,9 +23,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from ..client.doors import Doors, Line
 from ..display.printing import say, write
 from ..errors import JungleGridError
-from ..runner.frames import MAX_RECORD_BYTES, Frame, to_json
-from ..runner.messages import Changes
-from ..runner.widget_messages import WidgetMessage, from_comm, read_message
+from ..runner.protocol.frames import MAX_RECORD_BYTES, Frame, to_json
+from ..runner.protocol.messages import Changes
+from ..runner.protocol.widget_messages import WidgetMessage, from_comm, read_message
 from .pages import lead_frames_home
 
 _REFERENCE = re.compile(r"IPY_MODEL_([\w-]+)")

@@ -16,7 +16,6 @@ from traitlets.config import LoggingConfigurable
 
 from .. import wire
 from ..errors import ConflictError, InvalidRequestError
-from ..model.caller import OWNER, Caller
 from ..model.cluster import Cluster, ClusterRequest
 from ..model.inputs import InputFile
 from ..model.job import Job
@@ -24,6 +23,7 @@ from ..model.lifecycles import MachineState, Phase
 from ..model.machine import Machine
 from ..model.rental import WindDown
 from ..model.request import JobRequest
+from ..model.security.caller import OWNER, Caller
 from ..providers.byo import ByoProvider
 from ..providers.loading import Providers
 from ..settings import Duration, Settings

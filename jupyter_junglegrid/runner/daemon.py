@@ -11,12 +11,13 @@ from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any
 
-from . import diagnostics, messages
-from .blobs import Blobs
+from . import diagnostics
+from .files.blobs import Blobs
 from .gpus.telemetry import Telemetry
 from .job import Job, Outcome
 from .lookout import Lookout
-from .messages import RunSpec
+from .protocol import messages
+from .protocol.messages import RunSpec
 from .self_delete import SelfDelete
 from .session import Session, Shared
 from .setup.launching import Launcher

@@ -11,9 +11,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import messages, tools
+from . import tools
 from .gpus.sysfs import AMD_VENDOR
 from .gpus.telemetry import Telemetry
+from .protocol import messages
 
 _MAX_TABLE_CHARS = 16_000
 _DRIVER_WAIT_S = 120

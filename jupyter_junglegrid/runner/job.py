@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 from .gpus.idleness import IdleGpus
 from .journal import Journal
 from .masking import Masker
-from .messages import Gpu
-from .pieces import Inbox
 from .processes import Process, boot_clock
 from .prompts import Prompt
+from .protocol.messages import Gpu
+from .protocol.pieces import Inbox
 
 # How long a job has to obey SIGINT before its process group is killed.
 STOP_GRACE_S = 5.0

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .frames import to_json
+from .protocol.frames import to_json
 
 _SCAN_BYTES = 1 << 20
 

@@ -13,7 +13,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from .messages import Gpu
+from .protocol.messages import Gpu
 
 MARK_VARIABLE = "JUNGLEGRID_PROCESS_MARK"
 _LISTEN = "0A"

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import messages
 from .disk import write_private
+from .protocol import messages
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ import time
 from pathlib import Path
 
 from .daemon import Runner
-from .frames import ADDRESS_FILE, CALL_HOME_FILE
 from .links.connection import Connection
 from .links.visit import MARK_FILE
+from .protocol.frames import ADDRESS_FILE, CALL_HOME_FILE
 
 _MAX_SOCKET_PATH = 100
 # With no link and nothing to keep, a runner that does not call home exits after this long.

@@ -11,26 +11,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
-from . import messages
-from .blobs import Blobs
 from .disk import NO_ROOM
+from .files.blobs import Blobs
+from .files.inputs import fetch_uploads
+from .files.restoring import restore_files
+from .files.saving import Saving
+from .files.synced_files import SyncedFiles
+from .files.variables import Exchange, LostVariablesError
+from .files.workspace import Workspace
+from .files.written_files import WrittenFiles
 from .gpus.idleness import IdleGpus
 from .gpus.locks import GpuClaim
-from .inputs import fetch_uploads
 from .job import Job, Outcome, SetupError
 from .lookout import MARK_VARIABLE, Lookout
 from .masking import MIN_SECRET_CHARS, Masker
-from .messages import CellSpec, RunSpec
 from .processes import Process
 from .prompts import Prompt
-from .restoring import restore_files
-from .saving import Saving
+from .protocol import messages
+from .protocol.messages import CellSpec, RunSpec
 from .setup.launching import Host, Launcher, Visit
-from .synced_files import SyncedFiles
-from .variables import Exchange, LostVariablesError
 from .worker_handle import Listener, Worker
-from .workspace import Workspace
-from .written_files import WrittenFiles
 
 # No program that a cell starts is listening sooner than this.
 _SERVER_START_S = 0.1

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from .widget_messages import WidgetMessage
+from .protocol.widget_messages import WidgetMessage
 
 _REMEMBERED_CLOSED = 10_000
 _KEPT_CUSTOM_BYTES = 32 << 20

@@ -11,11 +11,11 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Protocol, cast
 
-from .frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
 from .job import Job, Outcome
-from .messages import Answer, CellSpec, WorkerReport
 from .processes import boot_clock
 from .prompts import Prompt
+from .protocol.frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
+from .protocol.messages import Answer, CellSpec, WorkerReport
 from .setup.launching import Host
 from .widgets import Widgets
 

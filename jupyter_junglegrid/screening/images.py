@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..model.frameworks import FRAMEWORKS
+from ..model.limits import FRAMEWORKS
 from .context import Context, quoted
 from .findings import Severity
 from .image_reference import ImageReference, parse_image

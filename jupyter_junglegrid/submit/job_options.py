@@ -8,7 +8,7 @@ import functools
 from typing import Any, NamedTuple, cast
 
 from .. import wire
-from ..model.frameworks import FRAMEWORKS
+from ..model.limits import FRAMEWORKS
 from .parsing import (
     Parser,
     assignment,

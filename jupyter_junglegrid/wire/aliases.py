@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from ..errors import InvalidRequestError
-from ..model.callbacks import Callback
 from ..model.documents import convert, parse_document
 from ..model.request import Amount, JobRequest
+from ..model.security.callbacks import Callback
 from ..model.sweep import SweepRequest
 
 Priority = Literal["low", "balanced", "high"]

@@ -10,14 +10,14 @@ import msgspec
 from ..model.cluster import Cluster, ClusterPlan
 from ..model.diagnostics import NO_GPU, NVIDIA_GPU, Diagnostics
 from ..model.job import Artifact, Job, Meter
-from ..model.keys import ApiKey
 from ..model.lifecycles import WAITING_PHASES, ClusterState, MachineState, Phase
 from ..model.machine import Machine
 from ..model.rental import Offer, Rental
 from ..model.save import Kept
+from ..model.security.keys import ApiKey
 from ..model.session import Session
 from ..model.uploads import Upload
-from ..runner import messages
+from ..runner.protocol import messages
 from ..text.units import format_time
 from . import files, jobs, machines, service
 from .omitting import if_known, pruned

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from ..runner.messages import Diagnostics, Gpu
+from ..runner.protocol.messages import Diagnostics, Gpu
 
 Status = Literal["queued", "assigned", "running", "completed", "failed", "cancelled"]
 Scalar = bool | int | float | str | None

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ..runner.messages import Diagnostics
+from ..runner.protocol.messages import Diagnostics
 
 
 class Trouble(TypedDict):

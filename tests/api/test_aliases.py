@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_junglegrid import JungleGridError
-from jupyter_junglegrid.model.callbacks import Callback
 from jupyter_junglegrid.model.documents import MAX_NESTING
 from jupyter_junglegrid.model.request import JobRequest
+from jupyter_junglegrid.model.security.callbacks import Callback
 from jupyter_junglegrid.wire import aliases
 
 HOOK = "http://localhost:9/hook"

@@ -11,7 +11,7 @@ import trustme
 
 from jupyter_junglegrid import JungleGridError
 from jupyter_junglegrid.home import Home
-from jupyter_junglegrid.model.callbacks import Callback, address_problem
+from jupyter_junglegrid.model.security.callbacks import Callback, address_problem
 from jupyter_junglegrid.orchestrator.jobs import callback_sender
 from jupyter_junglegrid.orchestrator.jobs.callbacks import MAX_ATTEMPTS
 from tests.api.outside import Receiver, read

@@ -6,7 +6,7 @@ import pytest
 
 from jupyter_junglegrid.api.application import ROUTES
 from jupyter_junglegrid.commands.keys import SCOPES
-from jupyter_junglegrid.model.keys import Scope
+from jupyter_junglegrid.model.security.keys import Scope
 from jupyter_junglegrid.settings.header import SETTINGS_HEADER
 from tests.api.outside import create_key, open_api, read, refusal, run, stdout_of, upload
 from tests.harness.events import read_events

@@ -5,9 +5,9 @@ import itertools
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
-from jupyter_junglegrid.model.caller import Caller
 from jupyter_junglegrid.model.cluster import ClusterRequest
 from jupyter_junglegrid.model.request import JobRequest
+from jupyter_junglegrid.model.security.caller import Caller
 from jupyter_junglegrid.model.spending import next_midnight
 from tests.faults import schedules
 from tests.faults.processes import EPOCH

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import httpx
 
-from jupyter_junglegrid.runner.frames import Decoder
+from jupyter_junglegrid.runner.protocol.frames import Decoder
 from tests.faults.processes import Process
 from tests.stand_ins.digitalocean.api import DigitalOcean
 from tests.stand_ins.digitalocean.messages import Request

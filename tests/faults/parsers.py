@@ -23,8 +23,8 @@ from jupyter_junglegrid.orchestrator.protocol.journal_reader import JournalReade
 from jupyter_junglegrid.orchestrator.state.blobs import Blobs
 from jupyter_junglegrid.orchestrator.state.state import State
 from jupyter_junglegrid.providers.loading import Providers
-from jupyter_junglegrid.runner.frames import Decoder, ProtocolError, encode, to_json
 from jupyter_junglegrid.runner.gpus.smi import parse_amd_smi, parse_rocm_smi
+from jupyter_junglegrid.runner.protocol.frames import Decoder, ProtocolError, encode, to_json
 from jupyter_junglegrid.screening import Workload, screen, screen_shell_script
 from jupyter_junglegrid.submit.job_options import JobOptions, add_job_options
 from jupyter_junglegrid.submit.magic_line import read_line

@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from jupyter_junglegrid.model.caller import OWNER
 from jupyter_junglegrid.model.request import JobRequest
+from jupyter_junglegrid.model.security.caller import OWNER
 from jupyter_junglegrid.model.sweep import Point, SweepRequest
 from jupyter_junglegrid.model.variables import Variable
 from jupyter_junglegrid.spool import Spool, digest_of

@@ -6,9 +6,9 @@ from unittest import mock
 
 import pytest
 
-from jupyter_junglegrid.runner import line, pieces
-from jupyter_junglegrid.runner.frames import Decoder, encode
 from jupyter_junglegrid.runner.links import connection
+from jupyter_junglegrid.runner.protocol import line, pieces
+from jupyter_junglegrid.runner.protocol.frames import Decoder, encode
 from tests.faults.test_schedules import WITH_CARGO, WORK, reasons, schedule
 
 

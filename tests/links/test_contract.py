@@ -26,8 +26,8 @@ from jupyter_junglegrid.links.unix_socket import UnixSocketLink
 from jupyter_junglegrid.model.access import Access
 from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
 from jupyter_junglegrid.providers.zipapp import build_zipapp
-from jupyter_junglegrid.runner.frames import ADDRESS_FILE
 from jupyter_junglegrid.runner.links.call_home import call_home
+from jupyter_junglegrid.runner.protocol.frames import ADDRESS_FILE
 from tests.providers.byo.hosts import HostedJupyter, Nginx, Sshd, pass_to
 
 

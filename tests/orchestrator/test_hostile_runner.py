@@ -10,8 +10,9 @@ import pytest
 
 from jupyter_junglegrid.model.request import MAX_NAMES
 from jupyter_junglegrid.orchestrator.state.store import Store
-from jupyter_junglegrid.runner import diagnostics, frames
+from jupyter_junglegrid.runner import diagnostics
 from jupyter_junglegrid.runner.gpus.telemetry import Telemetry
+from jupyter_junglegrid.runner.protocol import frames
 from jupyter_junglegrid.spool import Spool, digest_of
 from tests.waiting import wait_until
 

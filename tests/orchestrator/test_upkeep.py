@@ -9,7 +9,7 @@ import pytest
 
 from jupyter_junglegrid import JungleGridError
 from jupyter_junglegrid.providers.zipapp import build_zipapp
-from jupyter_junglegrid.runner.frames import PROTOCOL_VERSION
+from jupyter_junglegrid.runner.protocol.frames import PROTOCOL_VERSION
 from jupyter_junglegrid.spool import Spool, digest_of
 from tests.harness.clock import install_movable_clock
 from tests.waiting import wait_until

@@ -14,7 +14,7 @@ from tests.waiting import wait_until
 
 RELEASES = ["33b616f"]
 KNOWS_MESSAGES = (
-    "import importlib.util; print(bool(importlib.util.find_spec('junglegrid_runner.messages')))"
+    "import importlib.util; print(bool(importlib.util.find_spec('junglegrid_runner.protocol')))"
 )
 
 

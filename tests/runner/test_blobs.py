@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from jupyter_junglegrid.runner.blobs import Blobs
-from jupyter_junglegrid.runner.frames import PIECE_BYTES
+from jupyter_junglegrid.runner.files.blobs import Blobs
 from jupyter_junglegrid.runner.job import Job, SetupError
-from jupyter_junglegrid.runner.pieces import answer_from
+from jupyter_junglegrid.runner.protocol.frames import PIECE_BYTES
+from jupyter_junglegrid.runner.protocol.pieces import answer_from
 
 LARGE = random.Random(0).randbytes(10 * PIECE_BYTES + 5)
 SPEC = {"blobs": {"owner": "me", "spool": None}}

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_junglegrid.runner.frames import Decoder, Frame, ProtocolError, encode
 from jupyter_junglegrid.runner.journal import Journal
+from jupyter_junglegrid.runner.protocol.frames import Decoder, Frame, ProtocolError, encode
 
 FRAMES = st.builds(
     Frame, st.text(), st.dictionaries(st.sampled_from("abc"), st.text()), st.binary()

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jupyter_junglegrid.runner import line
-from jupyter_junglegrid.runner.frames import PIECE_BYTES, ProtocolError, encode
+from jupyter_junglegrid.runner.protocol import line
+from jupyter_junglegrid.runner.protocol.frames import PIECE_BYTES, ProtocolError, encode
 
 NOISE = random.Random(0).randbytes(PIECE_BYTES)
 TEXT = b"".join(b"%d,store%d,12.5\n" % (n, n % 50) for n in range(20_000))[:PIECE_BYTES]

@@ -12,7 +12,7 @@ from io import BytesIO
 import pytest
 
 from jupyter_junglegrid.providers.zipapp import build_zipapp
-from jupyter_junglegrid.runner import frames
+from jupyter_junglegrid.runner.protocol import frames
 from tests.harness.pythons import make_bare_python
 from tests.stand_ins.gpu import install_rocm_smi
 

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...errors import ConflictError, InvalidRequestError
-from ...model.keys import Scope
 from ...model.request import check_secrets
+from ...model.security.keys import Scope
 from ...model.uploads import check_upload_size
 from ...model.variables import Digest, Size
-from ...runner.frames import Decoder, ProtocolError
+from ...runner.protocol.frames import Decoder, ProtocolError
 from .handler import Handler
 
 

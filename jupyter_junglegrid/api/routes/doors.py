@@ -18,12 +18,12 @@ from tornado.websocket import WebSocketClosedError, WebSocketHandler
 from ... import wire
 from ...errors import ConflictError, NotFoundError
 from ...model.documents import convert, parse_document
-from ...model.keys import Scope
 from ...model.ports import read_port
+from ...model.security.keys import Scope
 from ...orchestrator.doors.places import Place
-from ...runner.frames import Frame, ProtocolError
-from ...runner.messages import Door
-from ...runner.streams import Stream, StreamError
+from ...runner.protocol.frames import Frame, ProtocolError
+from ...runner.protocol.messages import Door
+from ...runner.protocol.streams import Stream, StreamError
 from .handler import Handler
 
 # A shell that prints counts as in use for this long after its last key, and not for ever.

@@ -19,7 +19,7 @@ from ...errors import (
 )
 from ...model.documents import convert, parse_document
 from ...model.job import Artifact, Job
-from ...model.keys import Scope
+from ...model.security.keys import Scope
 from ...model.uploads import UploadReceipt, UploadRequest, check_upload_size
 from ...orchestrator.jobs.uploads import Draft
 from ...orchestrator.protocol.artifacts import list_artifacts

@@ -27,12 +27,12 @@ from ...errors import (
 )
 from ...home import Address
 from ...links.call_home import CallHomeLink
-from ...model.caller import OWNER, Caller
 from ...model.documents import convert, parse_document
 from ...model.job import Job
-from ...model.keys import ApiKey, Scope
+from ...model.security.caller import OWNER, Caller
+from ...model.security.keys import ApiKey, Scope
+from ...model.security.tokens import read_bearer
 from ...model.sweep import Sweep
-from ...model.tokens import read_bearer
 from ...orchestrator.jobs.callbacks import Callbacks
 from ...orchestrator.jobs.uploads import Uploads
 from ...orchestrator.orchestrator import Orchestrator

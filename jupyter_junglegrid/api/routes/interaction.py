@@ -6,9 +6,9 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
-from ...model.keys import Scope
 from ...model.request import MAX_CODE_CHARS
-from ...runner.messages import Answer, Door, Question, Reply
+from ...model.security.keys import Scope
+from ...runner.protocol.messages import Answer, Door, Question, Reply
 from .doors import DoorHandler, StreamHandler, read_answer
 from .handler import Handler
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from ...errors import InvalidRequestError, NotFoundError
 from ...model.job import STATUSES
-from ...model.keys import Scope
 from ...model.machine import Machine
 from ...model.request import Label
+from ...model.security.keys import Scope
 from ...orchestrator.state.job_secrets import declare_secrets
 from ...wire import describe
 from ...wire.aliases import read_submission

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...model.keys import KeyRequest, Scope
+from ...model.security.keys import KeyRequest, Scope
 from ...wire import describe
 from .handler import Handler
 

@@ -11,7 +11,7 @@ import msgspec
 from tornado.iostream import StreamClosedError
 
 from ...model.job import Job
-from ...model.keys import Scope
+from ...model.security.keys import Scope
 from ...orchestrator.logs.files import JobFiles, sound_line
 from ...orchestrator.logs.pages import Cursor
 from ...wire import describe

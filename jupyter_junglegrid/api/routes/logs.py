@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...errors import NotFoundError
 from ...model.job import Job
-from ...model.keys import Scope
+from ...model.security.keys import Scope
 from ...orchestrator.logs.pages import Cursor, Line, LogPages
 from ...text.units import format_time
 from ...wire import describe

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...errors import ConflictError, NotFoundError
 from ...links.call_home import CallHomeLink
-from ...model.tokens import new_id, read_bearer
+from ...model.security.tokens import new_id, read_bearer
 from ...orchestrator.machines.borrowing import ANOTHER_NAME
 from ...providers.zipapp import build_zipapp
 from .handler import Handler

@@ -8,7 +8,7 @@ import contextlib
 from tornado.iostream import StreamClosedError
 
 from ...errors import NotFoundError
-from ...model.keys import Scope
+from ...model.security.keys import Scope
 from ...wire import describe
 from .handler import Handler
 

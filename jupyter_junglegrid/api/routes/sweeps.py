@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from ... import wire
 from ...model.job import Job
-from ...model.keys import Scope
 from ...model.request import check_secrets
+from ...model.security.keys import Scope
 from ...model.sweep import Sweep
 from ...orchestrator.sweeps.reports import describe_sweep
 from ...wire.aliases import read_sweep

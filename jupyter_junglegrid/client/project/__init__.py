@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...errors import InvalidRequestError
 from ...model.paths import is_contained_path
-from ...runner.output_paths import WILDCARD
+from ...runner.files.output_paths import WILDCARD
 from .digests import Digests
 from .modules import ModuleFinder, packages_imported_by, read_imports
 from .walk import Source, Walk, secret_notice

@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from ...errors import InvalidRequestError, TooLargeError
-from ...runner.output_paths import WILDCARD
+from ...runner.files.output_paths import WILDCARD
 from .gitignore import IgnoreRules
 
 MAX_FILES = 100_000

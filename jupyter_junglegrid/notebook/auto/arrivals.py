@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ...runner import messages
+from ...runner.protocol import messages
 from ...runner.values import CannotTravelError, unpack
 from ...runner.values.landing import Landing, Relocation
 from ...runner.values.twins import Twin

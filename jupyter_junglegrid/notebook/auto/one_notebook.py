@@ -18,7 +18,7 @@ from ...client.api import Api
 from ...client.events import EventStream
 from ...display.printing import say
 from ...errors import JungleGridError
-from ...runner import messages
+from ...runner.protocol import messages
 from ...runner.values.reach import Reach, is_constant
 from ...submit.frontend import Frontend
 from ...wire import jobs as answers

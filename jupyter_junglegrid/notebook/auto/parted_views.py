@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from ...runner import messages
+from ...runner.protocol import messages
 from ..names import Names
 
 # How a cell's text shows that it writes into an array, besides assigning to an item.

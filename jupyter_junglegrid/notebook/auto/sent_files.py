@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable
 
 from ...client.project import Project, ProjectFile
 from ...errors import InvalidRequestError, TooLargeError
-from ...runner.output_paths import WILDCARD
+from ...runner.files.output_paths import WILDCARD
 from ...text.units import format_bytes
 from ...wire import requests as wire
 from .named_paths import LISTING, Mentions, mentions_in_code, merge

@@ -11,8 +11,8 @@ from pathlib import Path
 from ...client.job import Job
 from ...errors import JungleGridError
 from ...model.paths import is_contained_path
-from ...runner import messages
-from ...runner.output_paths import WILDCARD, is_output
+from ...runner.files.output_paths import WILDCARD, is_output
+from ...runner.protocol import messages
 from ...text.units import format_bytes
 from .named_paths import LISTING, Mentions
 from .newer import Ledger, Newer, Place

@@ -13,7 +13,7 @@ from ...errors import ConflictError, JungleGridError
 from ...model.job import Job, Outcome
 from ...model.machine import Machine
 from ...model.ports import MAX_FORWARDS, Port, read_port
-from ...runner.streams import join
+from ...runner.protocol.streams import join
 from ..state.state import State
 from ..tasks import Tasks
 from .places import Place, Places

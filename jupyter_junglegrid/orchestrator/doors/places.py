@@ -7,12 +7,12 @@ import time
 from typing import NamedTuple
 
 from ...errors import ConflictError, ForbiddenError, NotFoundError
-from ...model.caller import Caller
 from ...model.job import Job
 from ...model.machine import Machine
+from ...model.security.caller import Caller
 from ...model.session import Session
-from ...runner.messages import Door
-from ...runner.streams import Stream
+from ...runner.protocol.messages import Door
+from ...runner.protocol.streams import Stream
 from ...wire import Wish
 from ..machines.fleet import Fleet
 from ..planning.routing import Router

@@ -11,15 +11,15 @@ from pathlib import Path
 from msgspec import structs
 
 from ...errors import ConflictError, JungleGridError, TooLargeError
-from ...model.caller import OWNER, Caller
 from ...model.inputs import InputFile
 from ...model.job import Job
 from ...model.lifecycles import JobStep, MachineState, Phase, SessionState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
+from ...model.security.caller import OWNER, Caller
+from ...model.security.tokens import new_id
 from ...model.session import Session
-from ...model.tokens import new_id
 from ...runner.long_arguments import MAX_ARGUMENT_BYTES, is_too_long, shorten
 from ...settings import Settings
 from ...text.units import format_count, format_duration

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 import httpx
 
 from ..._version import __version__
-from ...model.callbacks import Callback, address_problem
+from ...model.security.callbacks import Callback, address_problem
 from .. import outbound
 
 _TIMEOUT_S = 20.0

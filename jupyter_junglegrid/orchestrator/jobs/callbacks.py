@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from ...errors import JungleGridError
-from ...model.callbacks import Callback, Delivery
 from ...model.job import Job
+from ...model.security.callbacks import Callback, Delivery
 from ...wire import describe
 from ..state.private_file import PrivateFile
 from ..state.state import State

@@ -6,11 +6,11 @@ from msgspec import structs
 
 from ...errors import ConflictError
 from ...model.auto import Fetch
-from ...model.caller import Caller
 from ...model.job import Job, Outcome
 from ...model.lifecycles import MachineState, SessionState
 from ...model.machine import Machine
 from ...model.request import JobRequest
+from ...model.security.caller import Caller
 from ...model.session import Session
 from ...model.variables import Fetched
 from ..saving.serving import find_saved, serve_files, serve_values

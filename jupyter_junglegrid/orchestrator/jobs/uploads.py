@@ -13,7 +13,7 @@ from pathlib import Path
 from ...errors import ConflictError, InvalidRequestError, NotFoundError
 from ...model.inputs import InputFile
 from ...model.request import JobRequest
-from ...model.tokens import new_id
+from ...model.security.tokens import new_id
 from ...model.uploads import Upload, UploadReceipt, UploadRequest, check_upload_size
 from ..state.state import State
 

@@ -18,11 +18,11 @@ from ...model.job import Outcome
 from ...model.lifecycles import WAITING_PHASES, MachineState
 from ...model.machine import Machine, Problem, RemoteFolder
 from ...model.save import name_some
-from ...model.tokens import new_id
+from ...model.security.tokens import new_id
 from ...providers.base import NotYetError, Provider
 from ...providers.byo import ByoProvider, calling
-from ...runner.frames import ProtocolError
-from ...runner.streams import StreamError
+from ...runner.protocol.frames import ProtocolError
+from ...runner.protocol.streams import StreamError
 from ...text.plain_text import printable
 from ..state.private_file import PrivateFile
 from ..state.state import State

@@ -19,7 +19,7 @@ from urllib.request import parse_http_list, parse_keqv_list
 import msgspec
 from msgspec import Meta, Struct
 
-from ...model.callbacks import is_off_limits
+from ...model.security.callbacks import is_off_limits
 from ...screening.image_reference import DOCKER_HUB, ImageReference, parse_image
 from .. import outbound
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...errors import ForbiddenError, NoCapacityError
-from ...model.caller import Caller
 from ...model.demand import Demand
 from ...model.gpu_models import matches_model
 from ...model.rental import Offer, Rental
 from ...model.request import JobRequest
+from ...model.security.caller import Caller
 from ...providers.base import RentingProvider
 from ...settings import Settings
 from .machine_images import machine_image

@@ -6,7 +6,7 @@ import functools
 import re
 
 from ...model.gpu_models import instinct_in
-from ...runner import messages
+from ...runner.protocol import messages
 
 # Where pip will not do. The wheels of the first two are CUDA builds, and that of the third needs
 # MIGraphX, which is no part of ROCm's own SDK.

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 
 from ...errors import ConflictError
-from ...model.caller import Caller
 from ...model.demand import Demand
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
+from ...model.security.caller import Caller
 from ...providers.base import RentingProvider
 from ...settings import Settings
 from .machine_images import named_image

@@ -16,13 +16,13 @@ from ...errors import (
     NoCapacityError,
     ProviderError,
 )
-from ...model.caller import Caller
 from ...model.demand import Demand
 from ...model.diagnostics import Diagnostics
 from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
+from ...model.security.caller import Caller
 from ...providers.base import FreeProvider, Provider, RentingProvider
 from ...providers.loading import Providers
 from ...settings import Settings

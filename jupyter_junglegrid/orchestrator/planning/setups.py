@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...errors import ConflictError, InvalidRequestError
-from ...model.frameworks import FRAMEWORKS
 from ...model.job import Setup
+from ...model.limits import FRAMEWORKS
 from ...model.request import JobRequest
 from ...model.session import Session
-from ...runner import messages
+from ...runner.protocol import messages
 from ...settings import Settings
 from .recipes import DEFAULT_IMAGES, IMAGE_ONLY, describe_quirks, recipes_for
 

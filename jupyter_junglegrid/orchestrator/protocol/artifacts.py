@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...model.job import Artifact, Job, Outcome
 from ...runner.disk import NO_ROOM, require_room
-from ...runner.pieces import Download, Inbox
+from ...runner.protocol.pieces import Download, Inbox
 from ..logs.files import sync_file
 from ..state.state import State
 from .cargo import Cargo

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...model.job import Artifact, Job
-from ...runner import messages
-from ...runner.frames import PIECE_BYTES
-from ...runner.pieces import Allowance, Number
+from ...runner.protocol import messages
+from ...runner.protocol.frames import PIECE_BYTES
+from ...runner.protocol.pieces import Allowance, Number
 from ...spool import digest_of
 from ..state.state import State
 

@@ -25,12 +25,12 @@ from ...model.job import Job, Outcome
 from ...model.lifecycles import MachineState, MachineStep, Phase
 from ...model.machine import Machine
 from ...providers.zipapp import build_zipapp
-from ...runner import frames, messages
 from ...runner.disk import NO_ROOM
-from ...runner.frames import Frame, ProtocolError
-from ...runner.line import LEAST_WINDOW_BYTES, Line
-from ...runner.pieces import Answer
-from ...runner.streams import MAX_STREAMS, STREAM_KINDS, Stream, Streams
+from ...runner.protocol import frames, messages
+from ...runner.protocol.frames import Frame, ProtocolError
+from ...runner.protocol.line import LEAST_WINDOW_BYTES, Line
+from ...runner.protocol.pieces import Answer
+from ...runner.protocol.streams import MAX_STREAMS, STREAM_KINDS, Stream, Streams
 from ...runner.upgrade import build_of
 from ...text.plain_text import printable
 from ..state.job_secrets import explain_lost_secrets

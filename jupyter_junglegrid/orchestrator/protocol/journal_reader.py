@@ -22,8 +22,8 @@ from ...model.save import Holding
 from ...model.session import Session
 from ...model.variables import Fetched
 from ...runner.disk import content_name
-from ...runner.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
-from ...runner.output_paths import is_output
+from ...runner.files.output_paths import is_output
+from ...runner.protocol.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
 from ...text.units import format_count, format_duration
 from ..logs.files import read_output
 from ..state.session_variables import explain_unsaved

@@ -12,7 +12,7 @@ from ...model.request import JobRequest
 from ...model.save import Save
 from ...model.session import Session
 from ...model.variables import judge
-from ...runner import messages
+from ...runner.protocol import messages
 from ..state.state import State
 
 _READS_ANY = re.compile(r"\b(globals|locals|eval|exec|dir)\(|^\s*%who", re.MULTILINE)

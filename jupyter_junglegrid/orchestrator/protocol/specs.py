@@ -8,7 +8,7 @@ from ...model.job import Job
 from ...model.lifecycles import SessionState
 from ...model.machine import Machine
 from ...model.save import MAX_LEFT_BYTES
-from ...runner import messages
+from ...runner.protocol import messages
 from ..planning.gpu_choice import GpuChoice
 from ..planning.setups import describe_setup, imported_frameworks
 from ..state.gang_members import with_rank_variables

@@ -9,9 +9,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from ...model.variables import Digest
-from ...runner.frames import PIECE_BYTES, encode
-from ...runner.line import Line
-from ...runner.pieces import Allowance, Answer, Inbox, Number, answer_from
+from ...runner.protocol.frames import PIECE_BYTES, encode
+from ...runner.protocol.line import Line
+from ...runner.protocol.pieces import Allowance, Answer, Inbox, Number, answer_from
 from .journal_reader import JournalReader
 
 _Count = Annotated[int, Meta(ge=0, lt=1 << 62)]

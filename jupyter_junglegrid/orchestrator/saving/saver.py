@@ -9,7 +9,7 @@ from ...model.job import Job, Outcome
 from ...model.machine import Machine
 from ...model.request import JobRequest
 from ...model.save import Holding, name_some
-from ...model.tokens import new_id
+from ...model.security.tokens import new_id
 from ..deadlines import Deadlines
 from ..state.state import State
 from .adopting import adopt

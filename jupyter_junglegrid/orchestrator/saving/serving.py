@@ -10,7 +10,7 @@ from ...model.job import Artifact, Job
 from ...model.save import Entry
 from ...model.session import Session
 from ...model.variables import Fetched
-from ...runner.output_paths import is_output
+from ...runner.files.output_paths import is_output
 from ..state.saves import share
 from ..state.state import State
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 
 from ...errors import ConflictError, InvalidRequestError, NotFoundError
-from ...model.keys import KEY_PREFIX, ApiKey, Scope
-from ...model.tokens import hash_token, new_id, new_token
+from ...model.security.keys import KEY_PREFIX, ApiKey, Scope
+from ...model.security.tokens import hash_token, new_id, new_token
 from .store import Store
 
 

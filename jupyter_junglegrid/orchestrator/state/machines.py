@@ -17,7 +17,7 @@ from ...model.diagnostics import Diagnostics, LinkReport
 from ...model.lifecycles import MACHINE_TRANSITIONS, MachineState, MachineStep, advance
 from ...model.machine import Machine
 from ...model.save import Holding
-from ...model.tokens import INVITE_PREFIX, RUNNER_PREFIX, hash_token, new_id, new_token
+from ...model.security.tokens import INVITE_PREFIX, RUNNER_PREFIX, hash_token, new_id, new_token
 from .sessions import Sessions
 from .store import Store
 

@@ -12,7 +12,7 @@ from ...model.lifecycles import SessionState
 from ...model.request import MAX_NAMES, JobRequest, Origin
 from ...model.session import Session
 from ...model.variables import SessionVariable, Variable, Verdict, judge
-from ...runner import messages
+from ...runner.protocol import messages
 
 _MAX_WARNINGS = 10
 

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from ...errors import NotFoundError
-from ...model.caller import Caller
 from ...model.lifecycles import SESSION_TRANSITIONS, SessionState, SessionStep, advance
 from ...model.machine import Machine
 from ...model.records import Ended
 from ...model.request import JobRequest
+from ...model.security.caller import Caller
+from ...model.security.tokens import new_id
 from ...model.session import Session
-from ...model.tokens import new_id
 from ...providers.loading import Providers
 from ...text.units import format_duration
 from . import session_variables

@@ -12,13 +12,13 @@ from typing import TypeVar
 import msgspec
 
 from ...errors import JungleGridError
-from ...model.callbacks import Delivery
 from ...model.diagnostics import Diagnostics
 from ...model.job import Artifact, Job
-from ...model.keys import ApiKey
 from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...model.request import JobRequest
+from ...model.security.callbacks import Delivery
+from ...model.security.keys import ApiKey
 from ...model.session import Session
 from ...model.sweep import Sweep, SweepRequest
 from ...model.uploads import Upload

@@ -8,11 +8,11 @@ from msgspec import structs
 
 from ... import wire
 from ...errors import ConflictError, InvalidRequestError, NotFoundError
-from ...model.caller import Caller
 from ...model.job import Meter
 from ...model.rental import Rental
+from ...model.security.caller import Caller
+from ...model.security.tokens import new_id
 from ...model.sweep import Sweep, SweepRequest
-from ...model.tokens import new_id
 from ...settings import Settings
 from ..jobs.admission import Admission, without_secrets
 from ..jobs.gangs import is_for_gang

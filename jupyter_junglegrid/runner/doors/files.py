@@ -10,11 +10,11 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..frames import MAX_ARTIFACTS, PIECE_BYTES, encode, to_json
-from ..messages import FileEntry
-from ..streams import Stream, StreamError
-from ..synced_files import read_placed_times
-from ..written_files import PASSED_OVER
+from ..files.synced_files import read_placed_times
+from ..files.written_files import PASSED_OVER
+from ..protocol.frames import MAX_ARTIFACTS, PIECE_BYTES, encode, to_json
+from ..protocol.messages import FileEntry
+from ..protocol.streams import Stream, StreamError
 
 # Where values are handed to a worker. It holds nothing of the user's.
 _OURS = ".junglegrid"

@@ -6,11 +6,11 @@ import asyncio
 from collections.abc import Awaitable
 
 from ..daemon import Runner
-from ..frames import ProtocolError, encode, to_json
 from ..job import Job
-from ..messages import Door
+from ..protocol.frames import ProtocolError, encode, to_json
+from ..protocol.messages import Door
+from ..protocol.streams import Stream, StreamError, join
 from ..session import Session
-from ..streams import Stream, StreamError, join
 from .files import list_files, list_own_files, send_file
 from .shell import run_shell
 from .widgets import share_widgets

@@ -16,10 +16,10 @@ import termios
 from asyncio.subprocess import PIPE, Process
 from typing import Any
 
-from ..frames import encode
-from ..messages import Door
+from ..protocol.frames import encode
+from ..protocol.messages import Door
+from ..protocol.streams import Stream
 from ..session import Session
-from ..streams import Stream
 
 _SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
 # The first terminal that a session's leader opens becomes its own, which makes Ctrl-C work.

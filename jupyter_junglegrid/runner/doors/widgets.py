@@ -11,10 +11,10 @@ import asyncio
 import contextlib
 from typing import Any
 
-from ..frames import encode, to_json
-from ..messages import Door
+from ..protocol.frames import encode, to_json
+from ..protocol.messages import Door
+from ..protocol.streams import Stream
 from ..session import Session
-from ..streams import Stream
 from ..worker_handle import Worker
 
 # Changes gather for this long, unless the kernel is waiting for them.

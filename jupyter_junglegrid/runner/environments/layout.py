@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from ..messages import Install
+from ..protocol.messages import Install
 
 # Holds the PackageSettings, as JSON.
 SETTINGS_VARIABLE = "JUNGLEGRID_PACKAGES"

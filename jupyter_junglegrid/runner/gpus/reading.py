@@ -6,7 +6,7 @@ import math
 import re
 from typing import NamedTuple, cast
 
-from .. import messages
+from ..protocol import messages
 
 _INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115.)")
 _LASTING = (

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import messages, tools
+from .. import tools
+from ..protocol import messages
 from .reading import Reading
 from .smi import parse_amd_smi, parse_rocm_smi
 from .sysfs import find_compute_nodes, read_sysfs

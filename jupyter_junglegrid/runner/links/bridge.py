@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from ..frames import ADDRESS_FILE
+from ..protocol.frames import ADDRESS_FILE
 
 _WAIT_S = 30
 _PIECE_BYTES = 1 << 18

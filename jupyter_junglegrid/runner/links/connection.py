@@ -10,14 +10,14 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import messages
 from ..daemon import Runner
-from ..frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, ProtocolError, encode
 from ..job import Job
-from ..line import Line
-from ..messages import RunSpec
-from ..pieces import Allowance, Answer, Number, answer_from
-from ..streams import STREAM_KINDS, Streams
+from ..protocol import messages
+from ..protocol.frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, ProtocolError, encode
+from ..protocol.line import Line
+from ..protocol.messages import RunSpec
+from ..protocol.pieces import Allowance, Answer, Number, answer_from
+from ..protocol.streams import STREAM_KINDS, Streams
 from ..upgrade import own_build
 
 log = logging.getLogger(__name__)

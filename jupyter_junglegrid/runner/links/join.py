@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ..frames import CALL_HOME_FILE
+from ..protocol.frames import CALL_HOME_FILE
 from .http_client import OrchestratorClient, RefusedError
 
 _ZIPAPP = Path(__file__).parents[2]

@@ -17,13 +17,13 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from .. import messages
 from ..environments.layout import SETTINGS_VARIABLE, Environment, digest
 from ..gpus.variables import is_gpu_variable, pick_for_container
 from ..job import Job, SetupError
 from ..long_arguments import shorten
-from ..messages import RunSpec
 from ..processes import Process
+from ..protocol import messages
+from ..protocol.messages import RunSpec
 from .containers import WORKSPACE, prepare_image, read_image_variables, start_container
 from .packages import frameworks_on_demand, install_packages, restore_packages
 from .steps import install_system_packages

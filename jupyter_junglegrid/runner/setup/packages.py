@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from .. import messages
 from ..environments.layout import Environment, Order, digest
 from ..job import Job, SetupError
-from ..messages import RunSpec
 from ..processes import Process
+from ..protocol import messages
+from ..protocol.messages import RunSpec
 from .steps import watch_step
 
 

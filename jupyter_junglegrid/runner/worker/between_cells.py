@@ -6,11 +6,11 @@ import contextlib
 import json
 from typing import Any
 
-from .. import messages
-from ..frames import Frame
+from ..protocol import messages
+from ..protocol.frames import Frame
+from ..protocol.widget_messages import read_message
 from ..values.forms import is_from
 from ..values.reach import Reach, is_constant
-from ..widget_messages import read_message
 from .variables import is_users
 
 

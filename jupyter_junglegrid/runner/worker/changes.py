@@ -6,7 +6,7 @@ import base64
 import contextlib
 from typing import Any
 
-from .. import messages
+from ..protocol import messages
 from ..values import CannotTravelError, Packed, estimate_size
 from ..values.reach import Reach, is_constant
 from ..values.views import parted_from

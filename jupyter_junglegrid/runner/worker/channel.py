@@ -17,9 +17,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
-from ..frames import MAX_RECORD_BYTES, Decoder, Frame, encode, to_json
-from ..messages import Answer
-from ..widget_messages import WidgetMessage
+from ..protocol.frames import MAX_RECORD_BYTES, Decoder, Frame, encode, to_json
+from ..protocol.messages import Answer
+from ..protocol.widget_messages import WidgetMessage
 
 # Leaves room for the fields that the runner and the orchestrator add to a record.
 _MAX_BODY_BYTES = MAX_RECORD_BYTES - 1024

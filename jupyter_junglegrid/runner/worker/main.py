@@ -13,9 +13,9 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from .. import messages
-from ..frames import Frame
-from ..messages import CellSpec
+from ..protocol import messages
+from ..protocol.frames import Frame
+from ..protocol.messages import CellSpec
 from .channel import Channel, flush_streams
 from .local_modules import LocalModules
 from .notebook import run_code

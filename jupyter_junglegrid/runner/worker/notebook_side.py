@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import messages
 from ..library_settings import ATTRIBUTES, ENVIRONMENT, LibrarySettings, Snapshot, changed_keys
+from ..protocol import messages
 from ..values import CannotTravelError, Packed, pack
 from ..values.forms import is_from
 from ..values.labels import Labels

@@ -11,8 +11,8 @@ import sys
 import traceback
 import types
 
-from ..frames import Frame
-from ..messages import WorkerReport
+from ..protocol.frames import Frame
+from ..protocol.messages import WorkerReport
 from .awaiting import run_coroutine
 from .channel import Channel
 from .session_packages import SessionPackages

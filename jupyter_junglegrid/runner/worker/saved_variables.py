@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..disk import content_name, require_room
-from ..messages import Saved
+from ..protocol.messages import Saved
 from ..values import Packed, group_by_sharing, unpack
 from ..values.forms import is_from
 from ..values.landing import Landing, Relocation

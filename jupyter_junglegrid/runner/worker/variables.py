@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import messages
 from ..disk import require_room
+from ..protocol import messages
 
 if TYPE_CHECKING:
     from ..values import Packed

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from ..after_import import AfterImport
-from ..widget_messages import WidgetMessage, from_comm
+from ..protocol.widget_messages import WidgetMessage, from_comm
 from .channel import Channel
 from .output_widgets import Captures
 

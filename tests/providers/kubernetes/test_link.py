@@ -11,7 +11,7 @@ import pytest
 from jupyter_junglegrid.providers.kubernetes import boot
 from jupyter_junglegrid.providers.kubernetes.kubeconfig import Place
 from jupyter_junglegrid.providers.zipapp import build_zipapp
-from jupyter_junglegrid.runner.frames import ADDRESS_FILE
+from jupyter_junglegrid.runner.protocol.frames import ADDRESS_FILE
 from tests.links.test_contract import (  # noqa: F401 - run here, on the fixture below
     test_bytes_arrive_whole_and_in_order_both_ways_at_once,
     test_closing_ends_both_ends_and_may_be_repeated,

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import messages
+from ..protocol import messages
 from .synced_files import OWN_FOLDER
 
 PASSED_OVER = (OWN_FOLDER, ".git", "__pycache__", ".ipynb_checkpoints")

@@ -9,10 +9,10 @@ import os
 import shutil
 from pathlib import Path
 
-from . import messages
+from ..job import Job, SetupError
+from ..protocol import messages
+from ..protocol.messages import RunSpec
 from .blobs import Blobs
-from .job import Job, SetupError
-from .messages import RunSpec
 from .restoring import lay_out_values
 from .synced_files import OWN_FOLDER
 

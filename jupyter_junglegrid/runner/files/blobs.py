@@ -9,10 +9,10 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from .frames import PIECE_BYTES
+from ..job import Job
+from ..protocol.frames import PIECE_BYTES
+from ..protocol.messages import RunSpec
 from .inputs import Wanted, fetch
-from .job import Job
-from .messages import RunSpec
 
 _KEPT_BYTES = 20 << 30
 # A blob that came this recently may be about to be used.

@@ -16,12 +16,12 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .frames import MAX_ARTIFACTS, to_json
-from .job import Job
-from .messages import RunSpec, Saved
+from ..job import Job
+from ..protocol.frames import MAX_ARTIFACTS, to_json
+from ..protocol.messages import RunSpec, Saved
+from ..worker_handle import Worker
 from .output_paths import is_output
 from .synced_files import OWN_FOLDER, SyncedFiles
-from .worker_handle import Worker
 
 # What can be downloaded or built again: by its name, or by a file that marks such a folder.
 _CACHES = (OWN_FOLDER, "__pycache__", ".cache", ".ipynb_checkpoints", "node_modules", ".triton")

@@ -11,11 +11,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import messages
+from ..disk import require_room
+from ..job import Job, SetupError
+from ..protocol import messages
+from ..protocol.messages import RunSpec
 from .blobs import Blobs
-from .disk import require_room
-from .job import Job, SetupError
-from .messages import RunSpec
 
 # In a workspace, the folder for what is ours.
 OWN_FOLDER = ".junglegrid"

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct
 
-from ..errors import InvalidRequestError, TooLargeError
-from .request import MAX_METADATA_BYTES, PathText
+from ...errors import InvalidRequestError, TooLargeError
+from ..request import MAX_METADATA_BYTES, PathText
 
 # Clouds hand out credentials at link-local addresses, and a few of them at these too.
 _METADATA_NETWORKS = tuple(

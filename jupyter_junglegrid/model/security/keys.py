@@ -7,8 +7,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ..request import Label
 from .caller import Caller
-from .request import Label
 
 KEY_PREFIX = "jg_key_"
 

@@ -18,10 +18,10 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from .disk import NO_ROOM, require_room
-from .frames import MAX_ARTIFACTS
-from .job import Job
-from .messages import RunSpec
+from ..disk import NO_ROOM, require_room
+from ..job import Job
+from ..protocol.frames import MAX_ARTIFACTS
+from ..protocol.messages import RunSpec
 from .output_paths import fixed_start, is_output
 from .synced_files import ARTIFACTS, OWN_FOLDER, SyncedFiles
 

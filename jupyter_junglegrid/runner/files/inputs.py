@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import messages
-from .disk import require_room
-from .job import Job, SetupError
-from .pieces import Download, Number
+from ..disk import require_room
+from ..job import Job, SetupError
+from ..protocol import messages
+from ..protocol.pieces import Download, Number
 
 _PROGRESS_INTERVAL_S = 0.25
 

@@ -7,10 +7,10 @@ import hashlib
 import os
 from pathlib import Path
 
+from ..disk import content_name, require_room
+from ..job import Job, SetupError
+from ..protocol.messages import Restore, RunSpec, Saved
 from .blobs import Blobs
-from .disk import content_name, require_room
-from .job import Job, SetupError
-from .messages import Restore, RunSpec, Saved
 from .synced_files import OWN_FOLDER
 
 _PIECE_BYTES = 1 << 20

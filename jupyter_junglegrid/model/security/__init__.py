@@ -1,0 +1,1 @@
+"""Who may ask us for what, and whom we may call."""

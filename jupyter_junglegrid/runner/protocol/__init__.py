@@ -1,0 +1,1 @@
+"""What crosses a link, and how. The orchestrator uses these modules too."""
