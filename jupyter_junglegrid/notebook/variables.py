@@ -24,6 +24,7 @@ from ..model.limits import MAX_AUTOMATIC_BYTES
 from ..spool import digest_of
 from ..text.units import format_bytes
 from .names import Names, analyse
+from .unchanged import LEAST_KEPT_BYTES, Digested, UnchangedValues
 
 if TYPE_CHECKING:
     from ..runner.values import Packed
@@ -57,6 +58,7 @@ class NotebookVariables:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self.tick = 1
+        self.unchanged = UnchangedValues(shell)
         self._shell = shell
         # The namespace at the last look: its names, and their objects' ids in the same order.
         self._names: list[str] = []
@@ -166,6 +168,7 @@ class NotebookVariables:
         What was not asked for does not count as set, so it replaces nothing in other sessions.
         """
         self._shell.user_ns.update(values)
+        self.unchanged.forget(values)
         if tick is None:
             self._note_changes(values)
             return
@@ -187,6 +190,7 @@ class NotebookVariables:
         for name in names:
             self._shell.user_ns.pop(name, None)
             self._fetched.pop(name, None)
+            self.unchanged.forget([name])
         self._find_rebound()
 
     def set_at(self, name: str) -> int:
@@ -234,8 +238,9 @@ class NotebookVariables:
             entry["secret"] = secret
         else:
             try:
-                packed = self._pack_within_limits(name, value, secrets)
-                entry |= {"digest": digest_of(packed.pieces()), "size": packed.size}
+                kept = self.unchanged.find(name, value, is_exact=self._is_exact)
+                packed, entry["digest"] = kept or self._pack_within_limits(name, value, secrets)
+                entry["size"] = packed.size
             except CannotTravelError as error:
                 entry["problem"] = str(error)[:2000]
         if name in self._fetched and self._fetched[name][1] != entry.get("digest"):
@@ -256,12 +261,12 @@ class NotebookVariables:
         self._untouched[name] = digest
         return None
 
-    def _pack_within_limits(self, name: str, value: object, secrets: Mapping[str, str]) -> Packed:
+    def _pack_within_limits(self, name: str, value: object, secrets: Mapping[str, str]) -> Digested:
         from ..runner.values import CannotTravelError, estimate_size  # noqa: PLC0415
 
-        is_limited = name not in self._ever_forced
-        size = estimate_size(value) if is_limited else 0
-        if size <= MAX_AUTOMATIC_BYTES:
+        is_limited, size = name not in self._ever_forced, estimate_size(value)
+        may_keep = size >= LEAST_KEPT_BYTES and self.unchanged.is_still()
+        if size <= MAX_AUTOMATIC_BYTES or not is_limited:
             packed = self.pack(value)
             size = packed.size
         if is_limited and size > MAX_AUTOMATIC_BYTES:
@@ -276,7 +281,10 @@ class NotebookVariables:
                     f"It holds the secret {key}, which is never stored. "
                     f"Build it in the cell, from os.environ[{key!r}]."
                 )
-        return packed
+        digested = Digested(packed, digest_of(packed.pieces()))
+        if may_keep and size > _MAX_SEARCHED_BYTES:
+            self.unchanged.keep(name, digested, is_exact=self._is_exact)
+        return digested
 
     def _bundle(
         self, entries: dict[str, wire.Variable], packs: dict[str, Packed], auto: Annotator | None

@@ -39,6 +39,7 @@ class Arrivals:
         self.ledger = ledger
         # The notebook's folders, and where each is in a workspace.
         self.places: Mapping[str, str] = {}
+        self.unchanged = variables.unchanged
         self._variables = variables
         self._hardware = hardware
 
@@ -132,6 +133,7 @@ class Arrivals:
         for name in taken:
             self.ledger.variables.pop(name, None)
             if recipe := self._hardware.recipe_of(name):
+                self.unchanged.forget()
                 with contextlib.suppress(Exception), contextlib.redirect_stdout(None):
                     exec(recipe, self.namespace)  # noqa: S102 - lines of the user's own cells
         taken = {name: self.namespace[name] for name in taken}
@@ -207,6 +209,7 @@ class _NotebookLanding(Landing):
         super().__init__(arrivals.ledger.twins)
         self._ledger = arrivals.ledger
         self._places = arrivals.places
+        self._unchanged = arrivals.unchanged
         self._batch = batch
         self._is_late = is_late
 
@@ -216,6 +219,7 @@ class _NotebookLanding(Landing):
 
     def may_refresh(self, twin: Twin) -> bool:
         """Setting what is inside an object could make its methods do anything."""
+        self._unchanged.forget()  # The twin may be part of any of them.
         if self._batch.is_trusted:
             return True
         return not (twin.names & self._batch.place.reachable) <= self._ledger.not_data

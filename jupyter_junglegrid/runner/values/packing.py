@@ -58,6 +58,7 @@ class Packed:
     _header: bytes = dataclasses.field(repr=False)
     _blocks: list[layout.Block] = dataclasses.field(repr=False)
     _pickle: list[memoryview] = dataclasses.field(repr=False)
+    _mentions: dict[tuple[str, ...], bool] = dataclasses.field(repr=False, default_factory=dict)
 
     @property
     def pickle_size(self) -> int:
@@ -70,8 +71,10 @@ class Packed:
 
     def mentions(self, texts: Iterable[str]) -> bool:
         """Tell quickly whether any string in it may hold one of these."""
-        pickled = self._pickle[0].tobytes() if len(self._pickle) == 1 else b"".join(self._pickle)
-        return any(text.encode(errors="replace") in pickled for text in texts)
+        if (key := tuple(texts)) not in self._mentions:
+            pickled = b"".join(self._pickle)
+            self._mentions[key] = any(text.encode(errors="replace") in pickled for text in key)
+        return self._mentions[key]
 
     def fingerprint(self) -> str:
         """Return a digest that the standard library can make too."""

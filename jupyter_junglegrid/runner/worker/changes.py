@@ -96,6 +96,9 @@ class Changes:
         return change
 
     def _pack_if_small(self, value: Any) -> Packed | None:
+        is_long = type(value) in (list, tuple, set, dict) and len(value) > _COMPARED_OBJECTS
+        if is_long and estimate_size(value) > _COMPARED_BYTES:
+            return None  # This spares a look at each item.
         reach = Reach([value], limit=_COMPARED_OBJECTS)
         is_small = reach.is_whole and reach.size <= _COMPARED_BYTES
         # A long list of numbers is small too.
