@@ -51,3 +51,12 @@ def test_it_runs_on_local(installation, gpu, name):
     outputs = "".join(output.get("text") or str(output) for output in shown)
     assert [pattern for pattern in patterns if not re.search(pattern, outputs)] == [], outputs
     assert TOKEN not in nbformat.writes(notebook)
+
+
+def test_the_quickstart_is_saved_with_its_outputs():
+    notebook = nbformat.read(ROOT / "notebooks/quickstart.ipynb", 4)
+    outputs = str([cell.outputs for cell in notebook.cells if cell.cell_type == "code"])
+    assert "The loss fell" in outputs
+    assert "image/png" in outputs
+    # A widget needs its kernel, and a path would be that of whoever saved the notebook.
+    assert not re.search(r"widget-view|[ '](/\w+){2}", outputs)

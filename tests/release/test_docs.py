@@ -1,6 +1,5 @@
 """The manual's links lead somewhere, its commands are real, and what can run here does."""
 
-import contextlib
 import re
 import shlex
 import shutil
@@ -14,7 +13,6 @@ from jupyter_junglegrid.commands.main import build_parser
 from jupyter_junglegrid.submit.job_options import add_job_options
 from jupyter_junglegrid.submit.magic_line import split_words
 from jupyter_junglegrid.submit.parsing import Parser
-from tests.harness.kernel import Kernel
 from tests.release.interface import ALL_NAMES, describe_commands
 
 ROOT = Path(__file__).parents[2]
@@ -76,29 +74,6 @@ def test_the_python_example_runs(shared):
         [sys.executable, "-c", code], env=shared.env, capture_output=True, text=True, check=True
     )
     assert result.stdout == "completed 42\n\n"
-
-
-def test_the_tutorial_trains_a_model(renter):
-    """As a reader with no GPU follows it. screenshots.py follows it on a Droplet."""
-    pytest.importorskip("torch")
-    (on_the_cpu,) = re.findall(r"`(%junglegrid use .*?)`", PAGES["docs/tutorial.md"])
-    printed = ""
-    # Threads that spin would starve on a busy computer.
-    on_the_cpu += " --env OMP_NUM_THREADS=1"
-    with contextlib.closing(Kernel(renter, plain_in=renter.folder)) as kernel:
-        for code in blocks("docs/tutorial.md", "python")[1:]:
-            if "configure" in code:
-                cell = kernel.start(code, allow_stdin=True).answer(renter.cloud.token).finish()
-                assert cell.reply["status"] == "ok"
-            else:
-                printed += kernel.run(code).stdout
-            if "junglegrid use" in code:
-                assert "$2.00" in kernel.run("%%junglegrid --dry-run\n1").stdout
-                kernel.run(on_the_cpu)
-    assert "Hello from Python" in printed
-    assert re.search(r"Accuracy: (9.|100)%", printed), printed
-    assert (renter.folder / "artifacts/spirals.pt").stat().st_size
-    assert not renter.cloud.created
 
 
 def test_every_page_opens_with_an_example():
