@@ -90,6 +90,7 @@ ROUTES: dict[str, type[Handler]] = {
     "shutdown": service_routes.ShutdownHandler,
     "runner/zipapp": runners.ZipappHandler,
     "runner/join": runners.JoinHandler,
+    "runner/socket": runners.SocketHandler,
     "runner/links": runners.LinksHandler,
     "runner/links/{}/{}": runners.LinkHandler,
 }

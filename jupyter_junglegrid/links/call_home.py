@@ -1,9 +1,10 @@
-"""The orchestrator's end of the call-home link, which a runner drives with HTTP requests."""
+"""The orchestrator's end of the call-home link, which is a WebSocket or HTTP requests."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 from ..errors import NotFoundError
 
@@ -13,16 +14,13 @@ MAX_BODY_BYTES = 512 << 10
 _MAX_UNREAD_BYTES = 4 << 20
 
 
-class CallHomeLink:
-    """Turns a runner's uploads and polls into a stream of bytes each way."""
+class _CalledLink:
+    """Holds what a runner has sent, until it is received."""
 
     kind = "call home"
 
     def __init__(self) -> None:
         self._inbound = bytearray()
-        self._received_bytes = 0
-        self._outbound = bytearray()
-        self._outbound_offset = 0
         self._is_closed = False
         self._changed = asyncio.Event()
 
@@ -34,14 +32,52 @@ class CallHomeLink:
         self._announce()
         return data
 
+    def close(self) -> None:
+        self._is_closed = True
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+
+class SocketLink(_CalledLink):
+    """Turns a WebSocket's messages into a stream of bytes each way."""
+
+    def __init__(self, write: Callable[[bytes], None], hang_up: Callable[[], None]) -> None:
+        super().__init__()
+        self._write, self._hang_up = write, hang_up
+
+    def send(self, data: bytes) -> None:
+        if not self._is_closed:
+            self._write(data)
+
+    def close(self) -> None:
+        if not self._is_closed:
+            super().close()
+            self._hang_up()
+
+    async def accept(self, data: bytes) -> None:
+        while not self._is_closed and len(self._inbound) > _MAX_UNREAD_BYTES:
+            await self._changed.wait()
+        if not self._is_closed:
+            self._inbound += data
+            self._announce()
+
+
+class CallHomeLink(_CalledLink):
+    """Turns a runner's uploads and polls into a stream of bytes each way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._received_bytes = 0
+        self._outbound = bytearray()
+        self._outbound_offset = 0
+
     def send(self, data: bytes) -> None:
         if not self._is_closed:
             self._outbound += data
             self._announce()
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._announce()
 
     async def accept_upload(self, offset: int, data: bytes) -> None:
         """Take bytes that start at ``offset`` in the runner's stream, skipping any seen before."""
@@ -72,7 +108,3 @@ class CallHomeLink:
         if self._is_closed or not is_in_step:
             self.close()
             raise NotFoundError("This link has ended. Open a new one.")
-
-    def _announce(self) -> None:
-        self._changed.set()
-        self._changed.clear()

@@ -14,6 +14,7 @@ class Relay:
         self._sockets = []
         self.port = self._listener.getsockname()[1]
         self.is_up = True
+        self._forgotten = set()
         self.carried_bytes = 0
         # The connections are cut each time that the bytes carried pass one of these.
         self.cut_points = []
@@ -24,6 +25,10 @@ class Relay:
         for end in sockets:
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(end, socket.SHUT_RDWR)
+
+    def forget_connections(self):
+        """Lose all that they carry and tell neither end, as a change of network does."""
+        self._forgotten.update(self._sockets)
 
     def go_down(self):
         self.is_up = False
@@ -54,6 +59,8 @@ class Relay:
                 for source in buffered or select.select([near, far], [], [])[0]:
                     if not (data := source.recv(1 << 16)):
                         return
+                    if source in self._forgotten:
+                        continue
                     (far if source is near else near).sendall(data)
                     self.carried_bytes += len(data)
                     if self.cut_points and self.carried_bytes > self.cut_points[0]:

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 from types import SimpleNamespace
+from unittest import mock
 
 import asyncssh
 import pytest
@@ -19,6 +20,7 @@ from tornado import httpserver, netutil
 from jupyter_junglegrid.api.application import make_application
 from jupyter_junglegrid.api.routes.handler import Service
 from jupyter_junglegrid.home import Address
+from jupyter_junglegrid.links.call_home import SocketLink
 from jupyter_junglegrid.links.jupyter_server import JupyterServer
 from jupyter_junglegrid.links.open_ssh import OpenSshLink
 from jupyter_junglegrid.links.ssh import SshLink, make_key_pair
@@ -26,7 +28,7 @@ from jupyter_junglegrid.links.unix_socket import UnixSocketLink
 from jupyter_junglegrid.model.access import Access
 from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
 from jupyter_junglegrid.providers.zipapp import build_zipapp
-from jupyter_junglegrid.runner.links.call_home import call_home
+from jupyter_junglegrid.runner.links import call_home, websocket
 from jupyter_junglegrid.runner.protocol.frames import ADDRESS_FILE
 from tests.providers.byo.hosts import HostedJupyter, Nginx, Sshd, pass_to
 
@@ -52,18 +54,28 @@ async def calling_home(tmp_path):
     server.add_sockets(listeners := netutil.bind_sockets(0, "127.0.0.1"))
     url = f"http://127.0.0.1:{listeners[0].getsockname()[1]}"
     caller = threading.Thread(
-        target=call_home,
+        target=call_home.call_home,
         args=(url, token, lambda far: loop.call_soon_threadsafe(sockets.put_nowait, far)),
         daemon=True,
     )
     caller.start()
-    yield await links.get(), await sockets.get()
+    yield (link := await links.get()), await sockets.get()
+    assert isinstance(link, SocketLink) == (call_home.carry_link is websocket.carry_link)
     orchestrator.remove_machine("far", force=True)
-    service.call_home_links[machine.id][1].close()
-    await asyncio.to_thread(caller.join)
+    while caller.is_alive():  # It may have opened another link meanwhile.
+        while not links.empty():
+            links.get_nowait().close()
+        await asyncio.to_thread(caller.join, 0.05)
     server.stop()
     await server.close_all_connections()
     await orchestrator.close()
+
+
+@contextlib.asynccontextmanager
+async def polling(tmp_path):
+    with mock.patch.object(call_home, "carry_link", return_value=False):
+        async with calling_home(tmp_path) as ends:
+            yield ends
 
 
 @contextlib.asynccontextmanager
@@ -150,7 +162,7 @@ def behind_nginx(tmp_path_factory):
         yield Access(url=gateway.url + hosted.prefix, token=hosted.token)
 
 
-@pytest.fixture(params=[unix_socket, calling_home, ssh, open_ssh, jupyter_kernel])
+@pytest.fixture(params=[unix_socket, calling_home, polling, ssh, open_ssh, jupyter_kernel])
 def open_link(request):
     fixtures = list(map(request.getfixturevalue, inspect.signature(request.param).parameters))
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+
+from tornado.ioloop import PeriodicCallback
+from tornado.websocket import WebSocketClosedError, WebSocketHandler
+
 from ...errors import ConflictError, NotFoundError
-from ...links.call_home import CallHomeLink
+from ...links.call_home import CallHomeLink, SocketLink
 from ...model.security.tokens import new_id, read_bearer
 from ...orchestrator.machines.borrowing import ANOTHER_NAME
 from ...providers.zipapp import build_zipapp
 from .handler import Handler
+
+# Only the runner can open a new link, so it has to notice a dead one by itself.
+_HEARTBEAT_MS = 2000
 
 
 class _InvitedHandler(Handler):
@@ -43,8 +51,39 @@ class _JoinedHandler(Handler):
         self.machine = self.state.machines.with_token(token)
 
 
+class SocketHandler(_JoinedHandler, WebSocketHandler):
+    """Carries a call-home link as a WebSocket."""
+
+    _link: SocketLink | None = None
+
+    def post(self) -> None:
+        """Show a runner whose socket has fallen silent that we are here."""
+
+    def open(self, *_: str, **__: str) -> None:
+        self.set_nodelay(True)
+        self._link = SocketLink(self._send, self.close)
+        self._heartbeat = PeriodicCallback(lambda: self._send(b""), _HEARTBEAT_MS)
+        self._heartbeat.start()
+        self.orchestrator.fleet.attach(self.machine, self._link)
+
+    async def on_message(self, message: str | bytes) -> None:
+        if self._link and isinstance(message, bytes):
+            await self._link.accept(message)
+
+    def on_close(self) -> None:
+        if self._link:
+            self._heartbeat.stop()
+            self._link.close()
+
+    def _send(self, data: bytes) -> None:
+        with contextlib.suppress(WebSocketClosedError):
+            written = self.write_message(data, binary=True)
+            # A failure ends the link through on_close, and is not to be logged as well.
+            written.add_done_callback(lambda _: written.cancelled() or written.exception())
+
+
 class LinksHandler(_JoinedHandler):
-    """Opens a call-home link."""
+    """Opens a call-home link that is made of requests."""
 
     def post(self) -> None:
         link_id, link = self.service.call_home_links[self.machine.id] = (

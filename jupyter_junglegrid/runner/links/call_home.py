@@ -1,6 +1,6 @@
-"""The runner's end of the call-home link: a byte stream made of plain HTTP requests.
+"""The runner's end of the call-home link: a WebSocket, or else plain HTTP requests.
 
-A few requests at a time carry bytes up, and one long poll brings bytes down. Each names its
+A few of those at a time carry bytes up, and one long poll brings bytes down. Each names its
 offset in the stream, so a request that a proxy repeats or delays changes nothing.
 """
 
@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from .http_client import OrchestratorClient, RefusedError
+from .websocket import carry_link
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,9 @@ _MAX_BODY_BYTES = 512 << 10
 _SENDERS = 4
 _FIRST_RETRY_S = 0.1
 _LAST_RETRY_S = 5.0
+# Some proxies cut every WebSocket after half a minute. After a few such, requests are used.
+_BRIEF_S = 45
+_MAX_BRIEF_SOCKETS = 5
 
 
 def register(url: str, invite: str) -> str:
@@ -39,23 +43,17 @@ def register(url: str, invite: str) -> str:
 
 def call_home(url: str, token: str, hand_over: Callable[[socket.socket], None]) -> None:
     """Keep a link open, handing over a socket for each; return when this machine is removed."""
-    delay_s, complaint = _FIRST_RETRY_S, ""
+    delay_s, complaint, brief_sockets = _FIRST_RETRY_S, "", 0
     while True:
         try:
-            with contextlib.closing(OrchestratorClient(url, token)) as orchestrator:
-                link = "runner/links/" + json.loads(orchestrator.post("runner/links"))["link_id"]
-                ours, theirs = socket.socketpair()
-                hand_over(theirs)
-                with ours:
-                    sender = threading.Thread(
-                        target=_send_up, args=(url, token, link, ours), daemon=True
-                    )
-                    sender.start()
-                    try:
-                        for _ in _bring_down(orchestrator, link, ours):
-                            delay_s, complaint = _FIRST_RETRY_S, ""
-                    finally:
-                        _hang_up(ours)
+            began_at = time.monotonic()
+            if brief_sockets < _MAX_BRIEF_SOCKETS and carry_link(url, token, hand_over):
+                brief_sockets = brief_sockets + 1 if time.monotonic() < began_at + _BRIEF_S else 0
+                delay_s, complaint = _FIRST_RETRY_S, ""
+            else:
+                brief_sockets = 0
+                for _ in _poll(url, token, hand_over):
+                    delay_s, complaint = _FIRST_RETRY_S, ""
         except (OSError, RefusedError, ValueError, KeyError, TypeError) as error:
             # Any other refusal may come from a proxy, or from whatever holds the port for now.
             if isinstance(error, RefusedError) and error.code == "MACHINE_RELEASED":
@@ -67,16 +65,22 @@ def call_home(url: str, token: str, hand_over: Callable[[socket.socket], None]) 
         delay_s = min(delay_s * 2, _LAST_RETRY_S)
 
 
-def _bring_down(
-    orchestrator: OrchestratorClient, link: str, runner: socket.socket
-) -> Iterator[None]:
-    """Yield after each delivery, until the link fails."""
-    offset = 0
-    while True:
-        data = orchestrator.post(f"{link}/down?offset={offset}")
-        runner.sendall(data)
-        offset += len(data)
-        yield
+def _poll(url: str, token: str, hand_over: Callable[[socket.socket], None]) -> Iterator[None]:
+    """Carry one link by requests. Yield after each delivery, until the link fails."""
+    with contextlib.closing(OrchestratorClient(url, token)) as orchestrator:
+        link = "runner/links/" + json.loads(orchestrator.post("runner/links"))["link_id"]
+        (ours, theirs), offset = socket.socketpair(), 0
+        hand_over(theirs)
+        threading.Thread(target=_send_up, args=(url, token, link, ours), daemon=True).start()
+        try:
+            while True:
+                data = orchestrator.post(f"{link}/down?offset={offset}")
+                ours.sendall(data)
+                offset += len(data)
+                yield
+        finally:
+            _hang_up(ours)
+            ours.close()
 
 
 def _send_up(url: str, token: str, link: str, runner: socket.socket) -> None:

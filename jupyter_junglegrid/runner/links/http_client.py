@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import http.client
 import json
+import socket
 import urllib.request
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -27,7 +28,7 @@ class RefusedError(Exception):
 class OrchestratorClient:
     """Posts to the orchestrator with a machine's token."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, timeout_s: float = _TIMEOUT_S) -> None:
         self._url = urlsplit(url)
         self._prefix = self._url.path
         self._headers = {
@@ -39,9 +40,9 @@ class OrchestratorClient:
         is_secure = self._url.scheme == "https"
         connect = http.client.HTTPSConnection if is_secure else http.client.HTTPConnection
         if proxy is None:
-            self._connection = connect(self._url.netloc, timeout=_TIMEOUT_S)
+            self._connection = connect(self._url.netloc, timeout=timeout_s)
             return
-        self._connection = connect(proxy.hostname or "", proxy.port or 80, timeout=_TIMEOUT_S)
+        self._connection = connect(proxy.hostname or "", proxy.port or 80, timeout=timeout_s)
         if is_secure:
             self._connection.set_tunnel(self._url.netloc, headers=_proxy_headers(proxy))
         else:
@@ -66,6 +67,26 @@ class OrchestratorClient:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def open_socket(address: str, timeout_s: float) -> socket.socket | None:
+    """Return a connection that is yet to start TLS, or None where a proxy takes only requests."""
+    url = urlsplit(address)
+    proxy, is_secure = _find_proxy(url), url.scheme == "https"
+    host, port = url.hostname or "", url.port or (443 if is_secure else 80)
+    if proxy is None:
+        connection = http.client.HTTPConnection(host, port, timeout_s)
+    elif is_secure:
+        connection = http.client.HTTPConnection(proxy.hostname or "", proxy.port or 80, timeout_s)
+        connection.set_tunnel(host, port, _proxy_headers(proxy))
+    else:
+        return None
+    try:
+        connection.connect()
+    except (OSError, http.client.HTTPException) as error:
+        connection.close()
+        raise ConnectionError(f"cannot reach {address}: {error}") from error
+    return connection.sock
 
 
 def _find_proxy(url: SplitResult) -> SplitResult | None:

@@ -14,6 +14,7 @@ from jupyter_junglegrid import JungleGridError
 from tests.harness.installation import is_running
 from tests.harness.pythons import make_bare_python
 from tests.harness.relay import Relay
+from tests.providers.byo.hosts import WEBSOCKETS, Nginx
 from tests.waiting import wait_until
 
 
@@ -183,6 +184,18 @@ def test_an_offline_machine_has_deadlines_and_reports_when_it_is_back(installati
     assert is_running(child)
     relay.is_up = True
     wait_until(lambda: not is_running(child))
+
+
+def test_the_runner_takes_a_websocket_through_nginx_and_finds_a_silent_drop(installation, closing):
+    rule = f"location /grid/ {{ proxy_pass {installation.address.url}/; {WEBSOCKETS} }}"
+    gateway = closing(Nginx(installation.root / "nginx", rule))
+    relay = closing(Relay(gateway.port))
+    installation.join("box", "--url", f"http://127.0.0.1:{relay.port}/grid")
+    assert installation.client.submit(command="echo a", target="box").wait().logs() == "a\n"
+    relay.forget_connections()
+    assert installation.client.submit(command="echo b", target="box").wait().logs() == "b\n"
+    wait_until(lambda: "POST /grid/v1/runner/socket" in gateway.log)
+    assert "runner/links" not in gateway.log
 
 
 def test_the_runner_calls_through_an_http_proxy(installation, proxy):

@@ -28,7 +28,8 @@ def test_a_runner_calls_home_through_nginx(shared, tmp_path, closing):
     shared.gate().open()
     returned = job.wait().artifacts()[0].read_bytes()
     assert hashlib.sha256(returned).digest() == hashlib.sha256(content).digest()
-    assert {line.split('"')[2].split()[0] for line in front.log.splitlines()} == {"200"}
+    requests = [line for line in front.log.splitlines() if "GET /grid/v1/runner/socket" not in line]
+    assert {line.split('"')[2].split()[0] for line in requests} == {"200"}
     shared.cli("runner", "remove", "box")
 
 
