@@ -34,6 +34,18 @@ class Event(NamedTuple):
         """The data of a ``status`` or a ``terminal`` event."""
         return cast("wire.Job", self.data)
 
+    @property
+    def display(self) -> wire.Display:
+        return cast("wire.Display", self.data)
+
+    @property
+    def traceback(self) -> wire.Traceback:
+        return cast("wire.Traceback", self.data)
+
+    @property
+    def prompt(self) -> wire.Prompt:
+        return cast("wire.Prompt", self.data)
+
 
 class EventStream:
     """Watches an existing job, or submits a request and watches the job that it makes."""

@@ -22,7 +22,7 @@ _MAX_FIGURE_CHARS = 4 << 20
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]+")
 
 
-def label(subject_id: str, **facts: object) -> dict[str, Any]:
+def label(subject_id: str, **facts: object) -> wire.MimeBundle:
     """Return the metadata by which the panel finds a status again, after a reload or a restart."""
     return {"junglegrid": {"id": subject_id, **facts}}
 

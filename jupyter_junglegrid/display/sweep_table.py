@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import html
 from pathlib import Path
-from typing import Any
 
 from .. import wire
 from ..client.api import Api
@@ -45,7 +44,7 @@ def summarize_sweep(sweep: wire.Sweep) -> str:
     return f"{sweep['status_message']} · {cost} · {sweep['id']}"
 
 
-def render_sweep(sweep: wire.Sweep, footnotes: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
+def render_sweep(sweep: wire.Sweep, footnotes: list[str]) -> tuple[dict[str, str], wire.MimeBundle]:
     """Return the data and the metadata of a cell's table."""
     header, rows = tabulate(sweep)
     notes, status = [*sweep["notices"], *footnotes], len(header) - 5

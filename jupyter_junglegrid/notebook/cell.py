@@ -10,7 +10,7 @@ import shlex
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -48,7 +48,7 @@ class CellViewer:
     ) -> None:
         self.status = status
         self.relay = Relay(shell, status.make_room, status.is_placed)
-        self.error: dict[str, Any] | None = None
+        self.error: wire.Traceback | None = None
         self._api = stream.api
         self._is_attached = not stream.is_own
         self._job = cast("wire.Job", {})
@@ -58,20 +58,20 @@ class CellViewer:
     def show(self, event: Event) -> None:
         name, data = event
         if name in _OUTPUT_KINDS:
-            if "data" not in data or self._prepare_display(data):
-                self.relay.add(name, data)
+            if "data" not in data or self._prepare_display(event.display):
+                self.relay.add(event)
             if "text" in data:
                 self.status.note_text(data["text"])
         elif name == "error":
             self.relay.clear_if_waiting()
-            self.error = data
+            self.error = event.traceback
         elif name == "status":
             self._job, self.relay.job_id = event.job, data["id"]
         elif name == "prompt":
-            self._ask(data)
+            self._ask(event.prompt)
         elif name == "notice" and "url" in data:
             link = render_link(data["message"], data["url"])
-            self.relay.add("display", {"data": link, "metadata": {}})
+            self.relay.add_display({"data": link, "metadata": {}})
         elif name == "notice" and data["level"] != "info":
             self._warn(data["message"])
         self.status.note(event)
@@ -86,29 +86,29 @@ class CellViewer:
         self.relay.finish()
         self.status.finish(job)
 
-    def _prepare_display(self, record: dict[str, Any]) -> bool:
+    def _prepare_display(self, display: wire.Display) -> bool:
         """Return False for a widget that has been closed already."""
-        for problem in lead_frames_home(record, Doors(self._api, {"job": self.relay.job_id})):
+        for problem in lead_frames_home(display, Doors(self._api, {"job": self.relay.job_id})):
             self._warn(problem)
-        if not isinstance(view := record["data"].get(WIDGET_VIEW), dict):
+        if not isinstance(view := display["data"].get(WIDGET_VIEW), dict):
             return True
         self._widgets = self._widgets or self._widgets_of(self._job)
         try:
             return self._widgets.open(str(view.get("model_id")))
         except JungleGridError as error:
-            del record["data"][WIDGET_VIEW]
+            del display["data"][WIDGET_VIEW]
             self._warn(error.message)
             return True
 
-    def _ask(self, record: dict[str, Any]) -> None:
+    def _ask(self, prompt: wire.Prompt) -> None:
         self.relay.clear_if_waiting()
         self.status.make_room(was_cleared=False)
         while (wait_s := self.relay.tick()) < math.inf:  # What the question is about comes first.
             time.sleep(wait_s)
-        answer_prompt(self._api, self.relay.job_id, record, may_be_old=self._is_attached)
+        answer_prompt(self._api, self.relay.job_id, prompt, may_be_old=self._is_attached)
 
     def _warn(self, message: str) -> None:
-        self.relay.add("stderr", {"text": f"junglegrid: {message}\n"})
+        self.relay.add_text("stderr", f"junglegrid: {message}\n")
 
 
 class JobFailedError(JungleGridError):
@@ -128,7 +128,7 @@ class JobFailedError(JungleGridError):
         return self._traceback
 
 
-def failure_of(job: wire.Job, error: dict[str, Any] | None) -> JobFailedError:
+def failure_of(job: wire.Job, error: wire.Traceback | None) -> JobFailedError:
     """Return the exception that fails a cell as its job failed, under the remote name."""
     traceback = list(error["traceback"]) if error else []
     if error and job["status_reason"] == "exception":

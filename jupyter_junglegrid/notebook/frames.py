@@ -6,25 +6,26 @@ be clicked. So a frame's outputs fill displays that stay, until the last becomes
 
 from __future__ import annotations
 
-from typing import Any
 from uuid import uuid4
 
 from IPython.core.interactiveshell import InteractiveShell
+
+from .. import wire
 
 # All of a frame is sent again whenever it grows, so a larger one is shown the ordinary way.
 _MAX_OUTPUTS = 20
 _MAX_CHARS = 8000
 
-Bundle = tuple[dict[str, Any], dict[str, Any]]
+Bundle = tuple[wire.MimeBundle, wire.MimeBundle]
 _BLANK: Bundle = ({"text/plain": ""}, {})
 
 
-def as_bundle(kind: str, text: str, record: dict[str, Any] | None) -> Bundle | None:
+def as_bundle(kind: str, text: str, display: wire.Display | None) -> Bundle | None:
     """Return a display that looks like an output, unless it has to be the real thing."""
-    if record is None:
+    if display is None:
         return {"text/plain": text, f"application/vnd.jupyter.{kind}": text}, {}
-    is_plain = kind == "display" and not record.get("display_id")
-    return (record["data"], record["metadata"]) if is_plain else None
+    is_plain = kind == "display" and not display.get("display_id")
+    return (display["data"], display["metadata"]) if is_plain else None
 
 
 class Frames:

@@ -9,7 +9,7 @@ import os
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -98,7 +98,7 @@ class NotebookFrontend:
             while not reader.is_exhausted:
                 for event in reader.get(relay.tick()):
                     if output := output_as_text(*event):
-                        relay.add(output[0], {"text": output[1]})
+                        relay.add_text(*output)
         finally:
             reader.close()
             relay.finish()
@@ -162,7 +162,7 @@ class NotebookFrontend:
 
     def _watch_in_cell(
         self, reader: Reader, sync: ArtifactSync, trust: bool
-    ) -> tuple[Job, dict[str, Any] | None]:
+    ) -> tuple[Job, wire.Traceback | None]:
         # Programs that run somebody else's notebook expect its cells' outputs, and no others.
         is_plain = self.every_cell.is_implied and not self.every_cell.is_on_a_page
         status = (SilentStatus if is_plain else Status)(self._shell, reader.stream.api)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import html
 import re
-from typing import Any
 
+from .. import wire
 from ..client.doors import Doors
 from ..errors import JungleGridError
 
@@ -32,12 +32,12 @@ def render_link(message: str, url: str) -> dict[str, str]:
     }
 
 
-def lead_frames_home(record: dict[str, Any], doors: Doors) -> list[str]:
+def lead_frames_home(display: wire.Display, doors: Doors) -> list[str]:
     """Point a display's frames at ports of this computer. Return what went wrong, if anything.
 
     TensorBoard and Gradio embed their own loopback address, which here would be somebody else's.
     """
-    page = record["data"].get("text/html")
+    page = display["data"].get("text/html")
     problems: list[str] = []
     if not (isinstance(page, str) and _FRAME.search(page)):
         return problems
@@ -47,5 +47,5 @@ def lead_frames_home(record: dict[str, Any], doors: Doors) -> list[str]:
             urls[port] = doors.offer(int(port))["url"].rstrip("/")
         except JungleGridError as error:
             problems.append(f"The page on the machine's port {port} cannot be shown. {error}")
-    record["data"]["text/html"] = _LOOPBACK_URL.sub(lambda at: urls.get(at[1], at[0]), page)
+    display["data"]["text/html"] = _LOOPBACK_URL.sub(lambda at: urls.get(at[1], at[0]), page)
     return problems

@@ -7,8 +7,8 @@ import contextlib
 import getpass
 import signal
 import threading
-from typing import Any
 
+from .. import wire
 from ..client.api import Api
 from ..client.transport import route
 from ..errors import JungleGridError
@@ -39,8 +39,8 @@ class _Prompt:
                     return
 
 
-def answer_prompt(api: Api, job_id: str, record: dict[str, Any], *, may_be_old: bool) -> None:
-    prompt = _Prompt(api, job_id, record["number"])
+def answer_prompt(api: Api, job_id: str, asked: wire.Prompt, *, may_be_old: bool) -> None:
+    prompt = _Prompt(api, job_id, asked["number"])
     if may_be_old and not prompt.tell():
         return
     answer: dict[str, object] | None = None
@@ -51,7 +51,7 @@ def answer_prompt(api: Api, job_id: str, record: dict[str, Any], *, may_be_old: 
         with contextlib.suppress(KeyboardInterrupt):
             try:
                 answer = {
-                    "text": (getpass.getpass if record["is_password"] else input)(record["prompt"])
+                    "text": (getpass.getpass if asked["is_password"] else input)(asked["prompt"])
                 }
             except (EOFError, NotImplementedError):
                 answer = {"is_at_end": True}

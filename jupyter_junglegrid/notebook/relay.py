@@ -7,27 +7,19 @@ only the end is kept for it. The whole of it is always in the job's log.
 
 from __future__ import annotations
 
-import json
 import math
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 from uuid import uuid4
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from .. import wire
+from ..client.events import Event
 from ..display.printing import write
-from ..text.stream_text import (
-    HEAD_CHARS,
-    MAX_DISPLAY_BYTES,
-    MAX_DISPLAYS,
-    TAIL_CHARS,
-    Budget,
-    Tail,
-    drop_overwritten,
-)
+from ..text.stream_text import HEAD_CHARS, CellRoom, Tail, drop_overwritten
 from ..text.units import format_count
 from .frames import Bundle, Frames, as_bundle
 
@@ -45,20 +37,20 @@ _STREAMS = ("stdout", "stderr")
 class _Output:
     kind: str
     text: str = ""
-    record: Any = None
+    display: wire.Display | None = None
 
 
 class _RemoteValue:
     """Stands for a cell's last expression, whose value stays on the machine."""
 
-    def __init__(self, record: dict[str, Any]) -> None:
-        self._record = record
+    def __init__(self, display: wire.Display) -> None:
+        self._display = display
 
-    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, Any], dict[str, Any]]:
-        return self._record["data"], self._record["metadata"]
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
+        return self._display["data"], self._display["metadata"]
 
     def __repr__(self) -> str:
-        return str(self._record["data"].get("text/plain", ""))
+        return str(self._display["data"].get("text/plain", ""))
 
 
 class Relay:
@@ -82,22 +74,33 @@ class Relay:
         self._next_flush = 0.0
         self._clear_is_due = False
         self._clear_is_waiting = False
-        self._updates: dict[str, dict[str, Any]] = {}
+        self._updates: dict[str, wire.Display] = {}
         self._start_afresh()
 
-    def add(self, kind: str, record: dict[str, Any]) -> None:
+    def add(self, event: Event) -> None:
+        kind, data = event
         if kind == "update":
-            self._updates[record["display_id"]] = record
+            self._updates[data["display_id"]] = event.display
         elif kind == "clear":
             self._clear_is_waiting = True
-            if not record["wait"]:
+            if not data["wait"]:
                 self.clear_if_waiting()
+        elif kind in _STREAMS:
+            self.add_text(kind, data["text"])
         else:
-            self.clear_if_waiting()
-            if kind in _STREAMS:
-                self._add_text(kind, drop_overwritten(record["text"]))
-            else:
-                self._add_display(kind, record)
+            self.add_display(event.display, kind)
+
+    def add_text(self, stream: str, text: str) -> None:
+        self.clear_if_waiting()
+        self._queue_text(stream, self._room.fit_text(stream, drop_overwritten(text)))
+        self._tail_has_grown = self._room.tail is not None
+
+    def add_display(self, display: wire.Display, kind: str = "display") -> None:
+        self.clear_if_waiting()
+        # An update that came before this display must not be applied after it.
+        self._updates.pop(display.get("display_id") or "", None)
+        if self._room.fit_display(output := _Output(kind, display=display), display["data"]):
+            self._pending.append(output)
 
     def clear_if_waiting(self) -> None:
         if self._clear_is_waiting:
@@ -117,16 +120,17 @@ class Relay:
         """Send everything that is left, the end of the text included."""
         if (wait_s := self._next_flush - time.monotonic()) > 1:
             time.sleep(wait_s - 1)  # The server averages over three seconds.
-        if self._tail:
+        room = self._room
+        if room.tail:
             self._tail_has_grown = False
-            self._show_in_gap(self._describe_gap(self._tail))
-            for stream, text in self._tail.pieces:
+            self._show_in_gap(self._describe_gap(room.tail))
+            for stream, text in room.tail.pieces:
                 self._queue_text(stream, text)
-        if self._last_omitted:
-            omitted = format_count(self._omitted_displays - 1, "display")
+        if room.last_omitted:
+            omitted = format_count(room.omitted_displays - 1, "display")
             note = f"junglegrid: {omitted} left out to keep the notebook small; the last follows.\n"
-            self._queue_text("stderr", note if self._omitted_displays > 1 else "")
-            self._pending.append(self._last_omitted)
+            self._queue_text("stderr", note if room.omitted_displays > 1 else "")
+            self._pending.append(room.last_omitted)
         self._has_status = bool  # The last frame stays, as ordinary output.
         if self._frames:
             self._flush()
@@ -135,22 +139,9 @@ class Relay:
 
     def _start_afresh(self) -> None:
         self._pending: list[_Output] = []
-        self._budget = Budget(HEAD_CHARS)
-        self._tail: Tail | None = None
+        self._room: CellRoom[_Output] = CellRoom()
         self._tail_has_grown = False
         self._gap_id: str | None = None
-        self._displays = self._display_bytes = self._omitted_displays = 0
-        self._last_omitted: _Output | None = None
-
-    def _add_text(self, stream: str, text: str) -> None:
-        if self._tail is None:
-            fitting, text = self._budget.take(text)
-            self._queue_text(stream, fitting)
-            if not text:
-                return
-            self._tail = Tail(TAIL_CHARS)
-        self._tail.add(stream, text)
-        self._tail_has_grown = True
 
     def _queue_text(self, stream: str, text: str) -> None:
         reach = 2 if len(self._pending) > _MAX_PIECES else 1
@@ -163,22 +154,11 @@ class Relay:
         if text:
             self._pending.append(_Output(stream, text))
 
-    def _add_display(self, kind: str, record: dict[str, Any]) -> None:
-        # An update that came before this display must not be applied after it.
-        self._updates.pop(record.get("display_id") or "", None)
-        self._displays += 1
-        self._display_bytes += len(json.dumps(record["data"]))
-        if self._displays > MAX_DISPLAYS or self._display_bytes > MAX_DISPLAY_BYTES:
-            self._omitted_displays += 1
-            self._last_omitted = _Output(kind, record=record)
-        else:
-            self._pending.append(_Output(kind, record=record))
-
     def _flush(self) -> None:
-        if self._tail and self._tail_has_grown:
+        if self._room.tail and self._tail_has_grown:
             self._tail_has_grown = False
-            self._show_in_gap("…\n" + self._tail.last_lines(10, 1500))
-        outputs = self._pending + [_Output("update", record=r) for r in self._updates.values()]
+            self._show_in_gap("…\n" + self._room.tail.last_lines(10, 1500))
+        outputs = self._pending + [_Output("update", display=d) for d in self._updates.values()]
         self._pending, self._updates = [], {}
         outputs, frame = self._choose_frame(outputs)
         if self._clear_is_due:
@@ -210,7 +190,7 @@ class Relay:
                 frame[-1].text = drop_overwritten(frame[-1].text + output.text)
             else:
                 frame.append(output)
-        bundles = [as_bundle(output.kind, output.text, output.record) for output in frame]
+        bundles = [as_bundle(output.kind, output.text, output.display) for output in frame]
         if self._has_status() and Frames.fits(bundles, sum(len(output.text) for output in frame)):
             self._clear_is_due = self._frames is None and self._has_published
             self._frames, self._frame = self._frames or Frames(self._shell), frame
@@ -219,16 +199,16 @@ class Relay:
         return frame, []
 
     def _publish(self, output: _Output) -> None:
-        record, self._has_published = output.record, True
-        if output.kind in _STREAMS:
+        display, self._has_published = output.display, True
+        if display is None:
             write(output.kind, output.text)
         elif output.kind == "result":
-            sys.displayhook(_RemoteValue(record))
+            sys.displayhook(_RemoteValue(display))
         else:
-            display_id = record.get("display_id")
+            display_id = display.get("display_id")
             self._shell.display_pub.publish(
-                record["data"],
-                record["metadata"],
+                display["data"],
+                display["metadata"],
                 transient={"display_id": display_id} if display_id else None,
                 update=output.kind == "update",
             )
@@ -237,11 +217,11 @@ class Relay:
         """Set the display that stands between the text's start and its end."""
         is_new = self._gap_id is None
         self._gap_id = self._gap_id or uuid4().hex
-        record = {"data": {"text/plain": text}, "metadata": {}, "display_id": self._gap_id}
+        gap = wire.Display(data={"text/plain": text}, metadata={}, display_id=self._gap_id)
         if is_new:
-            self._pending.append(_Output("display", record=record))
+            self._pending.append(_Output("display", display=gap))
         else:
-            self._updates[self._gap_id] = record
+            self._updates[self._gap_id] = gap
 
     def _describe_gap(self, tail: Tail) -> str:
         if not tail.dropped_chars:

@@ -14,12 +14,13 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import ipywidgets
 import msgspec
 from IPython.core.interactiveshell import InteractiveShell
 
+from .. import wire
 from ..client.doors import Doors, Line
 from ..display.printing import say, write
 from ..errors import JungleGridError
@@ -223,7 +224,7 @@ class RemoteWidgets:
     def _prepare(self, state: dict[str, Any], opening: set[str]) -> bool:
         for output in state["outputs"] if isinstance(state.get("outputs"), list) else ():
             if isinstance(output, dict) and "data" in output:
-                lead_frames_home(output, self._doors)
+                lead_frames_home(cast("wire.Display", output), self._doors)
         text = json.dumps(state, default=lambda _: None).replace('"model_id": "', "IPY_MODEL_")
         return all([self._open_with_parts(part, opening) for part in _REFERENCE.findall(text)])  # noqa: C419
 

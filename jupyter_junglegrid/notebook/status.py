@@ -142,7 +142,7 @@ class Status:
         if self._widget:
             self._widget.close()
 
-    def _publish(self, data: dict[str, Any], *, has_ended: bool = False) -> None:
+    def _publish(self, data: wire.MimeBundle, *, has_ended: bool = False) -> None:
         transient, metadata = {"display_id": self._display_id}, {}
         if self._job and not has_ended:
             metadata = label(self._job["id"], is_background=self._is_in_background)

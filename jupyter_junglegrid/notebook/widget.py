@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 import anywidget
 from traitlets import Dict, Float, List, Unicode, default
@@ -45,7 +44,7 @@ class JobWidget(anywidget.AnyWidget):
         match = re.search(r"kernel-([\w-]+)\.json", " ".join(sys.orig_argv))
         return match[1] if match else ""
 
-    def bundle(self) -> dict[str, Any]:
+    def bundle(self) -> dict[str, object]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         text = (
             describe_running(self.job["id"]) if "id" in self.job else "Starting a junglegrid job."

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections import deque
+from typing import Generic, TypeVar
 
 from .plain_text import strip_ansi
 
@@ -11,6 +13,8 @@ HEAD_CHARS = 256 << 10
 TAIL_CHARS = 64 << 10
 MAX_DISPLAYS = 1000
 MAX_DISPLAY_BYTES = 64 << 20
+
+Shown = TypeVar("Shown")
 
 
 def drop_overwritten(text: str) -> str:
@@ -78,3 +82,30 @@ class Tail:
                 break
         lines = drop_overwritten(strip_ansi(text[-max_chars:])).replace("\r", "").splitlines()
         return "\n".join(lines[-count:])
+
+
+class CellRoom(Generic[Shown]):
+    """Says what one cell still has room for, and keeps the end of what did not fit."""
+
+    def __init__(self) -> None:
+        self.tail: Tail | None = None
+        self.omitted_displays = 0
+        self.last_omitted: Shown | None = None
+        self._budget = Budget(HEAD_CHARS)
+        self._displays = self._display_bytes = 0
+
+    def fit_text(self, stream: str, text: str) -> str:
+        """Return the start of the text that fits. The rest goes to the tail."""
+        fitting, rest = ("", text) if self.tail else self._budget.take(text)
+        if rest:
+            self.tail = self.tail or Tail(TAIL_CHARS)
+            self.tail.add(stream, rest)
+        return fitting
+
+    def fit_display(self, display: Shown, data: object) -> bool:
+        self._displays += 1
+        self._display_bytes += len(json.dumps(data))
+        fits = self._displays <= MAX_DISPLAYS and self._display_bytes <= MAX_DISPLAY_BYTES
+        if not fits:
+            self.omitted_displays, self.last_omitted = self.omitted_displays + 1, display
+        return fits

@@ -9,6 +9,7 @@ from .doors import *  # noqa: F403
 from .files import *  # noqa: F403
 from .jobs import *  # noqa: F403
 from .machines import *  # noqa: F403
+from .outputs import *  # noqa: F403
 from .requests import *  # noqa: F403
 from .service import *  # noqa: F403
 from .spending import *  # noqa: F403

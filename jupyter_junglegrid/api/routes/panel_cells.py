@@ -6,9 +6,10 @@ import asyncio
 import functools
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ... import wire
+from ...client.events import Event
 from ...model.request import JobRequest, Origin
 from ...orchestrator.logs.files import JobFiles, read_output
 from ...orchestrator.sweeps.reports import describe_sweep
@@ -17,7 +18,7 @@ from ...wire.omitting import if_known, pruned
 from .handler import Handler
 
 if TYPE_CHECKING:
-    from ...display.cell_outputs import RebuiltCell
+    from ...display.cell_outputs import Output, RebuiltCell
 
 _RECENT = 200
 _BATCH_BYTES = 1 << 20
@@ -32,13 +33,13 @@ class _Replay:
         self._offset = 0
         self._turn = threading.Lock()
 
-    def outputs(self, job: wire.Job, warnings: list[str]) -> list[dict[str, Any]]:
+    def outputs(self, job: wire.Job, warnings: list[str]) -> list[Output]:
         with self._turn:
             end = self._log.size  # Or a job that prints without rest would never be answered.
             while self._offset < end and (lines := self._log.read(self._offset, _BATCH_BYTES)):
                 for _, line in lines:
                     record = read_output(line)
-                    self._cell.add(record["kind"], record)
+                    self._cell.add(Event(record["kind"], record))
                 self._offset = lines[-1][0]
             return self._cell.outputs(job, warnings)
 
@@ -108,7 +109,7 @@ class OutputsHandler(_CellHandler):
         }
         self.answer(view)
 
-    def _show_sweep(self, sweep_id: str) -> tuple[list[dict[str, Any]], bool]:
+    def _show_sweep(self, sweep_id: str) -> tuple[list[Output], bool]:
         from ...display.sweep_table import render_sweep  # noqa: PLC0415 - keeps the start quick
 
         sweep = self.find_sweep(sweep_id)
@@ -117,7 +118,7 @@ class OutputsHandler(_CellHandler):
         table = {"output_type": "display_data", "data": data, "metadata": metadata}
         return [table], facts["status"] != "running"
 
-    async def _show_job(self, job_id: str, number: int | None) -> tuple[list[dict[str, Any]], bool]:
+    async def _show_job(self, job_id: str, number: int | None) -> tuple[list[Output], bool]:
         job = self.find_job(job_id)
         is_background = self.read_choice("background", "true", "false") == "true"
         replay = _replay_of(self.state.home, job.id, number, is_background)
