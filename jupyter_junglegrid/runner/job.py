@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 from .gpus.idleness import IdleGpus
 from .journal import Journal
 from .masking import Masker
-from .processes import Process, boot_clock
+from .processes import Process
+from .procfs import boot_clock
 from .prompts import Prompt
 from .protocol.messages import Gpu
 from .protocol.pieces import Inbox
@@ -124,7 +125,11 @@ class Job:
         self._call_later(_ANNOUNCE_START_S, lambda: self._on_growth(self))
         if self.timeout_s:
             self._call_later(self.timeout_s, lambda: self.stop("timed_out"))
-        if self.stop_reason and self._process:
+        self._interrupt_if_stopped()
+
+    def _interrupt_if_stopped(self) -> None:
+        """Before its start a worker would ignore the signal, so it comes no sooner."""
+        if self.stop_reason and self._started and self._process:
             self._process.interrupt(self._handed_at if self._process_is_warm else 0)
 
     def stop(self, reason: str, *, force: bool = False) -> None:
@@ -140,9 +145,7 @@ class Job:
             self._process.kill()
         elif is_first_request:
             self._call_later(STOP_GRACE_S, self._process.kill)
-            # Before its start a worker would ignore the signal; mark_started sends it then.
-            if self._started:
-                self._process.interrupt(self._handed_at if self._process_is_warm else 0)
+            self._interrupt_if_stopped()
 
     def raise_if_stopped(self) -> None:
         if self.stop_reason:
@@ -174,7 +177,7 @@ class Job:
         if self._process and self.stop_reason:
             # A child that ignored SIGINT would go on holding the GPU.
             self._process.kill_children(started_after=self._handed_at)
-            self._process.kill_strays(f"JUNGLEGRID_JOB_ID={self.id}")
+            self._process.kill_strays(f"JUNGLEGRID_JOB_ID={self.id}", self._handed_at)
         self._process = None
 
     def judge(self, outcome: Outcome) -> Outcome:

@@ -9,10 +9,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
-import os
 from collections.abc import Callable
 from pathlib import Path
 
+from . import procfs
 from .protocol.messages import Gpu
 
 MARK_VARIABLE = "JUNGLEGRID_PROCESS_MARK"
@@ -75,7 +75,9 @@ class Lookout:
         """Return the ports that each mark's processes listen on."""
         sockets, owners = _read_listening_sockets(), self._owners
         if sockets.keys() - owners.keys():
-            owners = {name: mark for pid, mark in _find_marked() for name in _read_open_files(pid)}
+            owners = {
+                name: mark for pid, mark in _find_marked() for name in procfs.read_open_files(pid)
+            }
         self._owners = owners = {name: owners.get(name) for name in sockets}
         ports: dict[str, set[int]] = {}
         for name, port in sockets.items():
@@ -85,11 +87,8 @@ class Lookout:
 
     def _count_cpu_seconds(self) -> float:
         """Return how long the marked processes have computed since the last call."""
-        before, self._cpu_s = self._cpu_s, {}
-        for pid, _ in _find_marked():
-            with contextlib.suppress(OSError):
-                fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-                self._cpu_s[pid] = sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+        before = self._cpu_s
+        self._cpu_s = {pid: s.cpu_s for pid, _ in _find_marked() if (s := procfs.read_stat(pid))}
         return sum(now - before.get(pid, now) for pid, now in self._cpu_s.items())
 
 
@@ -114,19 +113,10 @@ def _read_listening_sockets() -> dict[str, int]:
 
 
 def _find_marked() -> list[tuple[int, str]]:
-    found = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        with contextlib.suppress(OSError):
-            rest = path.read_bytes().partition(f"{MARK_VARIABLE}=".encode())[2]
-            if mark := rest.partition(b"\0")[0]:
-                found.append((int(path.parent.name), mark.decode(errors="replace")))
-    return found
-
-
-def _read_open_files(pid: int) -> list[str]:
-    names = []
-    with contextlib.suppress(OSError):
-        for fd in os.listdir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(OSError):
-                names.append(os.readlink(f"/proc/{pid}/fd/{fd}"))
-    return names
+    prefix = f"{MARK_VARIABLE}=".encode()
+    return [
+        (pid, entry[len(prefix) :].decode(errors="replace"))
+        for pid, environment in procfs.read_environments()
+        for entry in environment
+        if entry.startswith(prefix)
+    ]

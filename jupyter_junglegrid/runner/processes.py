@@ -10,10 +10,10 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from . import procfs
 from .output import OutputPipe
 
 # Kills the group when its stdin closes, which also happens if the runner is killed outright.
@@ -36,7 +36,7 @@ class Process:
         """``cleanup`` ends with the name of the container that ``argv`` starts, and removes it."""
         self.container = cleanup[-1] if cleanup else None
         self._loop = asyncio.get_running_loop()
-        self._oom_kills_at_start = _count_oom_kills()
+        self._oom_kills_at_start = procfs.count_oom_kills()
         self._pipes = [OutputPipe(functools.partial(on_output, s)) for s in ("stdout", "stderr")]
         try:
             self._child = subprocess.Popen(
@@ -75,7 +75,7 @@ class Process:
         if self.container or not started_after or sys.platform != "linux":
             self._signal_group(signal.SIGINT)
         elif not self.exited.done():
-            for pid in (self._child.pid, *_find_children(self._child.pid, started_after)):
+            for pid in (self._child.pid, *procfs.find_children(self._child.pid, started_after)):
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     if os.getpgid(pid) == self._child.pid:
                         os.kill(pid, signal.SIGINT)
@@ -90,29 +90,32 @@ class Process:
         """Kill what the process started after a ``boot_clock()`` reading. Needs Linux."""
         if self.exited.done():
             return
-        for pid in _find_children(self._child.pid, started_after):
+        for pid in procfs.find_children(self._child.pid, started_after):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
 
-    def kill_strays(self, variable: str) -> None:
-        """Kill all else that inherited ``NAME=value``, which finds daemons too. Needs Linux."""
-        for environment in Path("/proc").glob("[0-9]*/environ"):
-            pid = int(environment.parent.name)
-            with contextlib.suppress(OSError):
-                is_marked = variable.encode() in environment.read_bytes().split(b"\0")
-                if is_marked and pid != self._child.pid:
+    def kill_strays(self, variable: str, started_after: float) -> None:
+        """Kill the daemons that it has left, which are nobody's children. Needs Linux.
+
+        One that runs a program has inherited ``NAME=value``. A mere fork does not show what was
+        set since its parent began, and so has just the parent's environment.
+        """
+        others = dict(procfs.read_environments())
+        own = others.pop(self._child.pid, None)
+        for pid, environment in others.items():
+            is_fork = environment == own and not self.container and any(own)
+            if variable.encode() in environment or (
+                is_fork and procfs.has_started_after(pid, started_after)
+            ):
+                with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
 
     def cpu_seconds(self) -> float | None:
         """Return how long the process and its children have computed, where that can be seen."""
         if self.container or sys.platform != "linux":
             return None
-        ticks = 0
-        for pid in (self._child.pid, *_find_children(self._child.pid, 0)):
-            with contextlib.suppress(OSError):
-                fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-                ticks += sum(map(int, fields[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK")
+        stats = map(procfs.read_stat, (self._child.pid, *procfs.find_children(self._child.pid)))
+        return sum(stat.cpu_s + stat.reaped_children_cpu_s for stat in stats if stat)
 
     def explain_exit(self) -> tuple[str, int, str]:
         """Return the reason, the exit code as a shell gives it, and the end of a sentence."""
@@ -122,7 +125,7 @@ class Process:
         if status >= 0:
             return "exit_code", status, f"exited with code {status}"
         number = -status
-        if number == signal.SIGKILL and _count_oom_kills() > self._oom_kills_at_start:
+        if number == signal.SIGKILL and procfs.count_oom_kills() > self._oom_kills_at_start:
             return "out_of_memory", 128 + number, "was killed because memory ran out"
         if number == signal.SIGKILL:
             return "crashed", 128 + number, "was killed (SIGKILL), as happens when memory runs out"
@@ -147,34 +150,3 @@ class Process:
     def _close_pipes(self) -> None:
         while self._pipes:
             self._pipes.pop(0).close()
-
-
-def boot_clock() -> float:
-    """Return the time on the clock by which Linux dates processes."""
-    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-
-
-def _find_children(leader: int, started_after: float) -> list[int]:
-    """List the leader's process session, and its descendants that made sessions of their own."""
-    first_tick = int(started_after * os.sysconf("SC_CLK_TCK"))
-    parents: dict[int, int] = {}
-    family = {leader}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, IndexError):
-            fields = stat.read_bytes().rpartition(b")")[2].split()
-            if int(fields[19]) >= first_tick:
-                pid = int(stat.parent.name)
-                parents[pid] = int(fields[1])
-                if int(fields[3]) == leader:
-                    family.add(pid)
-    while more := {pid for pid, parent in parents.items() if parent in family} - family:
-        family |= more
-    return sorted(family - {leader})
-
-
-def _count_oom_kills() -> int:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/vmstat").read_text().splitlines():
-            if line.startswith("oom_kill "):
-                return int(line.split()[1])
-    return 0

@@ -63,6 +63,7 @@ class Session:
         self._sharing: str | None = None
         # Those of earlier cells too, since variables may still hold them.
         self._secrets: set[str] = set()
+        self._masker: Masker | None = None
         self._turn: asyncio.Lock = asyncio.Lock()
         # What a shell goes by: the last job's host and plain variables, and a running command.
         self._host: Host | None = None
@@ -130,12 +131,12 @@ class Session:
         prompt.close(answer)
 
     def mask(self, value: T) -> T:
-        return cast("T", Masker(self._secrets).mask(value)) if self._secrets else value
+        return cast("T", self._masker.mask(value)) if self._masker else value
 
     def _keep_secret(self, job: Job, secrets: list[str]) -> None:
         self._secrets.update(secrets)
         job.flush_output()
-        job.masker = Masker(self._secrets) if self._secrets else None
+        job.masker = self._masker = Masker(self._secrets) if self._secrets else None
 
     def describe_visit(self, argv: list[str], *, has_tty: bool) -> Visit:
         """Return how to run a program beside the session's own, as a shell does."""

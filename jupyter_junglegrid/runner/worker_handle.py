@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol, cast
 
 from .job import Job, Outcome
-from .processes import boot_clock
+from .procfs import boot_clock
 from .prompts import Prompt
 from .protocol.frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
 from .protocol.messages import Answer, CellSpec, WorkerReport

@@ -1,6 +1,7 @@
 """How a cell fails, is stopped, or is refused before it starts."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,23 @@ def test_an_interrupt_leaves_no_child_that_ignores_it(notebook, script):
     notebook.interrupt()
     assert cell.finish().reply["ename"] == "KeyboardInterrupt"
     wait_until(lambda: not is_running(int(cell.stdout)))
+
+
+def test_an_interrupt_ends_the_cells_forked_daemon_and_spares_an_earlier_one(notebook):
+    fork = (
+        "%%junglegrid\nimport os, time\nreader, writer = os.pipe()\n"
+        "if not os.fork():\n    os.setsid()\n    if not os.fork():\n"
+        "        os.write(writer, b'%d' % os.getpid()); time.sleep(600)\n    os._exit(0)\n"
+        "os.wait(); print(int(os.read(reader, 20)))\n"
+    )
+    earlier = int(notebook.run(fork).stdout)
+    notebook.run("%%junglegrid\ntime.sleep(0.02)")  # Linux dates processes to 10 ms.
+    cell = notebook.start(f"{fork}time.sleep(600)").until_printed("\n")
+    notebook.interrupt()
+    assert cell.finish().reply["ename"] == "KeyboardInterrupt"
+    wait_until(lambda: not is_running(int(cell.stdout)))
+    assert is_running(earlier)
+    os.kill(earlier, signal.SIGKILL)
 
 
 @pytest.mark.parametrize("interrupts", [1, 2])
