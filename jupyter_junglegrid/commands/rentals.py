@@ -92,8 +92,8 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
     for asked in machines:
         machine, deadline = _follow_release(api, asked, deadline, arguments.wait)
         losses += machine.get("losses", ())
-        if saved := machine.get("release_reason", "").partition("`junglegrid down`. ")[2]:
-            print(saved)
+        for news in machine.get("saved", ()):
+            print(news)
         if machine["provider"] == "amd_hackathon_runner" and machine["state"] == "released":
             print(describe_removal(machine))
         elif machine["state"] == "released":

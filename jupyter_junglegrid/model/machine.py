@@ -43,6 +43,8 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
     release_reason: str = ""
     # What its jobs had yet to hand over when it was released.
     losses: list[str] = []
+    # What its last save brought home, a sentence for each session.
+    saved: list[str] = []
     # The workspaces that sessions have had on it, by the keys of their saves.
     holdings: dict[str, Holding] = {}
     rental: Rental | None = None

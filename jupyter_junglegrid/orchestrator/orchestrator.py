@@ -11,9 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from traitlets import Int
-from traitlets.config import LoggingConfigurable
-
 from .. import wire
 from ..errors import ConflictError, InvalidRequestError
 from ..model.cluster import Cluster, ClusterRequest
@@ -26,13 +23,14 @@ from ..model.request import JobRequest
 from ..model.security.caller import OWNER, Caller
 from ..providers.byo import ByoProvider
 from ..providers.loading import Providers
-from ..settings import Duration, Settings
+from ..settings import Settings
 from .deadlines import Deadlines
 from .doors.forwards import Forwards
 from .doors.places import Places
 from .jobs.admission import Admission, without_secrets
 from .jobs.fetches import admit_fetch
 from .jobs.gangs import Gangs, is_for_gang
+from .jobs.reassigning import Reassigner
 from .jobs.retention import Retention
 from .machines.borrowing import Borrowing
 from .machines.cluster_pods import ClusterPods
@@ -55,55 +53,13 @@ from .state.state import State
 from .sweeps.sweeps import Sweeps
 from .sweeps.trials import Trials
 from .tasks import Tasks
+from .tuning import Tuning
 
 _AFTER_FAULT_S = 0.25
 
 
-class Orchestrator(LoggingConfigurable):
+class Orchestrator(Tuning):
     """Wires the parts together, and offers the operations that routes call."""
-
-    kernel_grace_s = Duration(
-        15, help="How long a default session is kept once its kernel is out of reach."
-    ).tag(config=True)
-    offline_timeout_s = Duration(
-        6 * 3600, help="How long a running job's machine may be offline before the job fails."
-    ).tag(config=True)
-    offline_grace_s = Duration(
-        10, help="How long a machine may be offline before a cell is told, or a cancel gives up."
-    ).tag(config=True)
-    silent_kill_s = Duration(
-        60, help="How long a linked runner may take to confirm a kill; ten times that for a cancel."
-    ).tag(config=True)
-    silent_start_s = Duration(
-        7200, help="How long a job's set-up may report no progress before the job fails."
-    ).tag(config=True)
-    idle_gpu_s = Duration(
-        60, help="How long a torch or JAX cell may compute with its GPUs at 0 % before it is told."
-    ).tag(config=True)
-    prompt_patience_s = Duration(
-        60, help="How long a cell's input() waits once its kernel is out of reach."
-    ).tag(config=True)
-    gone_timeout_s = Duration(
-        60, help="How long a borrowed Jupyter's address may say 'not found' before its jobs fail."
-    ).tag(config=True)
-    collect_grace_s = Duration(
-        120, help="How long a rented machine's release waits, while nothing arrives."
-    ).tag(config=True)
-    stop_wait_s = Duration(
-        25, help="How long the release of any other machine waits, while nothing arrives."
-    ).tag(config=True)
-    orphan_interval_s = Duration(
-        600, help="How often providers are searched for machines that we have lost track of."
-    ).tag(config=True)
-    job_retention_s = Duration(
-        90 * 86_400, help="How long an ended job is kept, with its log and its artifacts."
-    ).tag(config=True)
-    prune_interval_s = Duration(
-        600, help="How often old jobs, and files that no job needs, are deleted."
-    ).tag(config=True)
-    max_unfinished_jobs = Int(
-        10_000, help="How many jobs may be queued or running before more are refused."
-    ).tag(config=True)
 
     def __init__(self, home: Path, variables: Mapping[str, str], **traits: Any) -> None:
         """``variables`` are settings for every client that does not give its own."""
@@ -155,8 +111,8 @@ class Orchestrator(LoggingConfigurable):
             state, self.providers.renters, leases, self.resolver, self.ledger.running_clusters
         )
         state.jobs.on_end.append(lambda job: note_losses(job, state))
-        self.fleet.on_sold_out = self._admission.fall_back
-        self.fleet.on_lost = self._admission.recover
+        reassigner = Reassigner(state, self._planner, self._admission, leases)
+        self.fleet.on_sold_out, self.fleet.on_lost = reassigner.fall_back, reassigner.recover
         tasks.supervise(
             "The search for orphans", lambda: orphans.keep_looking(self.orphan_interval_s)
         )

@@ -185,6 +185,7 @@ def machine(machine: Machine) -> machines.Machine:
         "created_at": format_time(machine.created_at),
         "release_reason": if_known(machine.release_reason or None),
         "losses": if_known(machine.losses or None),
+        "saved": if_known(machine.saved or None),
         "problem": msgspec.to_builtins(machine.problem),
     }
     if machine.state is MachineState.INVITED:

@@ -32,6 +32,8 @@ class Machine(TypedDict):
     release_reason: NotRequired[str]
     # What its jobs had yet to hand over when it was released.
     losses: NotRequired[list[str]]
+    # What its last save brought home, a sentence for each session.
+    saved: NotRequired[list[str]]
     # Only in the answer about one machine.
     arriving: NotRequired[Arriving]
     device: NotRequired[str]

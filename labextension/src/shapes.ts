@@ -129,6 +129,7 @@ export interface Machine {
   expires_at?: string;
   release_reason?: string;
   losses?: string[];
+  saved?: string[];
   arriving?: Arriving;
   device?: string;
   diagnostics?: Diagnostics;

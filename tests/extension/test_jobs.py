@@ -262,7 +262,7 @@ def test_stopping_a_busy_machine_asks_first(lab, shared):
     job = shared.client.submit(command=["sleep", "600"])
     expect(lab.card("local")).to_contain_text("1 job")
     press(lab.card("local"), "Stop")
-    expect(lab.dialog).to_contain_text("It is busy: 1 job will be cancelled.")
+    expect(lab.dialog).to_contain_text("Its 1 job will be cancelled.")
     lab.page.keyboard.press("Enter")
     expect(lab.dialog).to_have_count(0)
     assert shared.client.job(job.id).info["phase"] not in ("stopping", "cancelled")

@@ -240,6 +240,38 @@ def test_machines_of_one_size_are_started_up_to_the_limit(lab, renter):
     renter.wait_until_nothing_bills()
 
 
+def test_a_machine_that_never_starts_has_nothing_to_save_and_its_end_is_told(lab, renter):
+    renter.cloud.stay_new()
+    card = start_machine(lab, renter)
+    droplet = renter.wait_for_droplet()
+    press(card, "Stop")
+    expect(lab.dialog).to_contain_text("It has not started yet, so nothing of yours is on it.")
+    press(lab.dialog, "Stop")
+    expect(card).to_contain_text("releasing")
+    renter.cloud.clear_faults()
+    renter.cloud.activate(droplet.id)  # One that is new cannot be deleted.
+    renter.wait_until_nothing_bills()
+
+    renter.set(JUNGLEGRID_BOOT_TIMEOUT="0.2s")
+    choose_offer(lab, "^1 . MI325X")
+    press(lab.dialog, "Start")
+    expect(lab.departures).to_contain_text(re.compile("not ready within 200 ms.*It cost"))
+    renter.set(JUNGLEGRID_BOOT_TIMEOUT="15m")
+    press(lab.departures, "Dismiss")
+    renter.wait_until_nothing_bills()
+
+
+def test_a_droplet_with_our_tags_and_no_record_is_named_until_it_is_gone(lab, renter):
+    tags = ["junglegrid", "managed", "junglegrid-owner:other", "junglegrid-machine:mac_1"]
+    renter.cloud.add_droplet(tags, name="junglegrid-lost")
+    renter.set(DIGITALOCEAN_API_TOKEN=renter.cloud.add_token())  # A new token starts a search.
+    warning = lab.panel.get_by_role("status").filter(has_text="has no record")
+    expect(warning).to_contain_text("(junglegrid-lost)")
+    renter.cloud.reclaim(renter.wait_for_droplet().id)
+    renter.http("GET", "machines?search=true")
+    expect(warning).to_have_count(0)
+
+
 @pytest.mark.usefixtures("prepared_rigs")
 def test_an_idle_machine_counts_down_and_warns_before_it_stops(lab, renter):
     renter.set(JUNGLEGRID_IDLE_TIMEOUT="100s")

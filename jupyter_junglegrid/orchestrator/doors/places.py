@@ -60,10 +60,7 @@ class Places:
             return self._of_named_session(wish["session"], caller, machines)
         newest = self._state.jobs.newest(_RECENT_JOBS, key_id=caller.key_id)
         jobs = [job for _, job in newest if job.machine_id in machines and not job.rank_ids]
-        own = [job for job in jobs if job.kernel_id == wish.get("kernel", "")]
-        own += [job for job in jobs if job.notebook == wish.get("notebook", "")]
-        # A notebook means its session, even if a --fresh cell has run since.
-        if job := next((job for job in own if job.session_id), None) or next(iter(own), None):
+        if job := _find_own(jobs, wish):
             return self.of_job(job, machines[job.machine_id])
         far = [m for m in machines.values() if not self.is_this_computer(m)] or [*machines.values()]
         if len(far) > 1:
@@ -94,8 +91,7 @@ class Places:
                 for j in jobs
                 if j.provider.startswith(targets) or j.machine_name.lower() in targets
             ]
-        own = [job for job in jobs if job.notebook == wish.get("notebook", "")]
-        return next(iter([*(job for job in own if job.session_id), *own, *jobs]), None)
+        return _find_own(jobs, wish) or next(iter(jobs), None)
 
     def of_job(self, job: Job, machine: Machine) -> Place:
         job = self._state.jobs.unfinished.get(job.id, job)
@@ -137,3 +133,11 @@ class Places:
             if is_it and session.machine_name in by_name:
                 return Place(by_name[session.machine_name], session)
         raise NotFoundError(f"No machine in use has a session {name!r}. Run a cell in it first.")
+
+
+def _find_own(jobs: list[Job], wish: Wish) -> Job | None:
+    """Return the first of the asking kernel's jobs, or else of its notebook's."""
+    own = [job for job in jobs if job.kernel_id == wish.get("kernel", "")]
+    own += [job for job in jobs if job.notebook == wish.get("notebook", "")]
+    # A notebook means its session, even if a --fresh cell has run since.
+    return next((job for job in own if job.session_id), None) or next(iter(own), None)

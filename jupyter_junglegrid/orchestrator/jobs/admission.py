@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import time
 from collections.abc import Sequence
@@ -13,11 +12,10 @@ from msgspec import structs
 from ...errors import ConflictError, JungleGridError, TooLargeError
 from ...model.inputs import InputFile
 from ...model.job import Job
-from ...model.lifecycles import JobStep, MachineState, Phase, SessionState
+from ...model.lifecycles import MachineState, SessionState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
-from ...model.security.caller import OWNER, Caller
 from ...model.security.tokens import new_id
 from ...model.session import Session
 from ...runner.long_arguments import MAX_ARGUMENT_BYTES, is_too_long, shorten
@@ -27,7 +25,6 @@ from ..machines.leases import Leases
 from ..machines.rentals import Rentals
 from ..planning.planner import Plan, Planner
 from ..planning.routing import RequestContext, Route
-from ..saving.adopting import adopt
 from ..spend.billing import describe_sleep_risk, describe_terms
 from ..state.session_variables import refuse_if_lost, warn_of_conflicts
 from ..state.state import State
@@ -84,7 +81,7 @@ class Admission:
         job.inputs = list(inputs)
         with self._state.store.transaction():
             machine, news = self.machine_for(plan.route, context, job.id)
-            self._place(job, machine, plan, context)
+            self.place(job, machine, plan, context)
             self._state.jobs.add(job, without_secrets(request), idempotency_key)
             for notice in (*plan.notices, *warnings):
                 self._state.jobs.notify(job, notice)
@@ -127,74 +124,7 @@ class Admission:
             machine, news = self.machine_for(plan.route, context, None)
         return machine, [*plan.notices, *news]
 
-    async def fall_back(self, sold_out: Machine, cause: str) -> None:
-        """Move the jobs of a machine that could not be had to the next of their targets."""
-        jobs, settings = self._state.jobs, self._leases[sold_out].settings
-        callers: dict[str | None, Caller] = {None: OWNER}
-        callers |= {key.id: key.caller for key in self._state.store.api_keys()}
-        for job in jobs.on_machine(sold_out):
-            if not job.fallbacks or job.key_id not in callers:  # Its key may have been revoked.
-                continue
-            request = structs.replace(
-                self._state.store.request(job.id), provider_target=",".join(job.fallbacks)
-            )
-            context = RequestContext(request, settings, callers[job.key_id])
-            if session := self._state.sessions.get(job.session_id):
-                self._state.sessions.close(session, cause)
-            with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.
-                plan = await self._planner.plan(context)
-                if job.has_ended:
-                    continue
-                with self._state.store.transaction():
-                    machine, news = self.machine_for(plan.route, context, job.id)
-                    self._place(job, machine, plan, context)
-                    for notice in (f"Falling back to {machine.name}. {cause}", *news):
-                        jobs.notify(job, notice)
-
-    async def recover(self, lost: Machine, cause: str) -> None:
-        """Start the jobs of a machine that was taken away again, if they ask for that."""
-        state, settings = self._state, self._leases[lost].settings
-        callers: dict[str | None, Caller] = {None: OWNER}
-        callers |= {key.id: key.caller for key in state.store.api_keys()}
-        for job in state.jobs.on_machine(lost):
-            request = state.store.request(job.id)
-            if job.attempt >= (request.recover or 0) or not (
-                job.save_key and job.key_id in callers
-            ):
-                continue
-            spent_usd = job.earlier_cost_usd + (job.meter.cost_usd if job.meter else 0)
-            budget_usd = request.budget_usd and max(0, request.budget_usd - spent_usd)
-            request = structs.replace(request, budget_usd=budget_usd, own_machine=True)
-            context = RequestContext(request, settings, callers[job.key_id])
-            state.sessions.close_all_on(lost, cause)
-            try:
-                plan = await self._planner.plan(context)
-                if job.phase in (Phase.STARTING, Phase.RUNNING):
-                    self._start_again(job, plan, context, cause, spent_usd)
-            except JungleGridError as error:
-                state.jobs.notify(job, f"The job cannot start again. {error}")
-
-    def _start_again(
-        self, job: Job, plan: Plan, context: RequestContext, cause: str, spent_usd: float
-    ) -> None:
-        state = self._state
-        with state.store.transaction():
-            machine, news = self.machine_for(plan.route, context, job.id)
-            state.store.changing(job)
-            adopt(job, state)
-            for artifact in state.store.artifacts(job.id):
-                if artifact.status != "ready":
-                    state.store.delete_artifact(job.id, artifact.number)
-            job.attempt, job.earlier_cost_usd = job.attempt + 1, spent_usd
-            job.journal_offset, job.runner_started_at = 0, None
-            job.log_start = state.jobs.files(job).log.end
-            self._place(job, machine, plan, context)
-            state.jobs.advance(job, JobStep.RECOVER, f"Queued for {machine.name}.")
-            again = f"Starting again ({job.attempt} of {context.request.recover})"
-            for notice in (f"{cause} {again}, with the artifacts that have arrived.", *news):
-                state.jobs.notify(job, notice)
-
-    def _place(self, job: Job, machine: Machine, plan: Plan, context: RequestContext) -> None:
+    def place(self, job: Job, machine: Machine, plan: Plan, context: RequestContext) -> None:
         session = self._state.sessions.open_for(
             context.request, context.caller, machine, plan.setup.image
         )

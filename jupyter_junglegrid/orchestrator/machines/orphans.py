@@ -20,6 +20,8 @@ from .leases import Leases
 log = logging.getLogger(__name__)
 
 _RETRY_S = 10.0
+# The panel warns of a stranger until we have seen that it is gone.
+_STRANGER_S = 60.0
 _PATIENCE_S = 10.0
 
 
@@ -84,10 +86,9 @@ class Orphans:
             if not self._is_due.is_set():
                 self._is_current.set()
             is_unsettled = found or (self._leases.unclaimed and not problems)
+            pause_s = _RETRY_S if is_unsettled else _STRANGER_S if strangers else interval_s
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(
-                    min(interval_s, _RETRY_S) if is_unsettled else interval_s
-                ):
+                async with asyncio.timeout(min(interval_s, pause_s)):
                     await self._is_due.wait()
 
     async def _look(

@@ -57,7 +57,8 @@ class Saver:
             for job in jobs:
                 self._stop(job, "The time for saving ran out.")
         del self._releases[machine.id]
-        return "".join(f" {news}" for job in jobs if (news := self._report(job, machine)))
+        machine.saved = [news for job in jobs if (news := self._report(job, machine))]
+        return "".join(f" {news}" for news in machine.saved)
 
     def call_off(self, machine: Machine) -> None:
         """The machine is wanted after all."""

@@ -51,14 +51,25 @@ export function describeRunnerLeft({ folder }: Machine): string {
     : "It is offline, so our runner is left running there until it next reaches this server.";
 }
 
-export async function stopMachine({ grid }: Host, machine: Machine): Promise<void> {
+function describeSessionsFate({ provider, device, state }: Machine): string {
+  if (!device) return "It has not started yet, so nothing of yours is on it.";
+  if (provider === RUNNERS || provider === "local") {
+    return "The variables in its sessions will be lost.";
+  }
+  return state === "offline"
+    ? "It is offline, so its sessions are saved only if it is back within JUNGLEGRID_SAVE_TIMEOUT."
+    : "Its sessions are saved first, for as long as JUNGLEGRID_SAVE_TIMEOUT allows.";
+}
+
+export async function stopMachine({ grid }: Host, { id }: Machine): Promise<void> {
+  // Its card may be a moment behind, and the answer to this question cannot be taken back.
+  const machine = await grid.server.get<Machine>(route(["panel", "machines", id]));
+  if (machine.state === "released") return;
   const isBorrowed = machine.provider === RUNNERS;
   const action = isBorrowed ? "Remove" : "Stop";
   const loss = [
-    machine.job_count ? `It is busy: ${count(machine.job_count, "job")} will be cancelled.` : "",
-    isBorrowed || machine.provider === "local"
-      ? "The variables in its sessions will be lost."
-      : "Its sessions are saved first, for as long as JUNGLEGRID_SAVE_TIMEOUT allows.",
+    machine.job_count ? `Its ${count(machine.job_count, "job")} will be cancelled.` : "",
+    describeSessionsFate(machine),
     isBorrowed ? "The machine itself keeps running." : "",
     isBorrowed && machine.state === "offline" ? describeRunnerLeft(machine) : "",
   ];
