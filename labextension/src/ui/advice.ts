@@ -16,7 +16,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/Without --spot, that cannot happen/g, "Only spot machines are taken back"],
   [/ Run again with --keepalive to look into it\./g, ""],
   [/Fetch them with `junglegrid get`/g, "Download them with the folder icon on its card"],
-  [/, or remove it with --force/g, " first, or lose that"],
+  [/, or remove it with --force/g, " first. Removing it now loses that work"],
   [/; `junglegrid gpus` lists all/g, ""],
 ];
 
