@@ -27,15 +27,12 @@ def watch(reader: Reader, viewer: Viewer, sync: ArtifactSync | None = None) -> J
     """Return the ended job. One interrupt cancels it, two kill it, and three stop the waiting."""
     stream, cancels_sent = reader.stream, 0
 
-    def cancel_soon(*, force: bool) -> None:
-        threading.Thread(target=_cancel, args=(stream, force), daemon=True).start()
-
     with contextlib.closing(reader), counting_interrupts() as interrupts:
         try:
             while True:
                 if stream.job_id and cancels_sent < interrupts():
                     cancels_sent = interrupts()
-                    cancel_soon(force=cancels_sent > 1)
+                    _cancel_soon(stream, force=cancels_sent > 1)
                 for event in reader.get(viewer.tick()):
                     if event.name == "terminal":
                         return Job(stream.api, event.job)
@@ -43,11 +40,19 @@ def watch(reader: Reader, viewer: Viewer, sync: ArtifactSync | None = None) -> J
                         sync.note(event.job)
                     viewer.show(event)
         except KeyboardInterrupt:
-            # Nobody watches from here on, so the job must not go on either.
-            reader.on_late_answer = lambda: _cancel(stream, force=True)
-            if stream.job_id:
-                cancel_soon(force=True)
+            give_up(reader)
             raise
+
+
+def give_up(reader: Reader) -> None:
+    """Nobody watches from here on, so the job must not go on either."""
+    reader.on_late_answer = lambda: _cancel(reader.stream, force=True)
+    if reader.stream.job_id:
+        _cancel_soon(reader.stream, force=True)
+
+
+def _cancel_soon(stream: EventStream, *, force: bool) -> None:
+    threading.Thread(target=_cancel, args=(stream, force), daemon=True).start()
 
 
 def _cancel(stream: EventStream, force: bool) -> None:

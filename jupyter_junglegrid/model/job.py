@@ -145,6 +145,8 @@ class Job(Struct, kw_only=True, omit_defaults=True):
     stop_key: str | None = None
     stop_reason: str = "cancelled"
     stop_message: str = ""
+    # Its user has stopped waiting, so large results are left in its session.
+    is_given_up: bool = False
     # The end of the last journal record that changed this job; the log notes the same for output.
     journal_offset: int = 0
     journal_is_complete: bool = False

@@ -137,6 +137,8 @@ class Value(Record):
     name: Name
     number: _Count | None = None
     size: _Count = 0
+    # Only of a large one that crosses a network.
+    sha256: Annotated[str, Meta(pattern="^([0-9a-f]{64})?$")] = ""
     is_bundle: bool = False
     is_unchanged: bool = False
     preview: Preview = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import hashlib
 import os
 import shutil
 import time
@@ -46,6 +47,14 @@ def replace(draft: Path, path: Path) -> None:
             return
         time.sleep(0.05)
     draft.replace(path)
+
+
+def checksum_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while piece := file.read(_SMALL_BYTES):
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def content_name(sha256: str | None) -> str:

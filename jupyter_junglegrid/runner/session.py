@@ -270,7 +270,7 @@ class Session:
         worker.known_modules = worker.known_modules if is_fetch else modules
         outcome = await worker.run(job, cell, is_quiet=is_fetch)
         self._report = worker.report
-        exchange.collect(worker.report.get("values", []))
+        await exchange.collect(worker.report.get("values", []))
         return outcome
 
     async def _record_changes(self, job: Job, spec: RunSpec) -> dict[str, list[str]]:

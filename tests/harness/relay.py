@@ -5,6 +5,8 @@ import select
 import socket
 import threading
 
+from tests.waiting import wait_until
+
 
 class Relay:
     def __init__(self, target_port, tls=None):
@@ -18,6 +20,8 @@ class Relay:
         self.carried_bytes = 0
         # The connections are cut each time that the bytes carried pass one of these.
         self.cut_points = []
+        # Nothing passes while as much as this has been carried.
+        self.hold_at_bytes = float("inf")
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -59,6 +63,7 @@ class Relay:
                 for source in buffered or select.select([near, far], [], [])[0]:
                     if not (data := source.recv(1 << 16)):
                         return
+                    wait_until(lambda: self.carried_bytes < self.hold_at_bytes or not self.is_up)
                     if source in self._forgotten:
                         continue
                     (far if source is near else near).sendall(data)

@@ -11,6 +11,7 @@ from ...model.job import STATUSES
 from ...model.machine import Machine
 from ...model.request import Label
 from ...model.security.keys import Scope
+from ...orchestrator.protocol.leaving import stop_waiting
 from ...orchestrator.state.job_secrets import declare_secrets
 from ...wire import describe
 from ...wire.aliases import read_submission
@@ -116,7 +117,9 @@ class CancelHandler(Handler):
         job, request = self.find_job(reference), self.read_body(CancelRequest)
         had_ended = job.has_ended
         message = f"Cancelled: {request.reason}" if request.reason else "Cancelled."
-        self.state.jobs.cancel(job, message, force=request.force, key=self.read_idempotency_key())
+        key = self.read_idempotency_key()
+        if not stop_waiting(job, self.state):
+            self.state.jobs.cancel(job, message, force=request.force, key=key)
         self.answer(
             {
                 "job_id": job.id,

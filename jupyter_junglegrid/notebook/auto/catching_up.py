@@ -14,6 +14,7 @@ from ...client.api import Api
 from ...client.events import EventStream, Reader
 from ...client.job import Job
 from ...client.values import fetch_values
+from ...client.watching import give_up
 from ...display.printing import say
 from ...display.progress_bar import ProgressBar
 from ...errors import ConflictError, JungleGridError
@@ -223,7 +224,7 @@ class CatchUp:
         fingerprints: dict[str, str],
         request: wire.Request,
     ) -> Iterator[tuple[Job, int]]:
-        """Run a fetch to its end. One that is given up on is left to finish, harming nothing."""
+        """Run a fetch to its end. Giving one up stops its download, and harms no session."""
         if place in self._away:
             raise ConflictError(self._away[place])
         api, origin = self._connect()
@@ -253,10 +254,14 @@ class CatchUp:
     def _wait(self, stream: EventStream, place: Place) -> wire_jobs.Job:
         deadline: float | None = time.monotonic() + _PATIENCE_S
         reader = Reader(stream, may_block=False)
-        with contextlib.closing(reader), ProgressBar("Fetching") as progress:
+        with contextlib.ExitStack() as unless_ended, ProgressBar("Fetching") as progress:
+            unless_ended.callback(reader.close)
+            unless_ended.callback(give_up, reader)
             while deadline is None or time.monotonic() < deadline:
                 for event in reader.get(_PATIENCE_S):
                     if event.name == "terminal":
+                        unless_ended.pop_all()
+                        reader.close()
                         return event.job
                     if event.name == "status" and "started_at" in event.job:
                         deadline = None

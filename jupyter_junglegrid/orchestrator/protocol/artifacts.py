@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...model.job import Artifact, Job, Outcome
-from ...runner.disk import NO_ROOM, require_room
+from ...runner.disk import NO_ROOM, checksum_of, require_room
 from ...runner.protocol.pieces import Download, Inbox
 from ..logs.files import sync_file
 from ..state.state import State
@@ -67,7 +66,7 @@ class Collector:
         queue = iter(pending)
         # Their pieces are asked for together, so that many files take few round trips.
         if not self._is_here:
-            fresh = (a for a in pending if not self._files.artifact(a.number).exists())
+            fresh = (a for a in pending if not self._has_part_of(a))
             self._queued = {artifact.number: self._queue(artifact, 0) for artifact in fresh}
         try:
             async with asyncio.TaskGroup() as group:  # One's fault stops the others too.
@@ -121,6 +120,10 @@ class Collector:
             path = self._files.artifact(artifact.number)
             try:
                 problem = await self._fetch(artifact, path)
+            except asyncio.CancelledError:
+                if self._job.is_given_up:
+                    self._cargo.note_remnant(self._job, artifact, path)
+                raise
             except OSError as error:
                 if error.errno in NO_ROOM:
                     self._no_room = error
@@ -145,7 +148,7 @@ class Collector:
             self._link_from_local_runner(artifact, path)
         if not await self._download(artifact, path):
             return "the runner no longer has all of it"
-        if artifact.sha256 and await asyncio.to_thread(_sha256, path) != artifact.sha256:
+        if artifact.sha256 and await asyncio.to_thread(checksum_of, path) != artifact.sha256:
             path.unlink()
             # A loss of power may have damaged the part that was here.
             return (
@@ -154,6 +157,16 @@ class Collector:
         if not self._is_here:
             await asyncio.to_thread(sync_file, path)  # The runner is about to delete its copy.
         return None
+
+    def _has_part_of(self, artifact: Artifact) -> bool:
+        """Take the last copy if it has the same checksum. It is checked as a resumed one is."""
+        path = self._files.artifact(artifact.number)
+        if same := self._cargo.same_copy(self._job, artifact):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if same.stat().st_size == artifact.size_bytes:
+                    os.link(same, path)
+        return path.exists()
 
     def _link_from_local_runner(self, artifact: Artifact, path: Path) -> None:
         outbox = self._state.home / "runner" / "jobs" / f"{self._job.id}.artifacts"
@@ -186,8 +199,3 @@ class Collector:
             self._next_report = time.monotonic() + _PROGRESS_INTERVAL_S
             self._job.progress = (self._done_bytes, self._total_bytes)
             self._state.jobs.announce(self._job)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -9,6 +9,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ...model.job import Artifact, Job
 from ...runner.protocol import messages
@@ -22,13 +23,18 @@ _MAX_KNOWN_RESULTS = 1000
 _MAX_KEPT_VALUE_BYTES = 256 << 20
 
 
+class _Copy(NamedTuple):
+    path: Path
+    sha256: str
+
+
 class Cargo:
     """One machine's, across its links."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._blobs: set[tuple[str | None, str]] = set()
-        self._results: dict[tuple[str | None, bool, bool, str], Path] = {}
+        self._results: dict[tuple[str | None, bool, bool, str], _Copy] = {}
 
     def pack(self, job: Job, spec: messages.RunSpec) -> Iterator[tuple[Number, bytes]]:
         """Yield the small inputs that the runner is likely to ask for, in that order."""
@@ -50,25 +56,45 @@ class Cargo:
     def note_result(self, job: Job, result: Artifact, path: Path) -> None:
         if result.size_bytes <= PIECE_BYTES:
             return
-        name = _name(job, result)
         is_variable = result.is_value and result.path in job.values
-        if is_variable and result.size_bytes <= _MAX_KEPT_VALUE_BYTES:
-            # Its file goes once the notebook has it. Among the blobs it is pruned as a spare one.
-            spool = self._state.blobs.spool(job.key_id).folder
-            kept = spool / f"{digest_of([repr((job.machine_id, name)).encode()])}.result"
-            with contextlib.suppress(OSError):
-                spool.mkdir(mode=0o700, parents=True, exist_ok=True)
-                kept.unlink(missing_ok=True)
-                os.link(path, kept)
-                path = kept
+        with contextlib.suppress(OSError):
+            self._spare_path(job, result, "remnant").unlink(missing_ok=True)
+            if is_variable and result.size_bytes <= _MAX_KEPT_VALUE_BYTES:
+                path = _keep(path, self._spare_path(job, result, "result"))
         if len(self._results) >= _MAX_KNOWN_RESULTS:
             del self._results[next(iter(self._results))]
-        self._results[name] = path
+        self._results[_name(job, result)] = _Copy(path, result.sha256)
+
+    def note_remnant(self, job: Job, result: Artifact, path: Path) -> None:
+        """Keep what has come of a download that was stopped, for when it is asked for again."""
+        remnant = self._spare_path(job, result, "remnant")
+        with contextlib.suppress(OSError):
+            if path.stat().st_size > (remnant.stat().st_size if remnant.exists() else 0):
+                _keep(path, remnant)
+            path.unlink()
 
     def older_copies(self, job: Job, result: Artifact) -> list[Path]:
         """Only what this machine sent, since it is told the digests of their pieces."""
-        path = self._results.get(_name(job, result))
-        return [path] if path else []
+        if result.size_bytes <= PIECE_BYTES:
+            return []
+        last = self._results.get(_name(job, result))
+        return [self._spare_path(job, result, "remnant"), *([last.path] if last else [])]
+
+    def same_copy(self, job: Job, result: Artifact) -> Path | None:
+        last = self._results.get(_name(job, result))
+        return last.path if last and result.sha256 and last.sha256 == result.sha256 else None
+
+    def _spare_path(self, job: Job, result: Artifact, kind: str) -> Path:
+        """Among the blobs a file outlives its job's copy, and is pruned as a spare one."""
+        name = digest_of([repr((job.machine_id, _name(job, result))).encode()])
+        return self._state.blobs.spool(job.key_id).folder / f"{name}.{kind}"
+
+
+def _keep(path: Path, spare: Path) -> Path:
+    spare.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    spare.unlink(missing_ok=True)
+    os.link(path, spare)
+    return spare
 
 
 def _name(job: Job, result: Artifact) -> tuple[str | None, bool, bool, str]:

@@ -40,6 +40,7 @@ from .adoption import adopt_jobs
 from .artifacts import Collector
 from .cargo import Cargo
 from .journal_reader import JournalReader
+from .leaving import leave_results
 from .specs import describe_job
 from .transfers import Piece, SmallFile, Transfers, Want
 
@@ -394,7 +395,7 @@ class Connection:
                 self._forget(job.id)
 
         reader, inbox = self._readers[job.id], self._transfers[job.id].inbox
-        if job.id in self._collectors:
+        if (job.is_given_up and leave_results(job, self._state)) or job.id in self._collectors:
             return
         if reader.has_news or (reader.is_complete and not job.has_ended):
             self._collectors[job.id] = asyncio.create_task(persist(job.id, collect))
@@ -439,7 +440,7 @@ class Connection:
             self._disown(job_id)
 
     def _disown(self, job_id: str) -> None:
-        self._send("cancel", job=job_id, force=True)
+        self._send("cancel", job=job_id, force=True, is_disowned=True)
         self._forget(job_id)
 
     def _await_answer(self, waited_s: int) -> None:

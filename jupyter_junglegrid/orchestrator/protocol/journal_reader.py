@@ -246,9 +246,9 @@ class JournalReader:
         )
         self.job.values[record.name] = fetched
         if record.number is not None:
-            self._expect(
-                Artifact(record.number, record.name, record.size, "", record.time, is_value=True)
-            )
+            value = Artifact(record.number, record.name, record.size, record.sha256, record.time)
+            value.is_value = True
+            self._expect(value)
 
     def _is_taken(self, number: int) -> bool:
         """A number names a file here, whose bytes were checked against its first announcement."""

@@ -60,6 +60,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         "outputs": request.outputs,
         "output_mates": request.output_mates,
         "output_paths": request.output_paths,
+        "sums_values": not is_here,
         "import_paths": request.import_paths,
         "watches_ports": not is_here,
         "first_number": job.attempt << 32,

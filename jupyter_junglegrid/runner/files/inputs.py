@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..disk import require_room
+from ..disk import checksum_of, require_room
 from ..job import Job, SetupError
 from ..protocol import messages
 from ..protocol.pieces import Download, Number
@@ -35,7 +34,7 @@ async def fetch_uploads(job: Job, files: list[messages.Upload], workspace: Path)
     await fetch(job, wanted, "Fetching the input files")
     for file in files:
         path = workspace / file["path"]
-        if await asyncio.to_thread(_sha256, path) != file["sha256"]:
+        if await asyncio.to_thread(checksum_of, path) != file["sha256"]:
             path.unlink()
             raise SetupError(f"{file['path']} did not arrive whole. Upload it again.")
         path.chmod(0o755 if file["path"].startswith("scripts/") else 0o644)
@@ -87,11 +86,3 @@ def _keep_longer(draft: Path, remnant: Path | None) -> None:
     with contextlib.suppress(OSError):
         if remnant and draft.stat().st_size > (remnant.stat().st_size if remnant.exists() else 0):
             draft.replace(remnant)
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while piece := file.read(1 << 20):
-            digest.update(piece)
-    return digest.hexdigest()

@@ -5,12 +5,15 @@ They pass through the workspace, which a worker in a container can reach too.
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shutil
 from pathlib import Path
 
+from ..disk import checksum_of
 from ..job import Job, SetupError
 from ..protocol import messages
+from ..protocol.frames import PIECE_BYTES
 from ..protocol.messages import RunSpec
 from .blobs import Blobs
 from .restoring import lay_out_values
@@ -74,14 +77,16 @@ class Exchange:
                     shutil.copyfile(source / digest, self._folder / digest)
         return entries
 
-    def collect(self, values: list[messages.Value]) -> None:
+    async def collect(self, values: list[messages.Value]) -> None:
         numbers: dict[str, int] = {}
         for value in values:
             if file := value.pop("file", None):
                 if file not in numbers:
                     numbers[file] = next(self._job.numbers)
                     self._job.outbox.mkdir(exist_ok=True)
-                    (self._folder / file).replace(self._job.outbox / str(numbers[file]))
+                    path = (self._folder / file).replace(self._job.outbox / str(numbers[file]))
+                    if self._spec.get("sums_values") and value["size"] > PIECE_BYTES:
+                        value["sha256"] = await asyncio.to_thread(checksum_of, path)
                 value["number"] = numbers[file]
             self._job.record("value", **value)
 

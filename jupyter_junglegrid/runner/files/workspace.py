@@ -71,6 +71,9 @@ class Workspace:
     async def sending_artifacts(self, job: Job, spec: RunSpec) -> AsyncIterator[None]:
         """Announce artifacts as they settle, and on leaving, all that are new or changed."""
         self._outputs, self._is_fetch = spec.get("output_paths") or [], bool(spec.get("fetch"))
+        # An artifact that is asked for by name goes again, as after a download was stopped.
+        if asked := [path for path in self._outputs if f"{path}/".startswith(ARTIFACTS)]:
+            self._sent = {name: v for name, v in self._sent.items() if not is_output(name, asked)}
         has_ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         watchers: list[asyncio.Future[None]] = []
         # Started late, so that a short cell pays nothing for it.

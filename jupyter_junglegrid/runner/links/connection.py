@@ -104,7 +104,9 @@ class Connection:
             self._followed[job].acknowledged = offset
             self._send_records(self._runner.jobs[job])
 
-    def _on_cancel(self, job: str, force: bool, **_: Any) -> None:
+    def _on_cancel(self, job: str, force: bool, is_disowned: bool = False, **_: Any) -> None:
+        if is_disowned:
+            self._line.drop(f"results of {job}")
         if job in self._runner.jobs:
             self._runner.jobs[job].stop("cancelled", force=force)
 

@@ -288,6 +288,8 @@ class RunSpec(TypedDict, total=False):
     outputs: list[str] | None
     output_mates: list[str] | None
     output_paths: list[str] | None
+    # Whether a large value gets a checksum, by which the orchestrator may find that it has it.
+    sums_values: bool
     auto: Auto | None
     fetch: Fetch | None
     # After how long to say that a job which computes has left its GPUs idle.
@@ -338,6 +340,7 @@ class Value(TypedDict, total=False):
     file: str
     number: int
     size: int
+    sha256: str
     is_bundle: bool
     is_unchanged: bool
     preview: Any
@@ -455,6 +458,7 @@ class Command(TypedDict, total=False):
     spec: RunSpec
     offset: int
     force: bool
+    is_disowned: bool
     number: int | str
     least_window_bytes: int
     numbers: list[int]
