@@ -30,6 +30,8 @@ _UPGRADE_TIMEOUT_S = 30
 _MAX_ANSWER_BYTES = 10 << 20
 _OTHER_ROUTES = "Install jupyter_junglegrid in that Jupyter and work there, or use `runner invite`."
 _ADD_AGAIN = "If it was launched anew, copy its new address and add it under the same name."
+# By server and label. Trying the last kernel first spares a reconnect two round trips.
+_last_kernels: dict[tuple[str, str], str] = {}
 
 
 class _Kernel(Struct):
@@ -105,7 +107,18 @@ class JupyterServer:
 
     async def open_link(self, label: str, arguments: Sequence[str]) -> KernelLink:
         """Run Python with these arguments from the kernel of that label, started if need be."""
-        kernel_id, link_id = await self._find_or_start_kernel(label), secrets.token_hex(16)
+        link = None
+        if kernel_id := _last_kernels.pop((self.url, label), None):
+            with contextlib.suppress(LinkError):
+                link = await self._open_link(kernel_id, arguments)
+        if link is None or kernel_id is None:
+            kernel_id = await self._find_or_start_kernel(label)
+            link = await self._open_link(kernel_id, arguments)
+        _last_kernels[self.url, label] = kernel_id
+        return link
+
+    async def _open_link(self, kernel_id: str, arguments: Sequence[str]) -> KernelLink:
+        link_id = secrets.token_hex(16)
         opening = asyncio.create_task(self._open_socket(kernel_id, link_id))
         try:
             # The server waits a minute for a kernel that it is shutting down itself.

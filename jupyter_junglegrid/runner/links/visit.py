@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -35,7 +36,8 @@ def visit(action: str, folder: str, machine_id: str, sha256: str, size: int) -> 
         sys.exit(f"cannot write to {home.parent} ({error.strerror})")
     mark, earlier_pid = (home / MARK_FILE).read_text(), _read_pid(home)
     command = [sys.executable, zipapp, "start" if action == "link" else "stop", str(home)]
-    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
+    is_due = action != "link" or not _is_listening(home)
+    if is_due and subprocess.call(command, stdin=subprocess.DEVNULL, stdout=sys.stderr):
         sys.exit(1)
     answer = {"folder": str(home), "mark": mark, "was_running": _read_pid(home) == earlier_pid}
     if action == "remove":
@@ -57,6 +59,15 @@ def _get_zipapp(home: Path, sha256: str, size: int) -> str:
         draft.write_bytes(content)
         draft.replace(path)
     return str(path)
+
+
+def _is_listening(home: Path) -> bool:
+    try:
+        with socket.socket(socket.AF_UNIX) as runner:
+            runner.connect((home / "socket-path").read_text())
+    except OSError:
+        return False
+    return True
 
 
 def _read_pid(home: Path) -> tuple[str, int] | None:
