@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.network import relay_to
+from benchmarks.slow_line import relay_to
 from jupyter_junglegrid.client.doors import Doors
 
 TRIPS = 60

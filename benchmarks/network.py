@@ -1,20 +1,19 @@
 """Counts round trips and bytes on each link, through a relay that is as slow as a home's line.
 
 The line has a round trip of 100 ms, 20 Mbit/s up and 100 down. ``python -m benchmarks.network``
-takes about four minutes for each link, and needs sshd for one of them.
+takes about five minutes for each link. It needs sshd and rsync.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib
 import json
-import os
+import signal
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -22,15 +21,23 @@ from urllib.parse import urlsplit
 from benchmarks import contenders
 from benchmarks.cells import Notebook, junglegrid, private_folders, wait_for_runners_to_leave
 from benchmarks.relay import Relay, Wire
+from benchmarks.rsync import measure_rsync
+from benchmarks.slow_line import (
+    LARGE_BYTES,
+    ROUND_TRIP_S,
+    Figures,
+    change_a_byte,
+    count_kilobytes,
+    count_round_trips,
+    rates_down,
+    reach_sshd,
+    relay_to,
+    wait_for_bytes,
+    write_table,
+)
 
 LINKS = ("SSH", "Jupyter", "call home")
-ROUND_TRIP_S = 0.1
-# Round trips are counted on a longer line, where a busy processor's delays are a small part of one.
-COUNTING_ROUND_TRIP_S = 0.6
-LARGE_BYTES = 50_000_000
 MAGIC = "%%junglegrid --target far"
-
-Figures = Iterator[tuple[str, float]]
 
 
 class Bench:
@@ -43,9 +50,21 @@ class Bench:
         return self.notebook.run(f"{MAGIC} {options}\n{code}").seconds
 
     def kilobytes(self, code: str, options: str = "") -> float:
-        before = self.relay.carried_bytes
-        self.cell(code, options)
-        return (self.relay.carried_bytes - before) / 1e3
+        return count_kilobytes(self.relay, lambda: self.cell(code, options))
+
+    def interrupt(self, code: str, options: str, wire: Wire) -> float:
+        """Interrupt a cell once half of a large value has crossed. Return how long more did."""
+        with ThreadPoolExecutor() as pool:
+            work = pool.submit(self.cell, code, options)
+            began_at = moved_at = wait_for_bytes(wire, LARGE_BYTES // 2, work.done)
+            self.notebook.process.send_signal(signal.SIGINT)
+            while time.monotonic() < moved_at + 2:
+                before = wire.carried_bytes
+                time.sleep(0.05)
+                moved_at = time.monotonic() if wire.carried_bytes > before + 10_000 else moved_at
+            if not work.exception():
+                raise RuntimeError("The cell was not stopped.")
+        return moved_at - began_at
 
     def round_trips(self, code: str, options: str = "", prepare: str = "pass") -> float:
         def run() -> float:
@@ -53,28 +72,6 @@ class Bench:
             return self.cell(code, options)
 
         return count_round_trips(self.relay, run)
-
-
-@contextlib.contextmanager
-def round_trip_of(relay: Relay, seconds: float) -> Iterator[None]:
-    relay.round_trip_s = seconds
-    try:
-        yield
-    finally:
-        relay.round_trip_s = ROUND_TRIP_S
-
-
-def count_round_trips(relay: Relay, run: Callable[[], float]) -> float:
-    def quickest(round_trip_s: float) -> float:
-        times_s = []
-        with round_trip_of(relay, round_trip_s):
-            for _ in range(2):
-                time.sleep(2 * round_trip_s)  # For the last cell's tidying to be over.
-                times_s.append(run())
-        return min(times_s)
-
-    near_s = quickest(ROUND_TRIP_S)
-    return (quickest(COUNTING_ROUND_TRIP_S) - near_s) / (COUNTING_ROUND_TRIP_S - ROUND_TRIP_S)
 
 
 def measure_trips(bench: Bench) -> Figures:
@@ -90,8 +87,11 @@ def measure_trips(bench: Bench) -> Figures:
     (bench.folder / "many").mkdir()
     many = "for n in range(300): open(f'{}/{{n}}', 'wb').write(os.urandom(1000))"
     yield "300 small files up", bench.round_trips("pass", "-f many", many.format("many"))
-    yield "300 small artifacts back", bench.round_trips(many.format("artifacts"))
-    bench.cell("for name in os.listdir('artifacts'): os.remove(f'artifacts/{name}')")
+    # Or the later runs would be slower for replacing files, which would count as round trips.
+    clear = "for name in os.listdir('artifacts'): os.remove(f'artifacts/{name}')"
+    prepare = f"{clear}\nget_ipython().run_cell_magic('junglegrid', '--target far', {clear!r})"
+    yield "300 small artifacts back", bench.round_trips(many.format("artifacts"), "", prepare)
+    bench.cell(clear)
 
 
 def measure_bytes(bench: Bench) -> Figures:
@@ -102,36 +102,26 @@ def measure_bytes(bench: Bench) -> Figures:
     bench.cell("back = array + 1", "-o back")
     yield "The same, back", bench.kilobytes("back[7654] = 0", "-o back")
     yield "The same -o again, unchanged", bench.kilobytes("pass", "-o back")
-    bench.notebook.run(
-        "assert back[7654] == 0 and (back[7655:] == array[7655:] + 1).all()\n"
-        "rows = numpy.random.default_rng(0).integers(0, 10_000, (660_000, 3)).tolist()\n"
-        "with open('table.csv', 'w') as table:\n"
-        "    for n, (a, b, c) in enumerate(rows):\n"
-        "        print(f'{n},2024-03-{a % 28 + 1:02},store{b % 50},{c / 100}', file=table)"
-    )
+    bench.notebook.run("assert back[7654] == 0 and (back[7655:] == array[7655:] + 1).all()")
+    write_table(bench.folder / "table.csv")
     yield "A 20 MB CSV", bench.kilobytes("pass", "-f table.csv")
-    with (bench.folder / "table.csv").open("r+b") as table:
-        table.write(b"9")
+    change_a_byte(bench.folder / "table.csv")
     yield "The same after one byte changed", bench.kilobytes("pass", "-f table.csv")
 
 
-def wait_for_bytes(wire: Wire, size: int, is_over: Callable[[], bool]) -> float:
-    goal = wire.carried_bytes + size
-    while wire.carried_bytes < goal and not is_over():
-        time.sleep(0.005)
-    return time.monotonic()
-
-
 def measure_rates(bench: Bench) -> Figures:
-    for round_trip_s in (0.1, 0.3):
-        name, wire = f"bulk{round_trip_s * 1e3:.0f}", bench.relay.down
-        with round_trip_of(bench.relay, round_trip_s), ThreadPoolExecutor() as pool:
-            work = pool.submit(bench.cell, f"{name} = os.urandom({LARGE_BYTES})", f"-o {name}")
-            began_at = wait_for_bytes(wire, 15_000_000, work.done)
-            seconds = wait_for_bytes(wire, 30_000_000, work.done) - began_at
-            work.result()
-        share = 30_000_000 / seconds / wire.bytes_per_s
-        yield f"50 MB down at {round_trip_s * 1e3:.0f} ms, % of the line under way", 100 * share
+    yield from rates_down(
+        bench.relay, lambda name: bench.cell(f"{name} = os.urandom({LARGE_BYTES})", f"-o {name}")
+    )
+
+
+def measure_interrupts(bench: Bench) -> Figures:
+    code = f"half = os.urandom({LARGE_BYTES})"
+    yield "An interrupted download stops, s", bench.interrupt(code, "-o half", bench.relay.down)
+    yield "The rest of it, kB", bench.kilobytes("pass", "-o half")
+    bench.notebook.run(code)
+    bench.interrupt("len(half)", "", bench.relay.up)
+    yield "The rest of an interrupted upload, kB", bench.kilobytes("len(half)")
 
 
 def measure_neighbours(bench: Bench) -> Figures:
@@ -169,14 +159,10 @@ MEASURES = {
     "trips": measure_trips,
     "bytes": measure_bytes,
     "rates": measure_rates,
+    "interrupts": measure_interrupts,
     "neighbours": measure_neighbours,
     "breaks": measure_breaks,
 }
-
-
-def relay_to(port: int | None, stack: contextlib.ExitStack, *, is_called: bool = False) -> Relay:
-    relay = Relay(port or 80, ROUND_TRIP_S, is_called_from_afar=is_called)
-    return stack.enter_context(contextlib.closing(relay))
 
 
 def reach_jupyter(folder: Path, stack: contextlib.ExitStack) -> tuple[Relay, str, str]:
@@ -195,12 +181,7 @@ def reach(link: str, folder: Path, stack: contextlib.ExitStack) -> tuple[Relay, 
     if link == "Jupyter":
         relay, url, token = reach_jupyter(folder, stack)
         return relay, f"%junglegrid runner add far {url}?token={token} --python {sys.executable}"
-    # By name, since the type checker is not meant to follow into the tests.
-    hosts = importlib.import_module("tests.providers.byo.hosts")
-    sshd = stack.enter_context(contextlib.closing(hosts.Sshd(folder / "sshd")))
-    relay = relay_to(sshd.port, stack)
-    stack.callback(os.environ.update, PATH=os.environ["PATH"])
-    os.environ["PATH"] = sshd.configure_client(folder / "ssh", port=relay.port)
+    relay = reach_sshd(folder, stack)
     return relay, f"%junglegrid runner add far ssh://box --python {sys.executable}"
 
 
@@ -234,16 +215,19 @@ def measure_remote_kernel() -> Figures:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = (*LINKS, "remote kernel")
-    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="LINK")
+    others = {"remote kernel": measure_remote_kernel, "rsync -z": measure_rsync}
+    names = (*LINKS, *others)
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="COLUMN")
     parser.add_argument("--measure", nargs="+", choices=MEASURES, default=list(MEASURES))
     arguments = parser.parse_args()
+    table: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name in arguments.only:
-        figures = (
-            measure_link(name, arguments.measure) if name in LINKS else measure_remote_kernel()
-        )
+        figures = others[name]() if name in others else measure_link(name, arguments.measure)
         for figure, value in figures:
-            print(f"{name:15}{figure:52}{value:10.2f}", flush=True)
+            table[figure][name] = f"{value:,.2f}"
+            print(f"{name}: {figure}: {value:,.2f}", file=sys.stderr)
+    for figure, row in {"": {name: name for name in arguments.only}, **table}.items():
+        print(f"{figure:50}" + "".join(f"{row.get(name, ''):>15}" for name in arguments.only))
 
 
 if __name__ == "__main__":

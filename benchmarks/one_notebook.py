@@ -49,7 +49,21 @@ def measure(folder: Path, stack: contextlib.ExitStack) -> dict[str, float]:
         )
     figures["growth of all processes meanwhile, MB"] = growth["all"]
     figures["the first local cell that reads it, ms"] = ours.run("vast[0]").seconds * 1e3
-    return figures
+    return figures | measure_unchanged(ours)
+
+
+def measure_unchanged(notebook: Notebook) -> dict[str, float]:
+    """No local cell runs between these, so the values are packed once."""
+    notebook.run(f"{MAGIC}del vast")
+    notebook.run(f"{GIGABYTE}\nwords = [f'word{{n}}' for n in range(1_000_000)]")
+    notebook.run("%%junglegrid -i vast\npass")
+    return medians_ms(
+        {
+            "remote cell that reads nothing, ms": (notebook, f"{MAGIC}y = 1"),
+            "that reads an unchanged 1 GB array, ms": (notebook, f"{MAGIC}y = len(vast)"),
+            "or a list of a million strings, ms": (notebook, f"{MAGIC}y = len(words)"),
+        }
+    )
 
 
 def main() -> None:
