@@ -67,6 +67,7 @@ ROUTES: dict[str, type[Handler]] = {
     "jobs/{}/values": files.ValuesHandler,
     "jobs/{}/values/{}": files.ValueHandler,
     "blobs": blobs.BlobsHandler,
+    "blobs/bucket": blobs.BucketManifestHandler,
     "secrets/{}": blobs.SecretsHandler,
     **sweeps.ROUTES,
     "job-inputs": files.InputsHandler,

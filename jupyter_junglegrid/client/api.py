@@ -84,6 +84,11 @@ class Api(Transport):
             self.request("POST", "blobs", {"digests": digests}, is_repeatable=True)["missing"],
         )
 
+    def list_bucket(self, path: str) -> str:
+        """Return the digest of a manifest of ``s3://BUCKET/PATH[:DEST]``."""
+        answer = self.request("POST", "blobs/bucket", {"path": path}, is_repeatable=True)
+        return str(answer["digest"])
+
     def send_blobs(self, frames: bytes) -> None:
         self.request("PUT", "blobs", frames, is_repeatable=True)
 

@@ -65,5 +65,10 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
         )
 
     @property
+    def is_gone(self) -> bool:
+        """Whether all that is left of it is in the bucket."""
+        return self.rental is not None and self.rental.is_gone
+
+    @property
     def has_amd_gpu(self) -> bool:
         return self.diagnostics is not None and self.diagnostics.has_amd_gpu

@@ -104,6 +104,9 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     # Kept for a post-mortem, until its lifetime ends.
     is_held: bool = False
     wind_down: WindDown | None = None
+    # It may have left work in the bucket; and that is now all that we hope to have of it.
+    has_parcel: bool = False
+    is_gone: bool = False
     released_at: float | None = None
     # What the machine waits for, or what stands in the way of releasing it.
     status_message: str = ""

@@ -62,6 +62,8 @@ class Holding(Struct, omit_defaults=True):
     session_id: str | None = None
     # The save whose files the machine has.
     save_id: str | None = None
+    # When its last cell began, by the machine's clock, if it can leave a save in the bucket.
+    used_at: float = 0
 
 
 class Kept(Struct):

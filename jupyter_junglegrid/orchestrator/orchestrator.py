@@ -24,6 +24,7 @@ from ..model.security.caller import OWNER, Caller
 from ..providers.byo import ByoProvider
 from ..providers.loading import Providers
 from ..settings import Settings
+from .bucket.pruning import Pruning
 from .deadlines import Deadlines
 from .doors.forwards import Forwards
 from .doors.places import Places
@@ -39,6 +40,7 @@ from .machines.fleet import Fleet
 from .machines.leases import Leases
 from .machines.losses import note_losses
 from .machines.orphans import Orphans
+from .machines.parcels import Parcels
 from .machines.rentals import Rentals
 from .planning.planner import Planner
 from .planning.routing import RequestContext, Router
@@ -84,8 +86,9 @@ class Orchestrator(Tuning):
         self.saver = Saver(state, deadlines)
         self.places = Places(state, self.fleet, self.router)
         self.forwards = Forwards(state, self.places, tasks)
+        parcels = Parcels(state, self.fleet, self.saver, tasks)
         self.rentals = Rentals(
-            state, self.fleet, leases, budgets, self.saver, deadlines, self.collect_grace_s
+            state, self.fleet, budgets, self.saver, parcels, deadlines, self.collect_grace_s
         )
         self.clusters = Clusters(
             home, self.providers, self.resolver, self.ledger, budgets, parent=self
@@ -113,12 +116,16 @@ class Orchestrator(Tuning):
         state.jobs.on_end.append(lambda job: note_losses(job, state))
         reassigner = Reassigner(state, self._planner, self._admission, leases)
         self.fleet.on_sold_out, self.fleet.on_lost = reassigner.fall_back, reassigner.recover
+        parcels.on_gone = reassigner.move_waiting
         tasks.supervise(
             "The search for orphans", lambda: orphans.keep_looking(self.orphan_interval_s)
         )
         self.resolver.on_new_credentials += [orphans.look_now, self.fleet.retry_now]
         retention = Retention(state, self.job_retention_s, self.prune_interval_s)
         tasks.supervise("Pruning", retention.keep_pruning)
+        pruning = Pruning(state, self.resolver, self.prune_interval_s)
+        self.fleet.on_released = pruning.note_release
+        tasks.supervise("Pruning the bucket", pruning.keep_pruning)
         tasks.supervise("The cluster", self.clusters.keep)
         self.wake()
 
@@ -227,7 +234,9 @@ class Orchestrator(Tuning):
         releasing = [m for m in unreleased if m.rental and name.lower() in (m.name, m.id)]
         machine = (releasing or self.state.machines.find(name))[0]
         cause = f"{machine.name} was released with `junglegrid down`."
-        if forget:
+        if forget and machine.is_gone and machine.is_usable:
+            self.state.machines.release(machine, f"What {machine.name} left was given up.")
+        elif forget:
             if not (machine.rental and machine.state is MachineState.RELEASING):
                 raise ConflictError("Only a machine that may still be billing can be forgotten.")
             self.fleet.forget(machine)

@@ -122,6 +122,10 @@ class Reconciler:
             )
             return
         self._charge(job, machine)
+        is_waiting = job.phase in WAITING_PHASES and not job.is_save
+        if machine.is_gone and is_waiting:
+            return  # It is about to be given another machine.
+        staging = self._wait_for_bucket(job, machine) if is_waiting else None
         if (connection := self._fleet.connection(machine)) is None:
             self._wait_for_machine(job, machine)
         elif job.phase not in WAITING_PHASES:
@@ -136,6 +140,7 @@ class Reconciler:
             wait_for_gang(machine, self._state)
             or self._wait_for_save(job)
             or self._queue.take_turn(job, machine)
+            or staging
         ):
             self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, obstacle)
         elif self._state.secrets.are_lost(job):
@@ -147,6 +152,13 @@ class Reconciler:
         session = self._state.sessions.get(job.session_id)
         is_saving = session and session.saving_on and not job.is_save
         return "Waiting for its session to be saved on its last machine." if is_saving else None
+
+    def _wait_for_bucket(self, job: Job, machine: Machine) -> str | None:
+        parcels = self._rentals.parcels
+        settings = parcels.settings_of(machine)
+        if settings is None or job.is_fetch or self._wait_for_save(job):
+            return None
+        return parcels.staging.wait_for_inputs(job, machine, settings)
 
     def _enforce_progress(self, job: Job, connection: Connection) -> None:
         """End a job of which a runner that is linked says nothing, as it never may."""
@@ -216,7 +228,11 @@ class Reconciler:
                 message = f"{machine.name} did not {verb} within {waited}. Check that it is up."
                 jobs.end(job, Outcome("machine_lost", message))
         elif job.stop:
-            if self._due_or_schedule(self._grace.stopping_machine_s - away_s):
+            # A user who cancels is waiting. A budget is not, and the job may have finished in it.
+            patience_s = self._grace.stopping_machine_s
+            if job.stop_reason == "budget":
+                patience_s = self._grace.silent_kill_s * _INTERRUPT_FACTOR
+            if self._due_or_schedule(patience_s - away_s):
                 news = f"{machine.name} is offline; the job stops when it is back."
                 jobs.end(job, Outcome(job.stop_reason, f"{job.stop_message} {news}"))
         elif not rental and self._due_or_schedule(self._grace.running_machine_s - away_s):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import itertools
+import json
 import subprocess
 from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any
 
 from . import diagnostics
+from .disk import workspace_name, write_private
 from .files.blobs import Blobs
 from .gpus.telemetry import Telemetry
 from .job import Job, Outcome
@@ -27,6 +28,7 @@ from .upgrade import restart_as
 _REMEMBERED_JOBS = 10_000
 _SAMPLE_INTERVAL_S = 1.0
 _IDLE_CHECK_S = 0.5
+_PARCEL_FILE = "parcel.json"
 
 
 class Runner:
@@ -40,7 +42,14 @@ class Runner:
         self._jobs_folder = home / "jobs"
         self.workspaces = home / "workspaces"
         self.self_delete = SelfDelete(home)
+        self.link_count = 0
+        self.parcel_terms: messages.ParcelTerms | None = None
+        self.has_parcel = asyncio.Event()
+        with contextlib.suppress(OSError, ValueError):
+            self.arm_parcel(json.loads((home / _PARCEL_FILE).read_bytes()))
         self._sessions: dict[str, Session] = {}
+        # For each workspace, the session that last ran a cell there.
+        self._last_in: dict[Path, str] = {}
         # Those of jobs that name none, until the job is forgotten.
         self._job_sessions: dict[str, Session] = {}
         self._tasks: set[asyncio.Future[None]] = set()
@@ -68,12 +77,27 @@ class Runner:
         # The journal file is the mark that the id was seen, and it exists before the job does.
         job = self._open_job(job_id)
         job.timeout_s, job.patience_s = spec.get("timeout_s"), spec.get("prompt_patience_s") or 0
+        job.staged = spec.get("staged", {})
         job.numbers = itertools.count(spec.get("first_number", 0))
         self._spawn(self._session_for(job, spec).run(job, spec))
         if self._sampler is None or self._sampler.done():
             self._sampler = self._spawn(self._sample_while_busy())
         if spec.get("watches_ports") and (self._watch is None or self._watch.done()):
             self._watch = self._spawn(self.lookout.watch(lambda: not self.is_empty))
+
+    def arm_parcel(self, terms: messages.ParcelTerms) -> None:
+        self.parcel_terms = terms
+        self.has_parcel.set()
+        with contextlib.suppress(OSError):  # Needed only if the runner is restarted.
+            write_private(self._home / _PARCEL_FILE, json.dumps(terms).encode())
+
+    def last_sessions(self) -> list[Session]:
+        """Return a session for each workspace. One that has ended still has its files."""
+        return [
+            self._sessions.get(self._last_in.get(folder, ""))
+            or Session(folder, self._shared, is_warm=False)
+            for folder in sorted(self.workspaces.glob("*/"))
+        ]
 
     def session_behind(self, door: messages.Door) -> Session:
         """Return the session that a door names. One that has ended still has its files."""
@@ -144,10 +168,12 @@ class Runner:
         if session_id not in self._sessions:
             folder = self._folder_of(spec["workspace"])
             self._sessions[session_id] = Session(folder, self._shared, is_warm=True)
+        if not spec.get("fetch"):
+            self._last_in[self._sessions[session_id].folder] = session_id
         return self._sessions[session_id]
 
     def _folder_of(self, workspace: str) -> Path:
-        return self.workspaces / hashlib.sha256(workspace.encode()).hexdigest()[:16]
+        return self.workspaces / workspace_name(workspace)
 
     def _read_idle_gpus(self) -> list[messages.Gpu]:
         is_sampled = self._sampler is not None and not self._sampler.done()

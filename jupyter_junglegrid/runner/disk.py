@@ -57,6 +57,11 @@ def checksum_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def workspace_name(workspace: str) -> str:
+    """Return the name of a workspace's folder on a machine."""
+    return hashlib.sha256(workspace.encode()).hexdigest()[:16]
+
+
 def content_name(sha256: str | None) -> str:
     """Return the name of a saved content's file, which is as long as any blob's."""
     return str(sha256)[:32]

@@ -15,7 +15,7 @@ from .masking import Masker
 from .processes import Process
 from .procfs import boot_clock
 from .prompts import Prompt
-from .protocol.messages import Gpu
+from .protocol.messages import Gpu, Staged
 from .protocol.pieces import Inbox
 
 # How long a job has to obey SIGINT before its process group is killed.
@@ -52,8 +52,12 @@ class Job:
         self.journal = Journal(folder / f"{job_id}.jsonl", lambda: on_growth(self))
         self.outbox = folder / f"{job_id}.artifacts"
         self.inbox = Inbox()
+        # The inputs that a bucket has, by their numbers.
+        self.staged: dict[str, Staged] = {}
         # The numbers of the results that no link has been offered yet.
         self.new_results: list[int] = []
+        # How much of each file in the outbox is in the bucket, while the orchestrator is away.
+        self.parcelled: dict[str, int] = {}
         self.scratch = folder / f"{job_id}.workspace"
         self.ended = False
         self.stop_reason: str | None = None

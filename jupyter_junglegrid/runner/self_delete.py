@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import math
 import os
 import signal
 import time
@@ -44,15 +45,25 @@ class SelfDelete:
         with contextlib.suppress(OSError):  # Needed only if the runner is restarted.
             write_private(self._path, json.dumps(self._terms).encode())
 
-    async def watch(self, is_needed: Callable[[], bool]) -> None:
-        """``is_needed`` tells whether the orchestrator is in touch, or has results to collect."""
+    @property
+    def idle_timeout_s(self) -> float:
+        return self._terms.get("idle_timeout_s", math.inf)
+
+    @property
+    def left_s(self) -> float:
+        return self._terms.get("ends_at", math.inf) - time.time()
+
+    async def watch(
+        self, is_needed: Callable[[], bool], holds_work: Callable[[float], bool]
+    ) -> None:
+        """``holds_work`` tells whether to stay, though the idle time ran out that long ago."""
         await self._is_armed.wait()
         needed_at = time.time()
         while True:
             terms, now = self._terms, time.time()
             needed_at = now if is_needed() else needed_at
             idle_until = max(needed_at + terms["idle_timeout_s"], terms["kept_until"])
-            if now > min(terms["ends_at"], idle_until):
+            if now > terms["ends_at"] or (now > idle_until and not holds_work(now - idle_until)):
                 if "url" not in terms:  # A pod, which ends when its runner does.
                     log.warning("Ending this machine.")
                     os.kill(os.getpid(), signal.SIGTERM)

@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 
 from .daemon import Runner
+from .left_alone import LeftAlone
 from .links.connection import Connection
 from .links.visit import MARK_FILE
 from .protocol.frames import ADDRESS_FILE, CALL_HOME_FILE
@@ -102,12 +103,8 @@ class _Service:
         calls_home = (self._home / CALL_HOME_FILE).exists()
         if calls_home:
             threading.Thread(target=self._call_home, daemon=True).start()
-        runner = self._runner
-        guard = asyncio.ensure_future(
-            runner.self_delete.watch(
-                lambda: self._is_linked or bool(runner.jobs) or runner.lookout.is_busy
-            )
-        )
+        left_alone = LeftAlone(self._runner, self._home, lambda: self._is_linked)
+        guard = asyncio.ensure_future(left_alone.watch())
         await self._wait_until_unwanted(stays=calls_home or self._is_rented)
         guard.cancel()
         server.close()

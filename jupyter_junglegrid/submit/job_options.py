@@ -157,7 +157,7 @@ class JobOptions:
     file: list[str] | None = _option(
         _CARGO,
         "-f --file PATH",
-        "a file, a folder or a glob; SRC:DEST for one outside the project",
+        "a file, a folder, a glob or s3://…; SRC:DEST for one outside the project",
         action="append",
     )
     output: list[str] | None = _option(

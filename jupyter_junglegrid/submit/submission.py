@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # The manifest of local modules, which no pattern chose.
 MODULES = ""
+_BUCKET = "s3://"
 
 
 def build_request(
@@ -111,6 +112,8 @@ def choose_files(
         groups[MODULES] = modules
         request["imports"] = sorted(project.packages_used_by(modules))
     for pattern in options.file or ():
+        if pattern.startswith(_BUCKET):
+            continue
         groups[pattern], notices = project.select([pattern])
         for notice in notices:
             say(notice)
@@ -125,10 +128,14 @@ def attach_files(
     options: JobOptions,
     frontend: Frontend,
 ) -> None:
-    if not groups:
+    in_buckets = [pattern for pattern in options.file or () if pattern.startswith(_BUCKET)]
+    if not (groups or in_buckets):
         return
     manifests = {pattern: _list_files(pattern, files) for pattern, files in groups.items()}
-    request["files"] = {pattern: manifest.digest for pattern, manifest in manifests.items()}
+    digests = {pattern: manifest.digest for pattern, manifest in manifests.items()}
+    request["files"] = digests | {
+        path: frontend.client.api.list_bucket(path) for path in in_buckets
+    }
     contents = (
         Blob(file.digest, file.size, file.path, file.source)
         for files in groups.values()

@@ -128,7 +128,7 @@ class BudgetSchedule(Schedule):
 class AwakeSchedule(BudgetSchedule):
     """The laptop stays awake and the cloud answers, so there is seldom any excuse."""
 
-    close_the_lid = None
+    close_the_lid = sleep_on_a_session = None
 
     def upset_the_cloud(self, fault):
         pass

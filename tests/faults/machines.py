@@ -10,12 +10,14 @@ from types import SimpleNamespace
 
 from jupyter_junglegrid.runner.daemon import Runner
 from jupyter_junglegrid.runner.job import Outcome
+from jupyter_junglegrid.runner.left_alone import LeftAlone
 from jupyter_junglegrid.runner.links.connection import Connection
 from jupyter_junglegrid.runner.widgets import Widgets
 from tests.faults.processes import Process
 
 _STEP_S = 0.7
 _RESTART_S = 1
+_SILENCE_LIMIT_S = 60
 REPORT = {
     "hostname": "simulated",
     "system": "Linux",
@@ -46,6 +48,8 @@ class Run:
     token: str
     printed: str = ""
     has_finished: bool = False
+    # What was in its workspace when it began.
+    found: frozenset = frozenset()
     artifacts: dict = field(default_factory=dict)
 
 
@@ -55,6 +59,7 @@ class Machine:
         self._home = world.folder / address
         self._home.mkdir()
         self._is_destroyed = False
+        self._connection = None
         self.address = address
         self.process = self.runner = self._serving = None
         world.network.later(boot_s, self._start)
@@ -72,12 +77,22 @@ class Machine:
         near, far = self._world.network.link(caller, self.process)
         if self._serving:
             self._serving.cancel()
-        self._serving = self.process.create_task(Connection(self.runner, far, far).serve())
+        self._connection = Connection(self.runner, far, far)
+        self._connection.heard_at = self.process.time()
+        self._serving = self.process.create_task(self._connection.serve())
         return near
+
+    @property
+    def silent_s(self):
+        return self.process.time() - self._connection.heard_at
+
+    def _is_linked(self):
+        return bool(self._serving) and not self._serving.done() and self.silent_s < _SILENCE_LIMIT_S
 
     def _start(self):
         def serve():
             self.runner = Runner(self._home, is_rented=False)
+            self.process.create_task(LeftAlone(self.runner, self._home, self._is_linked).watch())
 
         if not self._is_destroyed:
             self.process = Process(self._world.clock, self._on_death)
@@ -136,6 +151,7 @@ class Worker:
         asyncio.get_running_loop().runs.append(run)
         job.mark_started(self.id)
         if cell["is_session"]:
+            run.found = frozenset(os.listdir(self._workspace))
             (self._workspace / job.id).write_bytes(content_of("notes", job.id))
         if plan.has_inputs:
             arrived = {entry["name"]: exchange / entry["blob"] for entry in cell["variables"]}
@@ -153,7 +169,7 @@ class Worker:
                 self._write(run, "model", content_of("model", job.id) * 20)
             if "scratch" in plan.writes and step == 0:
                 self._write(run, "scratch", content_of("scratch", job.id))
-            await asyncio.wait([self.exited], timeout=_STEP_S)
+            await asyncio.wait([self.exited], timeout=getattr(plan, "step_s", _STEP_S))
             if self.exited.done() or (self._is_interrupted and plan.obeys):
                 return Outcome("crashed", 137)
         if run.artifacts.pop("scratch", None):
@@ -186,7 +202,7 @@ class Worker:
     def kill_children(self, started_after):
         pass
 
-    def kill_strays(self, mark):
+    def kill_strays(self, mark, started_after):
         pass
 
     def detach(self):

@@ -32,7 +32,7 @@ class Judge:
         # The jobs and sweeps that were cancelled, and the machines that were taken away.
         self.excused = set()
         self.has_retried = False
-        self.saved_files = 0
+        self.seen = Counter()
 
     def excuse_power_cut(self, cut):
         """A request that the store has lost is owed nothing, unless its job has begun."""
@@ -68,6 +68,7 @@ class Judge:
             "a machine is never released": [
                 m for m in store.unreleased_machines() if m.name != BORROWED
             ],
+            "a parcel is left behind": [key for key in world.bucket.objects if "/parcels/" in key],
             "a runner keeps a job for ever": [job for runner in runners for job in runner.jobs],
         }
 
@@ -93,6 +94,11 @@ class Judge:
         if job.is_adopted and run is None:  # A power cut took its request before it had begun.
             assert job.status != "completed"
             return
+        # With no bucket, a Droplet's lifetime ends whatever it has yet to hand over.
+        is_cut_short = self._world.self_deleted.get(job.machine_id) is False
+        is_taken = is_cut_short or job.machine_id in self.excused
+        if is_taken and job.outcome.reason == "artifact_lost":
+            return
         assert job.outcome.reason in _FAIR_ENDS, f"a job is lost: {job.events}"
         if job.journal_is_complete and run:
             assert self._read_log(job.id) == run.printed, "output is lost"
@@ -101,7 +107,7 @@ class Judge:
             self._check_workspace_is_saved(job)
         elif run and run.has_finished and job.outcome.reason != "runner_stopped":
             is_excused = self.excused & {job.id, job.sweep_id, job.machine_id}
-            assert is_excused, f"finished work is thrown away: {job.events}"
+            assert is_excused or is_cut_short, f"finished work is thrown away: {job.events}"
 
     def _check_droplets_are_known(self):
         known = {m.id.rpartition("_")[2] for m in self._store.unreleased_machines()}
@@ -123,13 +129,24 @@ class Judge:
     def _check_workspace_is_saved(self, job):
         machine = self._store.machine(job.machine_id)
         is_ours_to_save = "idle" in machine.release_reason or "Saved" in machine.release_reason
-        if job.session_id and is_ours_to_save and not machine.losses:
+        is_owed = self._world.self_deleted.get(machine.id) and machine.id not in self.excused
+        if job.session_id and (is_owed or (is_ours_to_save and not machine.losses)):
             saves = Saves(self._world.home)
             save = saves.get(job.save_key, None)
             assert save and job.id in save.files, f"a file is lost with no word: {machine}"
             content = saves.content(save.files[job.id], None).read_bytes()
             assert content == content_of("notes", job.id), "a saved file is wrong"
-            self.saved_files += 1
+            self.seen["saved files"] += 1
+            self.seen["saved files that came through the bucket"] += machine.is_gone
+            self._check_workspace_is_restored(job)
+
+    def _check_workspace_is_restored(self, earlier):
+        runs = [run.job_id for run in self._world.runs]
+        for run in self._world.runs[runs.index(earlier.id) + 1 :]:
+            job = self._store.job(run.job_id)
+            if job and job.save_key == earlier.save_key and job.machine_id != earlier.machine_id:
+                assert earlier.id in run.found, f"a saved file is not restored: {job.events}"
+                self.seen["restored files"] += 1
 
     def _read_log(self, job_id):
         lines = JobFiles(self._world.home, job_id).log.read(0, 1 << 20)

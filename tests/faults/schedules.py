@@ -1,11 +1,14 @@
 """Any order of requests and faults. For many: ``python -m tests.faults.schedules 10000``."""
 
 import argparse
+import gc
 import itertools
 import json
 import math
 import os
+import sys
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from typing import ClassVar
@@ -25,6 +28,7 @@ from tests.faults.world import BORROWED, MAX_LIFETIME_S, World
 
 _LONGEST_RECOVERY_S = 4 * MAX_LIFETIME_S
 _BATCH = 250
+_FAILURES = "FAILURES"
 
 
 def _one_of_each(**choices):
@@ -56,6 +60,7 @@ CLOUD_FAULTS = {
     "hide Droplets": lambda cloud: cloud.hide_from_listings(6),
     "fail to place": lambda cloud: cloud.vanish_after_create(),
 }
+SET_UPS = _one_of_each(has_bucket=[True, False], has_token=[True, False])
 FIRST_TROUBLE = _one_of_each(
     cloud=[None, *CLOUD_FAULTS], doubled=[0, 20], cut=[math.inf, *range(0, 24, 3)]
 )
@@ -74,9 +79,11 @@ class Schedule(RuleBasedStateMachine):
 
     # Requests
 
-    @initialize(trouble=FIRST_TROUBLE, work=WORK, session=SESSIONS, pause=PAUSES)
-    def begin(self, trouble, work, session, pause):
+    @initialize(trouble=FIRST_TROUBLE, work=WORK, session=SESSIONS, pause=PAUSES, set_up=SET_UPS)
+    def begin(self, trouble, work, session, pause, set_up=None):
         """Plan faults before the first job, or few would strike while it is handed over."""
+        if set_up:
+            self.world.set_up(**set_up)
         if trouble["cloud"]:
             self.upset_the_cloud(trouble["cloud"])
         self.world.network.frames_to_double = trouble["doubled"]
@@ -98,6 +105,20 @@ class Schedule(RuleBasedStateMachine):
     def walk_away(self, work, pause):
         """The pauses end around the time when its Droplet is being saved."""
         self.submit(work | {"target": "digitalocean"}, "rented", pause)
+
+    @rule(
+        work=WORK,
+        times=_one_of_each(awake_s=[0, 2, 9], asleep_s=[70, 120, 120, 700], step_s=[0.7, 0.7, 12]),
+        goes_on=st.booleans(),
+        pause=PAUSES,
+    )
+    def sleep_on_a_session(self, work, times, goes_on, pause):
+        """The lid closes in or after a cell, and the next may come at the moment of waking."""
+        self.start_a_cell(work | {"step_s": times["step_s"]}, times["awake_s"])
+        self.close_the_lid(times["asleep_s"], 0)
+        if goes_on:
+            self.walk_away(work, 0)
+        self.wait(pause)
 
     @rule(work=WORK, trials=st.integers(2, 4), pause=PAUSES)
     def submit_sweep(self, work, trials, pause):
@@ -220,6 +241,12 @@ class Schedule(RuleBasedStateMachine):
         self.world.network.frames_to_double = frames
         self.wait(pause)
 
+    @rule(seconds=st.sampled_from([0, 15, 150]), lost_replies=st.sampled_from([0, 3]))
+    def upset_the_bucket(self, seconds, lost_replies):
+        bucket = self.world.bucket
+        bucket.is_up, bucket.lost_replies, bucket.has_been_down = not seconds, lost_replies, True
+        self.world.network.later(seconds, setattr, bucket, "is_up", True)
+
     @rule(fault=st.sampled_from(list(CLOUD_FAULTS)))
     def upset_the_cloud(self, fault):
         self.note_outage(60)
@@ -231,6 +258,14 @@ class Schedule(RuleBasedStateMachine):
             name = self.world.cloud.droplets[droplet_id].name
             self.judge.excused.add("mac_" + name.rpartition("-")[2])
             self.world.cloud.reclaim(droplet_id)
+        self.wait(pause)
+
+    def start_a_cell(self, work, pause):
+        """The pause counts from when it runs, if that is soon."""
+        runs, until = len(self.world.runs), self.world.clock.now + 30
+        self.walk_away(work, 0)
+        while len(self.world.runs) == runs and self.world.clock.now < until:
+            self.wait(2)
         self.wait(pause)
 
     def call(self, request):
@@ -257,13 +292,20 @@ class Schedule(RuleBasedStateMachine):
             if waited_s == 60:
                 world.network.heal()
                 world.cloud.clear_faults()
-            if world.orchestrator and not any(self.judge.list_unfinished().values()):
+            # As a client's requests would, this tells a new orchestrator of the bucket.
+            if (
+                world.orchestrator
+                and world.settings
+                and not any(self.judge.list_unfinished().values())
+            ):
                 break
             self.wait(5)
         world.laptop.effects_left = math.inf
         self.judge.check_in_the_end()
         self.tally.update(f"jobs: {j.outcome.reason}" for _, j in world.store.newest_jobs(10_000))
-        self.tally["saved files"] += self.judge.saved_files
+        self.tally.update(self.judge.seen)
+        self.tally["inputs from the bucket"] += world.bucket.served.total()
+        self.tally["Droplets that deleted themselves"] += len(world.self_deleted)
         self.tally.update(schedules=1, Droplets=len(world.cloud.created))
 
     def teardown(self):
@@ -317,6 +359,16 @@ def run_schedules(count, seed_number=0, kind=Schedule):
     return Schedule.tally
 
 
+def _run_batch(count, seed_number, kind):
+    """A failure ends only its batch, so that one long run can show several."""
+    gc.freeze()
+    try:
+        return run_schedules(count, seed_number, kind)
+    except Exception:
+        print(f"With --seed {seed_number}:", traceback.format_exc(), flush=True)
+        return Schedule.tally + Counter({_FAILURES: 1})
+
+
 def main(kind=Schedule):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int)
@@ -327,10 +379,12 @@ def main(kind=Schedule):
     began_at, total = time.monotonic(), Counter()
     seeds = itertools.count(arguments.seed)
     with ProcessPoolExecutor(arguments.processes) as pool:
-        for tally in pool.map(run_schedules, sizes, seeds, itertools.repeat(kind)):
+        for tally in pool.map(_run_batch, sizes, seeds, itertools.repeat(kind)):
             total += tally
             print(f"{total['schedules']:,} held in {time.monotonic() - began_at:.0f} s", flush=True)
     print(*(f"{count:>8,} {name}" for name, count in sorted(total.items())), sep="\n")
+    if total[_FAILURES]:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

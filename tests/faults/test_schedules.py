@@ -44,7 +44,7 @@ def reasons(followed):
 def test_any_order_of_requests_and_faults_ends_well():
     tally = run_schedules(80)
     assert tally["jobs: completed"] > 80 and tally["Droplets"] > 30
-    assert tally["saved files"] > 5
+    assert tally["saved files"] > 5 and tally["saved files that came through the bucket"]
 
 
 def withdraw_an_artifact(followed):

@@ -19,9 +19,9 @@ from jupyter_junglegrid.orchestrator.orchestrator import Orchestrator
 from jupyter_junglegrid.orchestrator.state.store import Store
 from jupyter_junglegrid.providers import loading
 from jupyter_junglegrid.providers.digitalocean import boot
-from jupyter_junglegrid.runner import diagnostics, lookout, session
+from jupyter_junglegrid.runner import diagnostics, left_alone, lookout, self_delete, session
 from jupyter_junglegrid.runner.setup import launching
-from tests.faults import machines
+from tests.faults import bucket, machines
 from tests.faults.disk import Disk
 from tests.faults.network import LATENCY_S, Cloud, Network
 from tests.faults.processes import Clock, Process
@@ -34,7 +34,8 @@ _FULL = "the disk is full"
 _WRITES = ("INSERT", "UPDATE", "REPLACE", "DELETE", "PRAGMA wal_checkpoint")
 _CALL_HOME_S = 2
 # Small pieces, so that small jobs need many of them and fill their window.
-_SIZES = {"PIECE_BYTES": 256, "WINDOW_BYTES": 8 * 256}
+_SIZES = {"PIECE_BYTES": 256, "WINDOW_BYTES": 8 * 256, "_LEAST_BYTES": 256}
+_SIZES |= {"_FIRST_SLOT_BYTES": 1000, "_BLOCK_BYTES": 700}
 _PROVIDERS = [
     point
     for point in loading.entry_points(group="jupyter_junglegrid.providers")
@@ -62,6 +63,10 @@ class World:
         self.clock = Clock()
         self.network = Network(self.clock)
         self.cloud = Cloud(self, self.network)
+        self.bucket = bucket.Bucket(self)
+        self.client_variables = {}
+        # The ids of those that deleted themselves, and whether each could be expected to keep all.
+        self.self_deleted = {}
         self.runs = []
         self.machines = {BORROWED: machines.Machine(self, BORROWED, 0)}
         self.laptop = self.orchestrator = self._home_link = None
@@ -93,7 +98,13 @@ class World:
 
     @property
     def settings(self):
-        return self.orchestrator.resolver.resolve({})
+        return self.orchestrator.resolver.resolve(self.client_variables)
+
+    def set_up(self, *, has_bucket, has_token):
+        self.client_variables = bucket.SETTINGS.copy() if has_bucket else {}
+        if has_token:
+            token = self.cloud.add_token(["droplet:delete"])
+            self.client_variables["DIGITALOCEAN_SELF_DELETE_TOKEN"] = token
 
     def boot(self, user_data, name, public_keys):
         """Be the cloud's host of Droplets."""
@@ -101,8 +112,24 @@ class World:
         self.machines[address] = machines.Machine(self, address, _BOOT_S)
         return self.machines[address]
 
+    def _delete_itself(self, url, token):
+        assert token == self.client_variables["DIGITALOCEAN_SELF_DELETE_TOKEN"]
+        if droplet := self.cloud.droplets.get(int(url.rpartition("/")[2])):
+            machine = droplet.machine
+            has_way = machine.runner.parcel_terms and not self.bucket.has_been_down
+            machine_id = "mac_" + droplet.name.rpartition("-")[2]
+            # A link that is made in its last minute leaves no time for the bucket.
+            is_hurried = machine.runner.self_delete.left_s < 0 and machine.silent_s < 90
+            self.self_deleted.setdefault(machine_id, bool(has_way) and not is_hurried)
+            self.network.later(LATENCY_S, self._finish_deleting, droplet.id)
+
+    def _finish_deleting(self, droplet_id):
+        if droplet_id in self.cloud.droplets:
+            self.cloud.reclaim(droplet_id)
+
     async def _answer(self, request):
         try:
+            self.orchestrator.look_at_clock()  # As every route does.
             await request(self.orchestrator)
         except (JungleGridError, OSError, sqlite3.Error) as error:
             if not isinstance(error, JungleGridError) and _FULL not in str(error):
@@ -173,9 +200,16 @@ class World:
             (diagnostics, "collect", lambda *_, **__: machines.REPORT),
             (launching.Launcher, "prepare", machines.prepare_host),
             (lookout, "_read_listening_sockets", dict),
+            (lookout, "_count_sockets", str),
+            # Most of a schedule is waiting, in which these ticks are most of the work.
+            (lookout, "_INTERVAL_S", 15),
+            (self_delete, "_CHECK_S", 3),
+            (left_alone, "_CHECK_S", 3),
             (session, "Worker", machines.Worker),
             (session, "GpuClaim", machines.NoGpuClaim),
             (_LOG, "handlers", [_Alarm(self.clock)]),
+            (self_delete, "_delete", self._delete_itself),
+            *self.bucket.replacements,
             *_sized_modules(),
             *self.disk.replacements,
         ]

@@ -20,6 +20,8 @@ DOCKER_DATA = PREPARED / "docker-data"
 KUBERNETES = CACHE / "kubernetes-1"
 KUBERNETES_PROGRAMS = KUBERNETES / "programs" / "bin"
 CONTAINERD_DATA = KUBERNETES / "containerd-data"
+GARAGE = CACHE / "garage-1"
+GARAGE_PROGRAM = GARAGE / "programs" / "bin" / "garage"
 CNI_PLUGINS = Path("/usr/lib/cni")
 
 PROGRAMS = ("busybox", "catatonit", "docker-registry", "dockerd", "ip", "systemd-nspawn")

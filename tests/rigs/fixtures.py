@@ -59,3 +59,14 @@ def kubernetes_cluster():
 
     with KubernetesCluster() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def garage(tmp_path_factory):
+    """An S3 server. Each installation has a folder of its own in its bucket."""
+    if not cache.GARAGE.exists():
+        pytest.skip("no Garage: with micromamba on the path, run `python -m tests.rigs.prepare`")
+    from tests.rigs.garage import Garage
+
+    with Garage(tmp_path_factory.mktemp("garage")) as server:
+        yield server

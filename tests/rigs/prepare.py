@@ -40,6 +40,7 @@ def prepare():
         _build_once(cache.PREPARED, _build)
         if shutil.which("micromamba"):
             _build_once(cache.KUBERNETES, _build_kubernetes)
+            _build_once(cache.GARAGE, _build_garage)
 
 
 def _build_once(folder, build):
@@ -67,10 +68,17 @@ def _build(staging):
 
 
 def _build_kubernetes(staging):
-    prefix = staging / cache.KUBERNETES_PROGRAMS.parent.name
-    channel = ["--override-channels", "--channel", "conda-forge"]
-    _run("micromamba", "create", "--yes", "--prefix", prefix, *channel, *KUBERNETES_PACKAGES)
+    _install_from_conda_forge(staging, *KUBERNETES_PACKAGES)
     build_image_store(staging / cache.CONTAINERD_DATA.name)
+
+
+def _build_garage(staging):
+    _install_from_conda_forge(staging, "garage>=2.2,<3")
+
+
+def _install_from_conda_forge(staging, *packages):
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    _run("micromamba", "create", "--yes", "--prefix", staging / "programs", *channel, *packages)
 
 
 def _bootstrap(root):

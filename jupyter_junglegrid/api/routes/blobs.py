@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...errors import ConflictError, InvalidRequestError
-from ...model.request import check_secrets
+from ...model.request import PathText, check_secrets
 from ...model.security.keys import Scope
 from ...model.uploads import check_upload_size
 from ...model.variables import Digest, Size
+from ...orchestrator.bucket.listing import spool_manifest
 from ...runner.protocol.frames import Decoder, ProtocolError
 from .handler import Handler
 
@@ -63,6 +64,22 @@ class BlobsHandler(Handler):
                     code="UPLOAD_MISMATCH",
                 )
         self.answer({"received": len(pieces)})
+
+
+class BucketPath(Struct):
+    """An object or a folder of a bucket, as ``s3://BUCKET/PATH[:DEST]``."""
+
+    path: PathText
+
+
+class BucketManifestHandler(Handler):
+    """Only for the owner, whose key to the bucket it uses."""
+
+    async def post(self) -> None:
+        """Answer with the digest of a manifest, which a request's ``files`` can name."""
+        path, spool = self.read_body(BucketPath).path, self.state.blobs.spool(None)
+        digest = await asyncio.to_thread(spool_manifest, path, self.read_settings(), spool)
+        self.answer({"digest": digest})
 
 
 class Secrets(Struct):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 
 from ... import wire
@@ -9,6 +10,7 @@ from ...errors import ProviderError
 from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...model.request import JobRequest
+from ...orchestrator.bucket.folder import check_bucket, has_bucket
 from ...orchestrator.machines.checks import check_borrowed, check_provider
 from ...providers.base import FreeProvider, Provider, RentingProvider
 from ...providers.byo import ByoProvider
@@ -30,12 +32,15 @@ class ProvidersHandler(_ProviderHandler):
     async def get(self) -> None:
         settings = self.read_settings()
         target, borrowing = self.get_query_argument("target", ""), self.orchestrator.borrowing
+        is_bucket = target.lower() == "bucket" and not self.state.machines.named(target)
         problems = self.orchestrator.providers.problems
         checks = [
             await check_borrowed(target, self.state, borrowing)
             if isinstance(provider, ByoProvider)
             else await check_provider(provider, settings, self.state)
-            for provider in (() if target.lower() in problems else self.chosen_providers())
+            for provider in (
+                () if target.lower() in problems or is_bucket else self.chosen_providers()
+            )
         ]
         fix = "Mend or remove its package, and run `junglegrid stop`."
         checks += [
@@ -43,6 +48,8 @@ class ProvidersHandler(_ProviderHandler):
             for name, problem in problems.items()
             if target.lower() in ("", name)
         ]
+        if is_bucket or (not target and has_bucket(settings)):
+            checks.append(await asyncio.to_thread(check_bucket, settings, self.state.home))
         self.answer({"providers": checks})
 
 

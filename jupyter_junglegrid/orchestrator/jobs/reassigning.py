@@ -8,7 +8,7 @@ from msgspec import structs
 
 from ...errors import JungleGridError
 from ...model.job import Job
-from ...model.lifecycles import JobStep, Phase
+from ...model.lifecycles import WAITING_PHASES, JobStep, Phase
 from ...model.machine import Machine
 from ...model.security.caller import OWNER, Caller
 from ..machines.leases import Leases
@@ -32,26 +32,37 @@ class Reassigner:
 
     async def fall_back(self, sold_out: Machine, cause: str) -> None:
         """Move the jobs of a machine that could not be had to the next of their targets."""
-        jobs, settings = self._state.jobs, self._leases[sold_out].settings
-        callers = self._list_callers()
-        for job in jobs.on_machine(sold_out):
-            if not job.fallbacks or job.key_id not in callers:
-                continue
-            request = structs.replace(
-                self._state.store.request(job.id), provider_target=",".join(job.fallbacks)
-            )
-            context = RequestContext(request, settings, callers[job.key_id])
-            if session := self._state.sessions.get(job.session_id):
-                self._state.sessions.close(session, cause)
-            with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.
-                plan = await self._planner.plan(context)
-                if job.has_ended:
-                    continue
-                with self._state.store.transaction():
-                    machine, news = self._admission.machine_for(plan.route, context, job.id)
-                    self._admission.place(job, machine, plan, context)
-                    for notice in (f"Falling back to {machine.name}. {cause}", *news):
-                        jobs.notify(job, notice)
+        for job in self._state.jobs.on_machine(sold_out):
+            if job.fallbacks:
+                if session := self._state.sessions.get(job.session_id):
+                    self._state.sessions.close(session, cause)
+                await self._move(job, sold_out, ",".join(job.fallbacks), cause)
+
+    async def move_waiting(self, gone: Machine) -> None:
+        """Find another machine for the cells that came before we knew that this one had gone."""
+        jobs, store = self._state.jobs.on_machine(gone), self._state.store
+        if any(store.request(job.id).recover and job.phase not in WAITING_PHASES for job in jobs):
+            return  # They would overtake the job that they wait for.
+        for job in jobs:
+            if job.phase in WAITING_PHASES and not (job.is_fetch or job.sweep_id or job.gang_id):
+                target = store.request(job.id).provider_target or gone.provider
+                await self._move(job, gone, target, f"{gone.name} is gone.")
+
+    async def _move(self, job: Job, old: Machine, target: str, cause: str) -> None:
+        if (caller := self._list_callers().get(job.key_id)) is None:
+            return
+        request = structs.replace(self._state.store.request(job.id), provider_target=target)
+        context = RequestContext(request, self._leases[old].settings, caller)
+        with contextlib.suppress(JungleGridError):  # Then the job fails, for the first cause.
+            plan = await self._planner.plan(context)
+            if job.has_ended:
+                return
+            with self._state.store.transaction():
+                machine, news = self._admission.machine_for(plan.route, context, job.id)
+                self._state.store.changing(job)
+                self._admission.place(job, machine, plan, context)
+                for notice in (f"Falling back to {machine.name}. {cause}", *news):
+                    self._state.jobs.notify(job, notice)
 
     async def recover(self, lost: Machine, cause: str) -> None:
         """Start the jobs of a machine that was taken away again, if they ask for that."""

@@ -17,6 +17,7 @@ from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.request import JobRequest
 from ...providers.base import FreeProvider, NotYetError, RentingProvider
+from ...settings import Settings
 from ..protocol.cargo import Cargo
 from ..protocol.connection import Connection
 from ..spend.billing import describe_terms, settle_machine
@@ -44,9 +45,13 @@ class Fleet:
         self.on_sold_out: Callable[[Machine, str], Awaitable[None]] | None = None
         # And when one that was at work is gone.
         self.on_lost: Callable[[Machine, str], Awaitable[None]] | None = None
+        # Called in its place if the machine may have left work in the bucket.
+        self.on_left: Callable[[Machine, Rental, str], None] | None = None
+        # Given the settings of each rented machine that is off the books.
+        self.on_released: Callable[[Settings], None] | None = None
         self._state = state
         self._providers = state.providers
-        self._leases = leases
+        self.leases = leases
         self._ledger = ledger
         self._connections: dict[str, tuple[Connection, asyncio.Task[None]]] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}
@@ -77,6 +82,7 @@ class Fleet:
         elif (
             machine.state not in (MachineState.INVITED, MachineState.PLANNED)
             and machine.id not in self._keepers
+            and not machine.is_gone
         ):
             self._keepers[machine.id] = self._tasks.supervise(
                 machine.name, functools.partial(self._keep, machine)
@@ -103,6 +109,23 @@ class Fleet:
         if machine.id in self._connections:
             self._connections.pop(machine.id)[0].close()
 
+    def let_go(self, machine: Machine) -> None:
+        """Stop trying to reach a machine."""
+        if (keeper := self._keepers.pop(machine.id, None)) and keeper is not asyncio.current_task():
+            keeper.cancel()
+        self.disconnect(machine)
+
+    async def delete_early(self, machine: Machine) -> None:
+        """End the bill of a machine whose release has to wait for the bucket."""
+        while machine.is_usable and machine.rental and machine.rental.released_at is None:
+            try:
+                await self.renter(machine).release(self.leases[machine])
+            except (OSError, JungleGridError) as error:
+                await self._pause(max(_LAST_RETRY_S, float(getattr(error, "retry_after_s", 0))))
+            else:
+                machine.rental.released_at = machine.rental.released_at or time.time()
+                self._state.machines.save(machine)
+
     def forget(self, machine: Machine) -> None:
         """Take the user's word that a machine which is being released is gone."""
         if releaser := self._releasers.pop(machine.id, None):
@@ -118,7 +141,7 @@ class Fleet:
     async def _mark(self, machine: Machine, ends_at: float) -> None:
         try:
             if machine.is_usable:
-                lease = self._leases[machine]
+                lease = self.leases[machine]
                 await self.renter(machine).renew(lease, ends_at)
                 lease.rental.marked_until = ends_at
                 self._state.machines.save(machine)
@@ -138,6 +161,12 @@ class Fleet:
             # Even a fault of our own must end in the machine's release.
             if not isinstance(error, JungleGridError):
                 log.exception("Giving up on %s", machine.name)
+            rental = machine.rental
+            if rental and rental.has_parcel and machine.is_usable and self.on_left:
+                self.on_left(
+                    machine, rental, rental.wind_down.message if rental.wind_down else str(error)
+                )
+                return
             if isinstance(error, NoCapacityError) and self.on_sold_out:
                 await self.on_sold_out(machine, error.message)
             elif machine.rental and machine.diagnostics and machine.is_usable and self.on_lost:
@@ -145,7 +174,7 @@ class Fleet:
             self._state.machines.release(machine, str(error))
 
     async def _create(self, machine: Machine) -> None:
-        lease = self._leases[machine]
+        lease = self.leases[machine]
         rental = lease.rental
         while True:
             try:
@@ -184,14 +213,14 @@ class Fleet:
         while machine.is_usable:
             began_at, pause_s = time.monotonic(), 0.0
             try:
-                if not self._is_attached(machine):
+                if not self.is_attached(machine):
                     if (link := await self._connect(machine)) is None:
                         return
                     self.attach(machine, link)
             except OSError as error:
                 pause_s = self._note_wait(machine, error)
             else:
-                while self._is_attached(machine) and machine.is_usable:
+                while self.is_attached(machine) and machine.is_usable:
                     await asyncio.wait([self._connections[machine.id][1]])
                 false_starts += machine.state is MachineState.STARTING and not machine.rental
             if false_starts == _MAX_FALSE_STARTS:
@@ -212,15 +241,15 @@ class Fleet:
         if isinstance(provider, FreeProvider):
             return await provider.connect(machine)
         waited_s = time.monotonic() - self._state.machines.changed_at[machine.id]
-        return await self.renter(machine).connect(self._leases[machine], waited_s)
+        return await self.renter(machine).connect(self.leases[machine], waited_s)
 
     async def _release(self, machine: Machine) -> None:
         if machine.diagnostics_id:
             with contextlib.suppress(OSError, sqlite3.Error):  # The release cannot wait for a disk.
                 await self._state.jobs.sync_to_disk()
-        if machine.rental and machine.rental.can_delete_itself and self._is_attached(machine):
+        if machine.rental and machine.rental.can_delete_itself and self.is_attached(machine):
             # A second way out, for when our own token has been revoked. The link stays to carry it.
-            access = self.renter(machine).self_delete_terms(self._leases[machine])
+            access = self.renter(machine).self_delete_terms(self.leases[machine])
             self._connections[machine.id][0].sync_self_delete(access or {}, 0, 0, 0)
         else:
             self.disconnect(machine)
@@ -240,7 +269,7 @@ class Fleet:
             if isinstance(provider, FreeProvider):
                 await provider.release(machine)
             else:
-                await self.renter(machine).release(self._leases[machine])
+                await self.renter(machine).release(self.leases[machine])
         except OSError:
             raise
         except Exception as error:  # Nothing is a reason to stop trying.
@@ -258,7 +287,10 @@ class Fleet:
         if machine.rental:
             with contextlib.suppress(sqlite3.Error):  # Or a power cut would bring it back.
                 self._state.store.flush_to_disk()
-            self._leases.close(machine)
+            settings = self.leases[machine].settings
+            self.leases.close(machine)
+            if self.on_released:
+                self.on_released(settings)
 
     async def _retry(
         self,
@@ -275,7 +307,7 @@ class Fleet:
                 delay_s = min(delay_s * 2, _LAST_RETRY_S)
                 await self._pause(max(delay_s, self._note_wait(machine, error)))
 
-    def _is_attached(self, machine: Machine) -> bool:
+    def is_attached(self, machine: Machine) -> bool:
         return machine.id in self._connections and not self._connections[machine.id][1].done()
 
     def _note_wait(self, machine: Machine, error: OSError) -> float:

@@ -11,7 +11,9 @@ from ..state.state import State
 def note_losses(job: Job, state: State) -> None:
     """Tell the job; and its machine too, if that is being released."""
     machine = state.machines.unreleased.get(job.machine_id)
-    if machine is None or machine.is_usable or job.runner_started_at is None:
+    if machine is None or job.runner_started_at is None:
+        return
+    if machine.is_usable and not machine.is_gone:
         return
     artifacts = state.store.artifacts(job.id)
     newest = {(a.is_value, a.is_output, a.path): a for a in artifacts}.values()

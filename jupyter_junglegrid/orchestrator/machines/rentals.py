@@ -18,7 +18,7 @@ from ..spend.budgets import Budgets
 from ..state.gang_members import is_behind_another_gang, is_needed_by_gang, members_of
 from ..state.state import State
 from .fleet import Fleet
-from .leases import Leases
+from .parcels import Parcels
 
 # An answer from the provider within this time shows that the network is up.
 _ONLINE_S = 45.0
@@ -34,17 +34,18 @@ class Rentals:
         self,
         state: State,
         fleet: Fleet,
-        leases: Leases,
         budgets: Budgets,
         saver: Saver,
+        parcels: Parcels,
         deadlines: Deadlines,
         collect_grace_s: float,
     ) -> None:
         self._state = state
         self._fleet = fleet
-        self._leases = leases
+        self._leases = fleet.leases
         self.budgets = budgets
         self._saver = saver
+        self.parcels = parcels
         self._deadlines = deadlines
         self._collect_grace_s = collect_grace_s
         self._winding_since: dict[str, float] = {}
@@ -52,6 +53,9 @@ class Rentals:
 
     def step(self, machine: Machine, rental: Rental) -> None:
         self._deadlines.watch_clock()
+        if rental.is_gone and rental.wind_down:
+            self.parcels.collect(machine, rental, rental.wind_down.message)
+            return
         jobs = [job for job in self._state.jobs.on_machine(machine) if not job.is_save]
         end = None if rental.wind_down else rental.jobs_end_at
         if end and self._deadlines.due_or_schedule(end - time.time()):
@@ -71,6 +75,7 @@ class Rentals:
             self._track_idleness(machine, rental, is_busy=bool(jobs))
         self._arm_self_delete(machine, rental)
         self._fleet.keep_expiry_marked(machine, rental)
+        self.parcels.arm(machine, rental)
 
     def wind_down(self, machine: Machine, rental: Rental, why: WindDown) -> None:
         """Stop the machine's jobs, and release it once their results are back."""
@@ -212,7 +217,10 @@ class Rentals:
             max(left_s - _LAST_MOMENT_S, left_s / 2) if left_s > 0 else self._collect_grace_s
         )
         limit_s = min(rental.save_timeout_s, allowed_s)
-        news = self._saver.finish(machine, limit_s, is_online=self._is_online(machine))
+        is_online = self._is_online(machine)
+        if is_online and self._saver.is_overdue(machine) and self._turn_to_bucket(machine, cause):
+            return
+        news = self._saver.finish(machine, limit_s, is_online=is_online)
         if news is not None:
             self._winding_since.pop(machine.id, None)
             self._state.machines.release(machine, cause + news)
@@ -243,11 +251,21 @@ class Rentals:
                         self._state.jobs.cancel(job, why.message, force=True)
             return
         del self._winding_since[machine.id]
+        if self._turn_to_bucket(machine, why.message):
+            return
         if machine.holdings and rental.save_timeout_s:
             machine.losses.append(
                 f"No session on {machine.name} was saved, since a job did not end."
             )
         self._state.machines.release(machine, why.message)
+
+    def _turn_to_bucket(self, machine: Machine, cause: str) -> bool:
+        """A machine that does not answer may have left there what we were waiting for."""
+        rental = machine.rental
+        if not (rental and rental.has_parcel) or machine.state is MachineState.READY:
+            return False
+        self.parcels.collect(machine, rental, cause)
+        return True
 
     def _is_online(self, machine: Machine) -> bool:
         quiet_s = time.monotonic() - self._leases[machine].answered_at

@@ -106,6 +106,7 @@ class Connection:
         self._readers: dict[str, JournalReader] = {}
         self._stops_sent: dict[str, str] = {}
         self._deadlines_sent: tuple[float, float] | None = None
+        self._parcel_sent: messages.ParcelTerms | None = None
         self._to_forget: dict[str, Job | None] = {}
         self._tidier: asyncio.Task[None] | None = None
         self._is_here = state.providers.facts(machine.provider).is_this_computer
@@ -198,6 +199,17 @@ class Connection:
                 "idle_timeout_s": idle_timeout_s,
             }
             self._send("self_delete", terms=terms)
+
+    def sync_parcel(self, terms: messages.ParcelTerms) -> None:
+        if self._parcel_sent != terms:
+            self._parcel_sent = terms
+            self._send("parcel", parcel=terms)
+
+    def has_taken_in(self, job: Job, journal_bytes: int) -> bool:
+        """Tell whether that much of a job's journal is stored, with the results that it names."""
+        is_at_work = job.id in self._collectors or job.id in self._room_checks
+        reader = self._readers.get(job.id)
+        return reader is not None and reader.offset >= journal_bytes and not is_at_work
 
     def _follow(self, job: Job) -> bool:
         is_on_runner = self._hello is not None and job.id in self._hello.jobs

@@ -185,6 +185,8 @@ class JournalReader:
             holding = Holding(
                 session.workspace, session.key_id, session.id, self.job.restores or had
             )
+            if machine.rental and machine.rental.has_parcel:
+                holding.used_at = self.job.runner_started_at or 0
             self._state.machines.note_holding(machine, key, holding)
 
     def _expect_saved(self, record: records.Saved) -> None:
@@ -323,6 +325,7 @@ class JournalReader:
             "completed": "Completed.",
             "cancelled": self.job.stop_message or "Cancelled.",
             "timed_out": f"The job was stopped at its time limit of {limit}. Raise --timeout.",
+            "lifetime": "The job was stopped as its machine's lifetime ended. Raise --timeout.",
             "runner_stopped": "The runner was stopped or crashed mid-job. Run the job again.",
         }.get(record.reason, record.reason)
 

@@ -72,6 +72,8 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
     if fetch := request.fetch:
         spec["fetch"] = {"worker": fetch.worker, "fingerprints": fetch.fingerprints}
     spec |= saving
+    if staged := state.staged.get(job.id):
+        spec["staged"] = staged
     if (auto := request.auto) is not None:
         spec["auto"] = msgspec.to_builtins(auto) | {
             "is_trusted": auto.trust or provider.trusts_pickles,

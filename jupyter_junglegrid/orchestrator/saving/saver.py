@@ -60,6 +60,10 @@ class Saver:
         machine.saved = [news for job in jobs if (news := self._report(job, machine))]
         return "".join(f" {news}" for news in machine.saved)
 
+    def is_overdue(self, machine: Machine) -> bool:
+        deadline, jobs = self._releases.get(machine.id, (0, []))
+        return time.monotonic() >= deadline and not all(job.has_ended for job in jobs)
+
     def call_off(self, machine: Machine) -> None:
         """The machine is wanted after all."""
         for job in self._releases.pop(machine.id, (0, []))[1]:

@@ -30,6 +30,8 @@ class _Entry(NamedTuple):
     digest: Digest
     size: Size
     is_executable: bool
+    # Of a file that the machine fetches from a bucket, and that is not here.
+    url: str | None = None
 
 
 class Blobs:
@@ -122,4 +124,4 @@ class Blobs:
                 raise InvalidRequestError(
                     f"The file {entry.path[:200]!r} has no safe place in a workspace. Rename it."
                 )
-        return frozenset(entry.digest for entry in entries)
+        return frozenset(entry.digest for entry in entries if entry.url is None)

@@ -219,7 +219,7 @@ class Machines:
         machine = self._store.machine_with_token(hash_token(token))
         if machine is None or not token.startswith(RUNNER_PREFIX):
             raise UnauthorizedError("This route needs the token of a joined runner.")
-        if not machine.is_usable:
+        if not machine.is_usable or machine.is_gone:
             raise MachineReleasedError(machine.release_reason)
         if machine.state is MachineState.RENTING:
             raise ConflictError("This machine's order is not confirmed yet. Call again.")

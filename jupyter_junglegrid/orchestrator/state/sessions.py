@@ -172,7 +172,7 @@ class Sessions:
     def close(self, session: Session, cause: str) -> None:
         """Let the worker go, but remember the session in case its client comes back."""
         _advance(session, SessionStep.CLOSE)
-        if session.worker_id or session.pins or session.saved_at:
+        if session.worker_id or session.pins or session.saved_at or session.saving_on:
             self.note_loss(session, session.loss_reason or cause)
         else:
             self.delete(session.id)

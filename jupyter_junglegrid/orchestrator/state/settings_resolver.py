@@ -11,6 +11,7 @@ from pathlib import Path
 from ...errors import InvalidRequestError
 from ...providers.loading import Providers
 from ...settings import Settings
+from ...settings.bucket import BucketSettings
 from ...settings.header import names_of, pick_settings
 from .private_file import PrivateFile
 
@@ -23,7 +24,9 @@ class SettingsResolver:
     ) -> None:
         self._providers = providers
         self._kinds: list[type[Settings]] = list(
-            dict.fromkeys([Settings, *(p.settings_class for p in providers.values())])
+            dict.fromkeys(
+                [Settings, BucketSettings, *(p.settings_class for p in providers.values())]
+            )
         )
         self.names = names_of(self._kinds)
         self.traits = {name: trait for k in self._kinds for name, trait in k.declared().items()}
@@ -34,7 +37,7 @@ class SettingsResolver:
         # In memory only: for each provider, the last that named an account of its.
         self._latest: dict[str, Settings] = {}
         self._seen: set[tuple[str, ...]] = set()
-        self._last: Settings | None = None
+        self.last: Settings | None = None
         # Whoever started the orchestrator may have the token for a machine left from last time.
         with contextlib.suppress(InvalidRequestError):
             self.resolve(pick_settings(os.environ, self.names))
@@ -42,9 +45,9 @@ class SettingsResolver:
     def resolve(self, client_variables: Mapping[str, str]) -> Settings:
         stored = pick_settings(self.stored, self.names)
         settings = Settings.from_variables({**stored, **self._server_variables, **client_variables})
-        if settings is not self._last:  # Most requests repeat the last one's.
+        if settings is not self.last:  # Most requests repeat the last one's.
             self._check(settings)
-            self._last = settings
+            self.last = settings
             self._note_accounts(settings)
         return settings
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...providers.loading import Providers
+from ...runner.protocol.messages import Staged
 from .blobs import Blobs
 from .damage import open_store
 from .job_secrets import JobSecrets
@@ -31,6 +32,8 @@ class State:
         self.machines = Machines(self.store, self.sessions, wake)
         self.blobs = Blobs(home)
         self.saves = Saves(home)
+        # For each job, its inputs that are in the bucket.
+        self.staged: dict[str, dict[str, Staged]] = {}
         self.wake = wake
         self.secrets = JobSecrets(home / "secrets", self.jobs.unfinished, wake)
         self.jobs.on_end.append(lambda job: self.secrets.drop(job.id))

@@ -75,7 +75,7 @@ class DropletOrder:
             rental.rented_at = None  # No order made a Droplet, so there is nothing to pay.
             return
         if rental.can_delete_itself and rental.ends_at and not notes.get("was_deleted_by_us"):
-            rental.released_at = min(time.time(), rental.ends_at)
+            rental.released_at = rental.released_at or min(time.time(), rental.ends_at)
         own = {"machine": self._lease.machine.id, "job": rental.job_id or "none"}
         with contextlib.suppress(ApiError, NotYetError):
             for tag in (*itertools.starmap(tags.labelled, own.items()), notes["expiry_tag"]):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..bucket.downloads import Source, download_all
 from ..disk import checksum_of, require_room
 from ..job import Job, SetupError
 from ..protocol import messages
@@ -46,6 +47,9 @@ async def fetch(job: Job, files: Sequence[Wanted], title: str) -> None:
     for folder in {file.path.parent for file in files}:
         folder.mkdir(parents=True, exist_ok=True)
         require_room(folder, total)
+    if job.staged:
+        files = await _fetch_staged(job, files, title)
+        total = sum(file.size for file in files)
     draft = job.outbox.with_suffix(".incoming")
     downloads = [job.inbox.download(file.number, file.size, older=file.older) for file in files]
     try:
@@ -69,6 +73,20 @@ async def fetch(job: Job, files: Sequence[Wanted], title: str) -> None:
         draft.unlink(missing_ok=True)
         for download in downloads:
             download.close()
+
+
+async def _fetch_staged(job: Job, files: Sequence[Wanted], title: str) -> list[Wanted]:
+    """Return those that are left for the link."""
+    sources = {
+        file.path: Source(staged["url"], file.size, staged["sha256"])
+        for file in files
+        if (staged := job.staged.get(str(file.number)))
+    }
+    if failures := await download_all(job, sources, f"{title} from the bucket"):
+        cause = next(iter(failures.values()))
+        message = f"The bucket did not give {len(failures):,} of the inputs ({cause})."
+        job.record("notice", level="warning", message=f"{message} They come from your computer.")
+    return [file for file in files if file.path in failures or file.path not in sources]
 
 
 async def _next_piece(job: Job, download: Download) -> bytes:

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..bucket.downloads import Source, download_all
 from ..disk import require_room
 from ..job import Job, SetupError
 from ..protocol import messages
@@ -21,7 +22,8 @@ from .blobs import Blobs
 OWN_FOLDER = ".junglegrid"
 ARTIFACTS = "artifacts/"
 
-Entry = list[Any]  # The path, digest and size of a file, and whether it is executable.
+# The path, digest and size of a file, whether it is executable, and if a bucket has it, its URL.
+Entry = list[Any]
 
 
 class SyncedFiles:
@@ -60,14 +62,17 @@ class SyncedFiles:
                 del entries[path]
         stale = [entry for entry in entries.values() if self._is_stale(entry)]
         self._has_just_placed = True
-        sizes, paths = {e[1]: e[2] for e in stale}, {e[1]: f"/{e[0]}" for e in stale}
+        ours = [entry for entry in stale if not entry[4:]]
+        sizes, paths = {e[1]: e[2] for e in ours}, {e[1]: f"/{e[0]}" for e in ours}
         await self._blobs.get(job, spec, sizes, "Fetching files", paths)
         try:
+            await self._download(job, stale)
             await asyncio.to_thread(self._place_all, job, stale, folder)
             job.raise_if_stopped()
             for group, entries_of_group in zip(due, listed):
                 self._adopt(group, [entry[0] for entry in entries_of_group])
         finally:
+            shutil.rmtree(self._downloads_of(job), ignore_errors=True)
             self._save()
         if stale:
             count = "1 file" if len(stale) == 1 else f"{len(stale):,} files"
@@ -108,6 +113,22 @@ class SyncedFiles:
         has_placed, self._has_just_placed = self._has_just_placed, False
         return has_placed
 
+    def _downloads_of(self, job: Job) -> Path:
+        return self._record.with_name(f"{job.id}.downloads")
+
+    async def _download(self, job: Job, entries: list[Entry]) -> None:
+        folder = self._downloads_of(job)
+        sources = {folder / str(n): Source(e[4], e[2]) for n, e in enumerate(entries) if e[4:]}
+        if not sources:
+            return
+        folder.mkdir(parents=True, exist_ok=True)
+        require_room(folder, sum(source.size for source in sources.values()))
+        for path, error in (await download_all(job, sources, "Fetching from the bucket")).items():
+            raise SetupError(
+                f"{entries[int(path.name)][0]} did not come from its bucket: {error}. Check that "
+                "the machine can reach that, and run the job again with the same --file."
+            )
+
     def _is_due(self, group: messages.FileGroup) -> bool:
         manifest, paths = self._patterns.get(group["pattern"], (None, ()))
         if manifest != group["manifest"]:
@@ -117,25 +138,28 @@ class SyncedFiles:
         return group["is_named"] and not all(os.access(root + path, os.F_OK) for path in paths)
 
     def _is_stale(self, entry: Entry) -> bool:
-        path, digest, _, is_executable = entry
+        path, digest, _, is_executable = entry[:4]
         placed = self._placed.get(path)
         is_current = placed and (placed[0], placed[2]) == (digest, is_executable)
         return not (is_current and os.access(f"{self._workspace}/{path}", os.F_OK))
 
     def _place_all(self, job: Job, entries: list[Entry], blobs: Path) -> None:
-        require_room(self._workspace, sum(entry[2] for entry in entries))
+        require_room(self._workspace, sum(entry[2] for entry in entries if not entry[4:]))
         draft = self._record.with_name(f"{job.id}.draft")
         draft.parent.mkdir(exist_ok=True)
         ready_folders: set[Path] = set()
         try:
-            for path, digest, _, is_executable in entries:
+            for number, (path, digest, _, is_executable, *url) in enumerate(entries):
                 if job.stop_reason:
                     return
                 target = self._workspace / path
                 if target.parent not in ready_folders:
                     self._make_folder(target.parent)
                     ready_folders.add(target.parent)
-                shutil.copyfile(blobs / digest, draft)
+                if url:
+                    (self._downloads_of(job) / str(number)).replace(draft)
+                else:
+                    shutil.copyfile(blobs / digest, draft)
                 draft.chmod(0o755 if is_executable else 0o644)
                 if path.startswith(ARTIFACTS):  # So that a write shows, however coarse the clock.
                     os.utime(draft, (time.time() - 2,) * 2)

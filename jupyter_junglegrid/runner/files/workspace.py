@@ -120,7 +120,8 @@ class Workspace:
             found = await asyncio.to_thread(self._scan)
             for name in self._changed(found):
                 # One copy at a time waits for the orchestrator, however long that is away.
-                is_waiting = (job.outbox / str(self._announced.get(name))).exists()
+                copy = job.outbox / str(self._announced.get(name))
+                is_waiting = copy.exists() and not _is_parcelled(job, copy)
                 is_due = before.get(name) == found[name] or self._is_growing_log(name, found[name])
                 if is_due and self._has_place(name) and not is_waiting:
                     with contextlib.suppress(OSError):  # The job's end tries again.
@@ -161,6 +162,12 @@ class Workspace:
         ):
             copy.unlink()
             return
+        if not is_final and _is_parcelled(
+            job, older := job.outbox / str(self._announced.get(name))
+        ):
+            # Nobody has fetched it, and the bucket keeps it until it has the new one.
+            job.record("withdrawn", **_place_of(name))
+            older.unlink()
         base = self._bases.get(name, "") if name.startswith(ARTIFACTS) else None
         job.record(
             "artifact", number=number, size=size, sha256=sha256, base=base, **_place_of(name)
@@ -238,6 +245,14 @@ class Workspace:
                             (links if entry.is_symlink() else found)[name] = version
         self._links = links
         return found
+
+
+def _is_parcelled(job: Job, copy: Path) -> bool:
+    return (
+        copy.name in job.parcelled
+        and copy.exists()
+        and job.parcelled[copy.name] == copy.stat().st_size
+    )
 
 
 def _place_of(name: str) -> dict[str, object]:

@@ -47,6 +47,7 @@ class Connection:
 
     async def serve(self) -> None:
         runner = self._runner
+        runner.link_count += 1
         try:
             report = await asyncio.shield(runner.diagnostics)
             runner.on_growth = self._send_records
@@ -147,6 +148,9 @@ class Connection:
 
     def _on_self_delete(self, terms: messages.SelfDeleteTerms, **_: Any) -> None:
         self._runner.self_delete.arm(terms)
+
+    def _on_parcel(self, parcel: messages.ParcelTerms, **_: Any) -> None:
+        self._runner.arm_parcel(parcel)
 
     def _on_open(self, stream: int, door: messages.Door, **_: Any) -> None:
         from ..doors.serving import serve_door  # noqa: PLC0415 - most runners never need it

@@ -258,6 +258,13 @@ class Restore(TypedDict):
     variables: list[Saved]
 
 
+class Staged(TypedDict):
+    """An input that a bucket has."""
+
+    url: str
+    sha256: str
+
+
 class RunSpec(TypedDict, total=False):
     """The ``spec`` of a ``run`` frame: all that the runner is told of a job."""
 
@@ -302,6 +309,8 @@ class RunSpec(TypedDict, total=False):
     is_save: bool
     kept_bytes: int
     restore: Restore | None
+    # By an upload's place in the inputs, or a blob's digest.
+    staged: dict[str, Staged]
     shows_widgets: bool
     # How long a prompt waits with no word from its kernel. With none, nobody can answer.
     prompt_patience_s: float | None
@@ -418,6 +427,16 @@ class SelfDeleteTerms(TypedDict, total=False):
     kept_until: float
 
 
+class ParcelTerms(TypedDict):
+    """How a rented machine leaves its work in the bucket."""
+
+    # One for each slot, and last the index's.
+    urls: list[str]
+    # How long before it deletes itself at its lifetime's end its jobs are stopped.
+    wind_down_s: float
+    save_timeout_s: float
+
+
 class Door(TypedDict, total=False):
     """What a new stream leads to. Each kind reads its own fields."""
 
@@ -465,5 +484,6 @@ class Command(TypedDict, total=False):
     jobs: list[str]
     keep: list[str]
     terms: SelfDeleteTerms
+    parcel: ParcelTerms
     stream: int
     door: Door

@@ -20,6 +20,23 @@ from tests.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("index")
 
+TRAINING = """
+import os, time
+class Model:
+    loss, weights = 1.0, None
+def train():
+    model.loss /= 2
+    return model.loss
+model = Model()
+model.weights = os.urandom(1 << 20)
+print(train(), flush=True)
+while not os.path.exists("/go"):
+    time.sleep(0.05)
+print(train())
+open("artifacts/loss", "w").write(str(model.loss) * 100_000)
+_ = open("notes", "w").write("only there")
+"""
+
 
 @pytest.fixture
 def renting_kernel(booting):
@@ -108,6 +125,41 @@ def test_variables_files_and_packages_outlast_an_idle_droplet(booting, renting_k
         "%%junglegrid\nimport helper, jax_rocm7_plugin\nhelper.VERSION, open('data').read(), loss"
     )
     assert cell.result == "('2.9+rocm7.2', 'rows', 0.25)"
+
+
+def test_training_goes_on_after_a_droplet_has_deleted_itself(booting, garage):
+    def run(code, **fields):
+        return booting.submit(code, session="s", **fields)
+
+    booting.host.expose(garage.port)
+    token = booting.cloud.add_token(["droplet:delete"])
+    booting.set(
+        **garage.settings, DIGITALOCEAN_SELF_DELETE_TOKEN=token, JUNGLEGRID_IDLE_TIMEOUT="2s"
+    )
+    (booting.folder / "data").write_bytes(bytes(range(256)) * 8000)
+    with contextlib.closing(Kernel(booting)) as kernel:
+        kernel.run(f"%%junglegrid -t digitalocean --session s -f data -b job{TRAINING}")
+    job, droplet = booting.client.job("last"), booting.wait_for_droplet()
+    wait_until(job.logs)
+    inputs = garage.objects()
+    assert any("/inputs/owner/" in key for key in inputs)
+    booting.kill_orchestrator_and_parent()
+    droplet.machine.run("touch /go")
+    wait_until(lambda: not booting.cloud.droplets, 120)
+    assert any(r.method == "DELETE" and r.token == token for r in booting.cloud.requests)
+
+    # This cell comes before the orchestrator has seen that the Droplet is gone.
+    after = run("print(train(), open('notes').read(), os.path.getsize('data'))").wait()
+    assert after.logs() == "0.125 only there 2048000\n", after.events()
+    assert "did not give" not in notices(after)
+    assert (job.wait().status, job.logs()) == ("completed", "0.5\n0.25\n")
+    assert job.artifacts()[0].read_bytes() == b"0.25" * 100_000
+    assert garage.objects().items() >= inputs.items(), "an input went up again"
+    booting.cli("down", "--all")
+    booting.wait_until_nothing_bills()
+    wait_until(
+        lambda: not any("/parcels/" in key for key in garage.objects().keys() - inputs.keys())
+    )
 
 
 def test_a_framework_that_would_use_the_cpu_is_never_passed_off_or_swapped_in(booting, index):

@@ -1,0 +1,1 @@
+"""The optional S3 bucket: what goes there for machines, and what they leave there."""

@@ -1,0 +1,63 @@
+"""Deletes from the bucket the parcels that are collected, and the inputs that are old."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import sqlite3
+import time
+
+from ...settings import Settings
+from ..state.settings_resolver import SettingsResolver
+from ..state.state import State
+from .folder import KEPT_S, Folder, has_bucket
+
+log = logging.getLogger(__name__)
+
+# Not at once, since an orchestrator is started by a cell that is waiting for it.
+_FIRST_LOOK_S = 30
+
+
+class Pruning:
+    """Prunes after each release, and once after a start for what a crash has left."""
+
+    def __init__(self, state: State, resolver: SettingsResolver, retry_s: float) -> None:
+        self._state = state
+        self._resolver = resolver
+        self._retry_s = retry_s
+        self._due: set[Settings] = set()
+        self._has_news = asyncio.Event()
+
+    def note_release(self, settings: Settings) -> None:
+        if has_bucket(settings):
+            self._due.add(settings)
+            self._has_news.set()
+
+    async def keep_pruning(self) -> None:
+        await self._wait(_FIRST_LOOK_S)
+        if self._resolver.last and has_bucket(self._resolver.last):
+            self._due.add(self._resolver.last)
+        while True:
+            self._has_news.clear()
+            due, self._due = self._due, set()
+            for settings in due:
+                try:
+                    await self._prune(settings)
+                except (OSError, sqlite3.Error) as error:
+                    log.warning("The bucket was not pruned. %s", error)
+                    self._due.add(settings)
+            await self._wait(self._retry_s)
+
+    async def _prune(self, settings: Settings) -> None:
+        state = self._state
+        folder = await asyncio.to_thread(Folder, settings, state.home)
+        awaited = set(state.machines.unreleased)
+        recent = {machine.id for machine in state.store.machines_since(time.time() - KEPT_S)}
+        state.store.flush_to_disk()  # Or a power cut could bring back a machine with no parcel.
+        await asyncio.to_thread(folder.prune, awaited, recent)
+
+    async def _wait(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._has_news.wait()
