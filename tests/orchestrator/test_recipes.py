@@ -1,10 +1,12 @@
 import pytest
 
+from jupyter_junglegrid.model.request import JobRequest
 from jupyter_junglegrid.orchestrator.planning.recipes import (
     IMAGE_ONLY,
     describe_quirks,
     recipes_for,
 )
+from jupyter_junglegrid.orchestrator.planning.setups import imported_frameworks
 
 
 @pytest.mark.parametrize(
@@ -29,3 +31,19 @@ def test_llama_cpps_image_warns_of_a_gpu_that_it_may_not_be_built_for(model, war
     quirks = describe_quirks(IMAGE_ONLY["llama.cpp-rocm"], f"AMD Instinct {model} VF")
     assert ("warnings" in quirks) == warns
     assert not describe_quirks(IMAGE_ONLY["vllm-rocm"], f"AMD Instinct {model}")
+
+
+@pytest.mark.parametrize(
+    ("code", "needs_torch"),
+    [
+        ("!cd repo && torchrun --nproc_per_node=8 train.py", True),
+        ("%%bash\npython -m torch.distributed.run train.py", True),
+        ("import triton.language as tl", True),
+        ("# !torchrun train.py", False),
+        ("!cat logs/torchrun out.txt\nimport tritonclient", False),
+    ],
+)
+def test_torch_is_supplied_for_its_launcher_and_for_triton(code, needs_torch):
+    assert imported_frameworks(JobRequest(code=code)) == (
+        {"pytorch-rocm"} if needs_torch else set()
+    )

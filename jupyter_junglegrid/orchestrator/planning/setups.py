@@ -16,10 +16,12 @@ from ...settings import Settings
 from .recipes import DEFAULT_IMAGES, IMAGE_ONLY, describe_quirks, recipes_for
 
 _FRAMEWORK_OF_MODULE = {
-    **dict.fromkeys(("torch", "torchvision", "torchaudio"), "pytorch-rocm"),
+    # ROCm's Triton comes with its torch.
+    **dict.fromkeys(("torch", "torchvision", "torchaudio", "triton"), "pytorch-rocm"),
     "jax": "jax-rocm",
 }
 _TWO_NAMES = re.compile(r"\w[\w.\[\],<>=!~*+-]*(?<![,=<>]) +[A-Za-z]")
+_TORCH_PROGRAM = re.compile(r"(?<![\w./-])torchrun\s|\s-m +torch\.")
 _IMPORT = re.compile(
     r"""(?:^|[;:"']|-c )[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import\b|import[ \t]+([\w., \t]+))""",
     re.MULTILINE,
@@ -141,8 +143,9 @@ def _choose_image(
 
 def imported_frameworks(request: JobRequest) -> set[str]:
     text = request.code or (request.script.text if request.script else " ".join(request.argv))
-    # A comment's imports do not count, and a text with neither word has none that matter.
-    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text) if "torch" in text or "jax" in text else ""
+    # A comment's imports do not count, and a text with none of the words has none that matter.
+    may_matter = any(module in text for module in _FRAMEWORK_OF_MODULE)
+    uncommented = re.sub(r"(?m)^[ \t]*#.*", "", text) if may_matter else ""
     clauses = [
         clause
         for found in _IMPORT.finditer(uncommented)
@@ -151,4 +154,6 @@ def imported_frameworks(request: JobRequest) -> set[str]:
     modules = {
         re.split(r"\W", clause.strip())[0] for clause in (*clauses, *(request.imports or ()))
     }
+    if _TORCH_PROGRAM.search(uncommented):
+        modules.add("torch")
     return {_FRAMEWORK_OF_MODULE[module] for module in modules & set(_FRAMEWORK_OF_MODULE)}

@@ -52,7 +52,7 @@ Description=Runs jupyter_junglegrid's jobs
 StartLimitIntervalSec=0
 
 [Service]
-Environment=HOME=/root LANG=C.UTF-8
+Environment=HOME=/root USER=root LOGNAME=root LANG=C.UTF-8
 ExecStartPre=/usr/bin/python3 {HOME}/await_zipapp.py
 ExecStart=/usr/bin/python3 {_ZIPAPP} serve {HOME}
 TimeoutStartSec=infinity

@@ -31,6 +31,7 @@ from .steps import install_system_packages
 _ZIPAPP = Path(__file__).parents[2]
 _WORKSPACE_PATH = re.compile(rf"(?<![\w./-]){WORKSPACE}(?=/(?:inputs|scripts|artifacts)\b)")
 _PIP = re.compile(r"\bpip3?\b")
+_DOCKER = re.compile(r"\bdocker +(?:run|pull|build|create|load|login|ps|images|info|-*version)\b")
 # What Docker gives an image that sets none.
 _DOCKER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 OnOutput = Callable[[str, str], None]
@@ -280,13 +281,15 @@ class Launcher:
                 host.image_variables = await read_image_variables(image)
         else:
             host = Host(spec.get("python") or sys.executable, workspace, self._home, spec, scratch)
-            uses_packages = uses_packages or (not is_cell and _mentions_pip(spec))
+            uses_packages = uses_packages or (not is_cell and _mentions(_PIP, spec))
             if (is_rented or setup.get("is_pod")) and workspace == job.scratch:
                 _link_workspace(workspace)
             if is_rented and (is_cell or uses_packages):
                 await self._seek_pip(job)
             if is_rented and setup.get("installs"):
                 await self._seek_compiler(job)
+            if is_rented and _mentions(_DOCKER, spec):
+                await self._seek(job, "docker.io", is_there=lambda: bool(shutil.which("docker")))
         if session and session not in self._restored_sessions:
             # Only once: the pins of a job that has queued may be older than what is installed.
             await restore_packages(job, host, spec)
@@ -333,9 +336,10 @@ class Launcher:
             return True
 
 
-def _mentions_pip(spec: RunSpec) -> bool:
+def _mentions(program: re.Pattern[str], spec: RunSpec) -> bool:
     script = spec.get("script") or {}
-    return any(map(_PIP.search, [*spec["command"], script.get("text", "")]))
+    words = [spec.get("code") or "", *(spec.get("command") or ()), script.get("text", "")]
+    return bool(program.search(" ".join(words)))
 
 
 def _link_workspace(workspace: Path) -> None:
