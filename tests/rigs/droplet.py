@@ -40,13 +40,17 @@ class DropletHost:
     docker: "absent", "installed" or "installable" (with apt, offline).
     cloud_init: False for a machine on which it never runs, so that sshd has no host key.
     firewall: True for ``ufw limit``, which rejects the sixth SSH connection in 30 s.
+    uplink_megabits: how much a second it can be sent, if that is limited.
     """
 
-    def __init__(self, gpu="working", docker="absent", cloud_init=True, firewall=False):
+    def __init__(
+        self, gpu="working", docker="absent", cloud_init=True, firewall=False, uplink_megabits=None
+    ):
         self.gpu = gpu
         self.docker = docker
         self.cloud_init = cloud_init
         self.firewall = firewall
+        self.uplink_megabits = uplink_megabits
         self.machines = []
         self._exposed_ports = set()
         self._lock = threading.Lock()
@@ -81,7 +85,7 @@ class DropletHost:
             sandbox = Sandbox("droplet")
             machine = Machine(sandbox)
             self._cleanup.callback(machine.destroy)
-            machine.address = self._switch.connect(sandbox.network)
+            machine.address = self._switch.connect(sandbox.network, self.uplink_megabits)
             for port in self._exposed_ports:
                 machine.expose(port)
             disk = Disk(sandbox.folder)

@@ -68,7 +68,7 @@ class Switch:
             "link add switch type bridge", "link set switch up", "link set uplink master switch up"
         )
 
-    def connect(self, namespace):
+    def connect(self, namespace, megabits=None):
         """Give the namespace an eth0, and return its address, which is never used again."""
         port, address = f"port{next(self._ports)}", next(self._addresses)
         self._namespace.ip(
@@ -76,6 +76,9 @@ class Switch:
             f"link set {port} master switch up",
         )
         namespace.ip(*self._configuration("eth0", address))
+        if megabits:
+            limit = f"tc qdisc add dev {port} root tbf rate {megabits}mbit burst 128k latency 100ms"
+            self._namespace.call(subprocess.run, limit.split(), check=True)
         return str(address)
 
     def close(self):
