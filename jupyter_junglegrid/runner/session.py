@@ -173,19 +173,15 @@ class Session:
         self._workspace = self._workspace or Workspace(self.folder, self._files)
         self._workspace.prepare()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
+        exchange = Exchange(job, spec, self.folder)
+        cleanup.callback(exchange.tidy)
         if fetch := spec.get("fetch"):
-            return await self._fetch(job, spec, fetch, cleanup)
-        if spec.get("inputs"):
-            await fetch_uploads(job, spec["inputs"], self.folder)
-        if spec.get("files"):
-            await self._files.sync(job, spec)
-        await self._workspace.note_start()
-        if (auto := spec.get("auto")) is not None:
-            self._files.make_folders(auto.get("folders", []))
-            if self._is_warm:
-                self._written = self._written or WrittenFiles(self.folder)
-                await self._written.begin(self._files.take_just_placed())
-        host = await self._shared.launcher.prepare(job, spec, self.folder)
+            return await self._fetch(job, spec, fetch, exchange)
+        inputs = asyncio.ensure_future(self._bring_inputs(job, spec, self._workspace, exchange))
+        try:
+            host = await self._shared.launcher.prepare(job, spec, self.folder, inputs)
+        finally:
+            await inputs
         if self.worker and self.worker.process.exited.done():
             await self._close_worker()
         gpus = await self._claim_gpus(job, spec)
@@ -198,7 +194,25 @@ class Session:
             return await self._run_command(job, spec, host, env)
         # A warm worker sets the other variables for one cell at a time.
         start = functools.partial(Worker, host, lasting if self._is_warm else env)
-        return await self._run_cell(job, spec, cleanup, env, start)
+        return await self._run_cell(job, spec, exchange, env, start)
+
+    async def _bring_inputs(
+        self, job: Job, spec: RunSpec, workspace: Workspace, exchange: Exchange
+    ) -> None:
+        """This goes on while the machine pulls an image and installs a framework."""
+        if spec.get("inputs"):
+            await fetch_uploads(job, spec["inputs"], self.folder)
+        if spec.get("files"):
+            await self._files.sync(job, spec)
+        await workspace.note_start()
+        if (auto := spec.get("auto")) is not None:
+            self._files.make_folders(auto.get("folders", []))
+            if self._is_warm:
+                self._written = self._written or WrittenFiles(self.folder)
+                await self._written.begin(self._files.take_just_placed())
+        # What a live worker is due is known only at the last moment, since it may yet die.
+        if self.worker is None and spec.get("code") is not None:
+            await exchange.lay_out(self._shared.blobs, None, spec.get("auto"))
 
     async def _save(self, job: Job, spec: RunSpec) -> Outcome:
         worker = None if self.worker and self.worker.process.exited.done() else self.worker
@@ -218,7 +232,7 @@ class Session:
             self._files.note_restored(restored)
 
     async def _fetch(
-        self, job: Job, spec: RunSpec, fetch: messages.Fetch, cleanup: contextlib.AsyncExitStack
+        self, job: Job, spec: RunSpec, fetch: messages.Fetch, exchange: Exchange
     ) -> Outcome:
         """Files go as artifacts do, so only variables need the worker."""
         worker = self.worker
@@ -227,18 +241,16 @@ class Session:
             return Outcome("completed", 0)
         if worker is None or worker.id != fetch["worker"] or worker.process.exited.done():
             raise LostVariablesError("The session's process has ended.")
-        return await self._run_cell(job, spec, cleanup, {}, lambda: worker)
+        return await self._run_cell(job, spec, exchange, {}, lambda: worker)
 
     async def _run_cell(
         self,
         job: Job,
         spec: RunSpec,
-        cleanup: contextlib.AsyncExitStack,
+        exchange: Exchange,
         env: dict[str, str],
         start_worker: Callable[[], Worker],
     ) -> Outcome:
-        exchange = Exchange(job, spec, self.folder)
-        cleanup.callback(exchange.tidy)
         worker_id, auto = self.worker.id if self.worker else None, spec.get("auto")
         if auto and worker_id and auto.get("settings_known_to") == worker_id:
             auto = {**auto, "settings": None}

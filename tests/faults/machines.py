@@ -108,7 +108,7 @@ class Machine:
         self._world.network.later(_RESTART_S, self._start)
 
 
-async def prepare_host(launcher, job, spec, workspace):
+async def prepare_host(launcher, job, spec, workspace, inputs):
     return SimpleNamespace(workspace=workspace)
 
 

@@ -1,5 +1,6 @@
 """What crosses a simulated link, in frames."""
 
+import asyncio
 import contextlib
 from collections import Counter
 from unittest import mock
@@ -9,6 +10,7 @@ import pytest
 from jupyter_junglegrid.runner.links import connection
 from jupyter_junglegrid.runner.protocol import line, pieces
 from jupyter_junglegrid.runner.protocol.frames import Decoder, encode
+from tests.faults import machines
 from tests.faults.test_schedules import WITH_CARGO, WORK, reasons, schedule
 
 
@@ -37,6 +39,21 @@ def test_small_inputs_and_results_are_never_asked_for(sent):
         assert reasons(followed) == ["completed"]
     # A manifest, a file and a variable; a result and an artifact.
     assert (sent["file"], sent["want"], sent["read"]) == (5, 0, 0)
+
+
+def test_a_machine_is_set_up_while_the_inputs_arrive(sent, monkeypatch):
+    async def prepare_slowly(*arguments):
+        wants.append(sent["want"])
+        await asyncio.sleep(30)
+        wants.append(sent["want"])
+        return await prepare(*arguments)
+
+    wants, prepare = [], machines.prepare_host
+    monkeypatch.setattr(machines, "prepare_host", prepare_slowly)
+    with schedule() as followed:
+        followed.submit(WITH_CARGO, None, pause=0)
+        assert reasons(followed) == ["completed"]
+    assert wants == [0, sent["want"]] and sent["want"]
 
 
 def test_a_runner_that_cannot_pace_is_sent_only_what_it_knows(sent, monkeypatch):

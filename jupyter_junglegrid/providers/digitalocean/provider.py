@@ -35,6 +35,8 @@ from .settings import DigitalOceanSettings
 if TYPE_CHECKING:
     from ...links.ssh import KeyPair
 
+_BRIEF_BREAK_S = 30
+
 
 class DigitalOceanProvider(RentingProvider):
     """Rents GPU Droplets and Kubernetes clusters."""
@@ -143,6 +145,8 @@ class DigitalOceanProvider(RentingProvider):
         notes = lease.rental.handle
         if "address" not in notes:
             raise NotYetError("The Droplet is being created")
+        # Its runner is sent again only if a lost link stays lost.
+        has_runner = lease.machine.diagnostics is not None and waited_s < _BRIEF_BREAK_S
         waited_s = min(waited_s, time.time() - notes["active_at"])
         if (
             lease.settings.public_url
@@ -157,9 +161,10 @@ class DigitalOceanProvider(RentingProvider):
             )
             with contextlib.ExitStack() as on_failure:
                 on_failure.callback(link.close)
-                said = await link.run(boot.INSTALL_COMMAND, build_zipapp())
-                if boot.INSTALLED not in said.split():
-                    raise ConnectionError(said.strip()[-200:] or "the login ran nothing")
+                if not has_runner:
+                    said = await link.run(boot.INSTALL_COMMAND, build_zipapp())
+                    if boot.INSTALLED not in said.split():
+                        raise ConnectionError(said.strip()[-200:] or "the login ran nothing")
                 await link.start(boot.BRIDGE_COMMAND)
                 on_failure.pop_all()
         except OSError as error:

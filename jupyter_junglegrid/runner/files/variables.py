@@ -35,6 +35,7 @@ class Exchange:
         self.relative_folder = f"{OWN_FOLDER}/{job.id}"
         self._workspace = workspace
         self._is_used = False
+        self._laid_out: list[messages.Variable] | None = None
         # What the worker is to restore first.
         self.saved: list[messages.Saved] = []
 
@@ -46,6 +47,8 @@ class Exchange:
         self, blobs: Blobs, worker_id: str | None, auto: messages.Auto | None
     ) -> list[messages.Variable]:
         """Return what the worker is to load; ``worker_id`` is that of the live one, if any."""
+        if self._laid_out is not None:
+            return self._laid_out
         variables = self._spec.get("variables") or {"entries": [], "worker": None}
         is_same_worker = worker_id is not None and worker_id == variables["worker"]
         if restore := self._spec.get("restore"):
@@ -75,6 +78,7 @@ class Exchange:
                     os.link(source / digest, self._folder / digest)
                 except OSError:
                     shutil.copyfile(source / digest, self._folder / digest)
+        self._laid_out = entries
         return entries
 
     async def collect(self, values: list[messages.Value]) -> None:

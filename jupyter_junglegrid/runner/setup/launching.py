@@ -14,7 +14,7 @@ import socket
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 from ..environments.layout import SETTINGS_VARIABLE, Environment, digest
@@ -262,7 +262,10 @@ class Launcher:
         self._sought_packages: set[str] = set()
         self._restored_sessions: set[str] = set()
 
-    async def prepare(self, job: Job, spec: RunSpec, workspace: Path) -> Host:
+    async def prepare(
+        self, job: Job, spec: RunSpec, workspace: Path, inputs: Awaitable[None]
+    ) -> Host:
+        """Only the steps that may read the job's files wait for ``inputs``."""
         setup = spec.get("setup") or {}
         image, is_rented = setup.get("image"), setup.get("is_rented")
         is_cell, session = spec.get("code") is not None, spec.get("session")
@@ -292,10 +295,10 @@ class Launcher:
                 await self._seek(job, "docker.io", is_there=lambda: bool(shutil.which("docker")))
         if session and session not in self._restored_sessions:
             # Only once: the pins of a job that has queued may be older than what is installed.
-            await restore_packages(job, host, spec)
+            await restore_packages(job, host, spec, inputs)
             self._restored_sessions.add(session)
         if setup.get("installs"):
-            await install_packages(job, host, spec)
+            await install_packages(job, host, spec, inputs)
         if not is_cell and (uses_packages or host.environment.read_pins()):
             host.use_environment()
         return host

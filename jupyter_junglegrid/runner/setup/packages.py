@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -38,12 +38,13 @@ def frameworks_on_demand(setup: messages.Setup) -> dict[str, messages.Install]:
     return setup.get("on_demand", {}) if setup.get("has_rocm") or has_amd_alone else {}
 
 
-async def restore_packages(job: Job, place: Place, spec: RunSpec) -> None:
+async def restore_packages(job: Job, place: Place, spec: RunSpec, inputs: Awaitable[None]) -> None:
     """Install what the session had on its last machine. The job runs whether or not this works."""
     pins = (spec.get("setup") or {}).get("pins") or ()
     if set(pins) <= set(place.environment.read_pins().values()):
         _report_pins(job, place)
         return
+    await inputs
     try:
         await _order(job, place, spec, "Restoring the session's packages", {"pins": pins})
     except SetupError as error:
@@ -54,7 +55,7 @@ async def restore_packages(job: Job, place: Place, spec: RunSpec) -> None:
         _report_pins(job, place)
 
 
-async def install_packages(job: Job, place: Place, spec: RunSpec) -> None:
+async def install_packages(job: Job, place: Place, spec: RunSpec, inputs: Awaitable[None]) -> None:
     for install in spec["setup"]["installs"]:
         receipt = place.environment.receipts / digest(install)
         if receipt.exists():
@@ -65,6 +66,7 @@ async def install_packages(job: Job, place: Place, spec: RunSpec) -> None:
         if install.get("is_framework"):
             await _order(job, place, spec, title, {"is_framework": True}, recipe=install)
         else:
+            await inputs
             # Jobs with no session, such as a sweep's trials, share one install.
             is_shared = is_repeatable and spec.get("session") is None
             layer = digest(install, _pip_settings(spec)) if is_shared else None
