@@ -79,7 +79,9 @@ class Notebook:
             if is_idle and message["parent_header"].get("msg_id") == request:
                 break
         received.seconds = time.perf_counter() - start
-        reply = self._client.get_shell_msg(timeout=30)["content"]
+        # A slow start leaves answers to the questions about its being ready.
+        replies = iter(functools.partial(self._client.get_shell_msg, timeout=30), None)
+        reply = next(r["content"] for r in replies if r["parent_header"]["msg_id"] == request)
         if reply["status"] != "ok":
             raise RuntimeError(f"{code!r} failed: {reply.get('evalue')}")
         return received
