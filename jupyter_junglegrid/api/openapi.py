@@ -14,7 +14,7 @@ from ..model.request import JobRequest
 from ..model.security.callbacks import Callback
 from ..model.sweep import SweepRequest
 from ..model.uploads import UploadReceipt, UploadRequest
-from ..runner.protocol.messages import Question, Reply
+from ..runner.protocol.door_messages import Question, Reply
 from ..wire import aliases
 from .routes import signatures
 from .routes.blobs import Digests, Secrets

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from .. import wire
 from ..errors import NotFoundError
-from ..runner.protocol.messages import Diagnostics
+from ..runner.protocol.machine_report import Diagnostics
 from .transport import Transport, route
 
 _TARGETS_OF_VERSION_0_1 = ("local", "byo", "digitalocean", "digitalocean_amd", "kubernetes", "k8s")

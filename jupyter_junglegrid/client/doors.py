@@ -11,8 +11,8 @@ from urllib.parse import urlencode
 
 from .. import wire
 from ..errors import JungleGridError, UnreachableError, error_from_json
+from ..runner.protocol.door_messages import Question, Reply
 from ..runner.protocol.frames import Decoder, Frame, ProtocolError, encode
-from ..runner.protocol.messages import Question, Reply
 from .api import Api
 from .transport import BREAKS
 

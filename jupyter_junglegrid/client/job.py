@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from .. import wire
 from ..errors import JungleGridError
-from ..runner.protocol import messages
+from ..runner.protocol.machine_report import Diagnostics
 from ..text.plain_text import output_as_text
 from .api import Api
 from .artifacts import Artifact
@@ -93,7 +93,7 @@ class Job:
         """Return the job's changes of phase and its notices, oldest first."""
         return self._api.events(self.id)["items"]
 
-    def diagnostics(self) -> messages.Diagnostics:
+    def diagnostics(self) -> Diagnostics:
         """Return what the job's machine reported of itself before the job began."""
         return self._api.diagnostics(self.id)
 

@@ -9,7 +9,7 @@ from .. import wire
 from ..display.printing import local_time, print_json, print_table, say
 from ..errors import ConflictError, NotFoundError
 from ..model.gpu_models import name_card
-from ..runner.protocol import messages
+from ..runner.protocol.machine_report import Diagnostics, Gpu
 from ..submit.frontend import Frontend
 from ..submit.parsing import Subcommands, UsageError
 from ..text.units import format_bytes, format_count
@@ -115,7 +115,7 @@ def _row(machine: wire.Machine) -> tuple[str, ...]:
     )
 
 
-def _own_report() -> messages.Diagnostics:
+def _own_report() -> Diagnostics:
     # Imported late, to keep %load_ext quick.
     from ..runner.diagnostics import collect  # noqa: PLC0415
     from ..runner.gpus.telemetry import Telemetry  # noqa: PLC0415
@@ -123,14 +123,14 @@ def _own_report() -> messages.Diagnostics:
     return collect(Path.cwd(), Telemetry())
 
 
-def _stored_report(name: str, frontend: Frontend) -> messages.Diagnostics:
+def _stored_report(name: str, frontend: Frontend) -> Diagnostics:
     machine = frontend.client.api.machine(name)
     if "diagnostics" not in machine:
         raise ConflictError(f"{name} has not connected yet, so it has reported nothing.")
     return machine["diagnostics"]
 
 
-def _describe_gpu(gpu: messages.Gpu) -> str:
+def _describe_gpu(gpu: Gpu) -> str:
     used, total = gpu["vram_used_bytes"], gpu["vram_total_bytes"]
     units = {
         "% busy": gpu["utilization_percent"],

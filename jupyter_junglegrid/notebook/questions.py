@@ -14,7 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from ..client.doors import Doors
 from ..errors import JungleGridError
-from ..runner.protocol.messages import Question, Reply
+from ..runner.protocol.door_messages import Question, Reply
 
 _PATIENCE_S = 0.9
 # As in `df.gr` and `df["co`, where only the object itself can tell.

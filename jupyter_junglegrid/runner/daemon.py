@@ -18,6 +18,8 @@ from .gpus.telemetry import Telemetry
 from .job import Job, Outcome
 from .lookout import Lookout
 from .protocol import messages
+from .protocol.door_messages import Door
+from .protocol.machine_report import Gpu
 from .protocol.messages import RunSpec
 from .self_delete import SelfDelete
 from .session import Session, Shared
@@ -37,7 +39,7 @@ class Runner:
     def __init__(self, home: Path, *, is_rented: bool) -> None:
         self.jobs: dict[str, Job] = {}
         self.on_growth: Callable[[Job], None] = lambda job: None
-        self.on_readings: Callable[[list[messages.Gpu]], None] = lambda gpus: None
+        self.on_readings: Callable[[list[Gpu]], None] = lambda gpus: None
         self._home = home
         self._jobs_folder = home / "jobs"
         self.workspaces = home / "workspaces"
@@ -99,7 +101,7 @@ class Runner:
             for folder in sorted(self.workspaces.glob("*/"))
         ]
 
-    def session_behind(self, door: messages.Door) -> Session:
+    def session_behind(self, door: Door) -> Session:
         """Return the session that a door names. One that has ended still has its files."""
         found = self._sessions.get(door.get("session", "")) or self._job_sessions.get(
             door.get("job", "")
@@ -175,7 +177,7 @@ class Runner:
     def _folder_of(self, workspace: str) -> Path:
         return self.workspaces / workspace_name(workspace)
 
-    def _read_idle_gpus(self) -> list[messages.Gpu]:
+    def _read_idle_gpus(self) -> list[Gpu]:
         is_sampled = self._sampler is not None and not self._sampler.done()
         return self._telemetry.read() if self._telemetry.source and not is_sampled else []
 

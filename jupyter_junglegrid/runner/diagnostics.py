@@ -14,15 +14,13 @@ from pathlib import Path
 from . import tools
 from .gpus.sysfs import AMD_VENDOR
 from .gpus.telemetry import Telemetry
-from .protocol import messages
+from .protocol.machine_report import Diagnostics, Docker
 
 _MAX_TABLE_CHARS = 16_000
 _DRIVER_WAIT_S = 120
 
 
-def collect(
-    home: Path, telemetry: Telemetry, *, has_just_booted: bool = False
-) -> messages.Diagnostics:
+def collect(home: Path, telemetry: Telemetry, *, has_just_booted: bool = False) -> Diagnostics:
     if has_just_booted and _has_amd_card():
         # The driver can take longer to come up than we do.
         deadline = time.monotonic() + _DRIVER_WAIT_S
@@ -67,7 +65,7 @@ def _smi_table() -> str:
         return str(error)
 
 
-def _docker() -> messages.Docker:
+def _docker() -> Docker:
     try:
         answer = tools.run("docker", "version", "--format", "{{.Server.Version}}", timeout_s=3)
     except tools.ToolError as error:

@@ -15,7 +15,8 @@ from .masking import Masker
 from .processes import Process
 from .procfs import boot_clock
 from .prompts import Prompt
-from .protocol.messages import Gpu, Staged
+from .protocol.machine_report import Gpu
+from .protocol.messages import Staged
 from .protocol.pieces import Inbox
 
 # How long a job has to obey SIGINT before its process group is killed.

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import procfs
-from .protocol.messages import Gpu
+from .protocol.machine_report import Gpu
 
 MARK_VARIABLE = "JUNGLEGRID_PROCESS_MARK"
 _LISTEN = "0A"

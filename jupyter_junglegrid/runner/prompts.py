@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from .protocol.messages import Answer
+from .protocol.door_messages import Answer
 
 MAX_WAIT_S = 1800
 

@@ -28,7 +28,10 @@ from .masking import MIN_SECRET_CHARS, Masker
 from .processes import Process
 from .prompts import Prompt
 from .protocol import messages
-from .protocol.messages import CellSpec, RunSpec
+from .protocol.door_messages import Answer
+from .protocol.machine_report import Diagnostics
+from .protocol.messages import RunSpec
+from .protocol.worker_messages import CellSpec, WorkerReport
 from .setup.launching import Host, Launcher, Visit
 from .worker_handle import Listener, Worker
 
@@ -43,7 +46,7 @@ class Shared(NamedTuple):
 
     launcher: Launcher
     blobs: Blobs
-    diagnostics: asyncio.Future[messages.Diagnostics]
+    diagnostics: asyncio.Future[Diagnostics]
     lookout: Lookout
 
 
@@ -56,7 +59,7 @@ class Session:
         self._shared = shared
         self._files = SyncedFiles(workspace, shared.blobs)
         self._written: WrittenFiles | None = None
-        self._report: messages.WorkerReport = {}
+        self._report: WorkerReport = {}
         self._is_warm = is_warm
         self.worker: Worker | None = None
         self._gpus: GpuClaim | None = None
@@ -118,13 +121,13 @@ class Session:
 
     async def between_cells(
         self, kind: str, body: bytes, listener: Listener | None = None
-    ) -> messages.WorkerReport:
+    ) -> WorkerReport:
         async with self._turn:
             if self.worker is None or self.worker.process.exited.done():
                 return {}
             return await self.worker.run_errand(kind, body, listener)
 
-    def answer(self, job: Job, prompt: Prompt, answer: messages.Answer) -> None:
+    def answer(self, job: Job, prompt: Prompt, answer: Answer) -> None:
         if prompt.is_password and _can_mask(text := answer.get("text", "")):
             self._keep_secret(job, [text])
             answer = {"text": text, "is_secret": True}

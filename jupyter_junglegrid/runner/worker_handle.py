@@ -14,8 +14,9 @@ from typing import Any, Protocol, cast
 from .job import Job, Outcome
 from .procfs import boot_clock
 from .prompts import Prompt
+from .protocol.door_messages import Answer
 from .protocol.frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
-from .protocol.messages import Answer, CellSpec, WorkerReport
+from .protocol.worker_messages import CellSpec, WorkerReport
 from .setup.launching import Host
 from .widgets import Widgets
 

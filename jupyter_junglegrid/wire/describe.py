@@ -17,7 +17,7 @@ from ..model.save import Kept
 from ..model.security.keys import ApiKey
 from ..model.session import Session
 from ..model.uploads import Upload
-from ..runner.protocol import messages
+from ..runner.protocol import machine_report
 from ..text.units import format_time
 from . import files, jobs, machines, service
 from .omitting import if_known, pruned
@@ -200,8 +200,8 @@ def machine(machine: Machine) -> machines.Machine:
     return pruned(answer)
 
 
-def diagnostics(report: Diagnostics) -> messages.Diagnostics:
-    return cast("messages.Diagnostics", msgspec.to_builtins(report))
+def diagnostics(report: Diagnostics) -> machine_report.Diagnostics:
+    return cast("machine_report.Diagnostics", msgspec.to_builtins(report))
 
 
 def offer(offer: Offer) -> machines.Offer:

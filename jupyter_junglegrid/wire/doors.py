@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ..runner.protocol.messages import FileEntry
+from ..runner.protocol.door_messages import FileEntry
 
 
 class Wish(TypedDict, total=False):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from ..runner.protocol.messages import Diagnostics, Gpu
+from ..runner.protocol.machine_report import Diagnostics, Gpu
 
 Status = Literal["queued", "assigned", "running", "completed", "failed", "cancelled"]
 Scalar = bool | int | float | str | None

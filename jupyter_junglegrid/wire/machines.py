@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from ..runner.protocol.messages import Diagnostics
+from ..runner.protocol.machine_report import Diagnostics
 
 
 class Trouble(TypedDict):

@@ -21,8 +21,8 @@ from ...model.documents import convert, parse_document
 from ...model.ports import read_port
 from ...model.security.keys import Scope
 from ...orchestrator.doors.places import Place
+from ...runner.protocol.door_messages import Door
 from ...runner.protocol.frames import Frame, ProtocolError
-from ...runner.protocol.messages import Door
 from ...runner.protocol.streams import Stream, StreamError
 from .handler import Handler
 

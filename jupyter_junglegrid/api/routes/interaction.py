@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from ...model.request import MAX_CODE_CHARS
 from ...model.security.keys import Scope
-from ...runner.protocol.messages import Answer, Door, Question, Reply
+from ...runner.protocol.door_messages import Answer, Door, Question, Reply
 from .doors import DoorHandler, StreamHandler, read_answer
 from .handler import Handler
 

@@ -14,8 +14,8 @@ from ...model.job import Job
 from ...model.paths import is_contained_path
 from ...model.save import Entry
 from ...orchestrator.doors.places import Place
+from ...runner.protocol.door_messages import Door, FileEntry
 from ...runner.protocol.frames import PIECE_BYTES, Frame
-from ...runner.protocol.messages import Door, FileEntry
 from ...wire import describe
 from .doors import DoorHandler, read_answer
 from .handler import Handler

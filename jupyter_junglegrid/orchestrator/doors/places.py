@@ -11,7 +11,7 @@ from ...model.job import Job
 from ...model.machine import Machine
 from ...model.security.caller import Caller
 from ...model.session import Session
-from ...runner.protocol.messages import Door
+from ...runner.protocol.door_messages import Door
 from ...runner.protocol.streams import Stream
 from ...wire import Wish
 from ..machines.fleet import Fleet

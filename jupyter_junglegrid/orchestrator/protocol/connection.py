@@ -27,6 +27,7 @@ from ...model.machine import Machine
 from ...providers.zipapp import build_zipapp
 from ...runner.disk import NO_ROOM
 from ...runner.protocol import frames, messages
+from ...runner.protocol.door_messages import Door
 from ...runner.protocol.frames import Frame, ProtocolError
 from ...runner.protocol.line import LEAST_WINDOW_BYTES, Line
 from ...runner.protocol.pieces import Answer
@@ -152,7 +153,7 @@ class Connection:
         """Whether the runner may misread a new job. Those that it has can be read and cancelled."""
         return self._hello is not None and self._hello.protocol < frames.PROTOCOL_VERSION
 
-    def open_stream(self, door: messages.Door) -> Stream:
+    def open_stream(self, door: Door) -> Stream:
         if not (self._hello and self._hello.has_doors):
             raise ConflictError(
                 f"The runner on {self._machine.name} is an older version, which cannot do this. "

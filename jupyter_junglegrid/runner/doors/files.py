@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ..files.synced_files import read_placed_times
 from ..files.written_files import PASSED_OVER
+from ..protocol.door_messages import FileEntry
 from ..protocol.frames import MAX_ARTIFACTS, PIECE_BYTES, encode, to_json
-from ..protocol.messages import FileEntry
 from ..protocol.streams import Stream, StreamError
 
 # Where values are handed to a worker. It holds nothing of the user's.

@@ -7,8 +7,8 @@ from collections.abc import Awaitable
 
 from ..daemon import Runner
 from ..job import Job
+from ..protocol.door_messages import Door
 from ..protocol.frames import ProtocolError, encode, to_json
-from ..protocol.messages import Door
 from ..protocol.streams import Stream, StreamError, join
 from ..session import Session
 from .files import list_files, list_own_files, send_file

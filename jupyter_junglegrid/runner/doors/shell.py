@@ -16,8 +16,8 @@ import termios
 from asyncio.subprocess import PIPE, Process
 from typing import Any
 
+from ..protocol.door_messages import Door
 from ..protocol.frames import encode
-from ..protocol.messages import Door
 from ..protocol.streams import Stream
 from ..session import Session
 

@@ -11,8 +11,8 @@ import asyncio
 import contextlib
 from typing import Any
 
+from ..protocol.door_messages import Door
 from ..protocol.frames import encode, to_json
-from ..protocol.messages import Door
 from ..protocol.streams import Stream
 from ..session import Session
 from ..worker_handle import Worker

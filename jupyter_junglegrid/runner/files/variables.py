@@ -15,6 +15,7 @@ from ..job import Job, SetupError
 from ..protocol import messages
 from ..protocol.frames import PIECE_BYTES
 from ..protocol.messages import RunSpec
+from ..protocol.worker_messages import Value
 from .blobs import Blobs
 from .restoring import lay_out_values
 from .synced_files import OWN_FOLDER
@@ -81,7 +82,7 @@ class Exchange:
         self._laid_out = entries
         return entries
 
-    async def collect(self, values: list[messages.Value]) -> None:
+    async def collect(self, values: list[Value]) -> None:
         numbers: dict[str, int] = {}
         for value in values:
             if file := value.pop("file", None):

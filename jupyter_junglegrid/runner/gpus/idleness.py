@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 
-from ..protocol.messages import Gpu
+from ..protocol.machine_report import Gpu
 
 # Of one processor. A download or a sleep takes less.
 _BUSY_SHARE = 0.4

@@ -6,7 +6,7 @@ import math
 import re
 from typing import NamedTuple, cast
 
-from ..protocol import messages
+from ..protocol.machine_report import Gpu
 
 _INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115.)")
 _LASTING = (
@@ -60,9 +60,9 @@ class Reading(NamedTuple):
         """Return this reading with the facts that never change taken from another, if missing."""
         return self._replace(**{k: getattr(self, k) or getattr(other, k) for k in _LASTING})
 
-    def to_json(self) -> messages.Gpu:
+    def to_json(self) -> Gpu:
         derived = {"temperature_c": self.temperature_c, "is_integrated": self.is_integrated}
-        return cast("messages.Gpu", {**self._asdict(), **derived})
+        return cast("Gpu", {**self._asdict(), **derived})
 
 
 def first_known(*values: float | None) -> float | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import tools
-from ..protocol import messages
+from ..protocol.machine_report import Gpu
 from .reading import Reading
 from .smi import parse_amd_smi, parse_rocm_smi
 from .sysfs import find_compute_nodes, read_sysfs
@@ -41,7 +41,7 @@ class Telemetry:
             "amd-smi": lambda: _ask(_AMD_SMI_METRIC, parse_amd_smi),
         }
 
-    def probe(self) -> list[messages.Gpu]:
+    def probe(self) -> list[Gpu]:
         """Choose the cheapest source that reports how busy the GPUs are; return its readings."""
         problems, self.is_refuted = [], False
         counted = len(find_compute_nodes(self._root))
@@ -70,7 +70,7 @@ class Telemetry:
         self._find_names()
         return [gpu.with_shared_memory().to_json() for gpu in self._facts]
 
-    def read(self) -> list[messages.Gpu]:
+    def read(self) -> list[Gpu]:
         """Return a reading for each GPU, blank if the source fails this time."""
         readings = [Reading()] * len(self._facts)
         with contextlib.suppress(tools.ToolError):

@@ -13,8 +13,10 @@ from typing import Any
 from ..daemon import Runner
 from ..job import Job
 from ..protocol import messages
+from ..protocol.door_messages import Door
 from ..protocol.frames import PIECE_BYTES, PROTOCOL_VERSION, WINDOW_BYTES, ProtocolError, encode
 from ..protocol.line import Line
+from ..protocol.machine_report import Gpu
 from ..protocol.messages import RunSpec
 from ..protocol.pieces import Allowance, Answer, Number, answer_from
 from ..protocol.streams import STREAM_KINDS, Streams
@@ -152,7 +154,7 @@ class Connection:
     def _on_parcel(self, parcel: messages.ParcelTerms, **_: Any) -> None:
         self._runner.arm_parcel(parcel)
 
-    def _on_open(self, stream: int, door: messages.Door, **_: Any) -> None:
+    def _on_open(self, stream: int, door: Door, **_: Any) -> None:
         from ..doors.serving import serve_door  # noqa: PLC0415 - most runners never need it
 
         visit = asyncio.ensure_future(serve_door(self._streams.add(stream), door, self._runner))
@@ -176,7 +178,7 @@ class Connection:
             self._line.send(encode("records", piece, job=job.id, offset=position.sent), job.id)
             position.sent += len(piece)
 
-    def _send_readings(self, gpus: list[messages.Gpu]) -> None:
+    def _send_readings(self, gpus: list[Gpu]) -> None:
         # Readings are only of use live, so they do not pile up behind a slow link.
         if self._writer.transport.get_write_buffer_size() < WINDOW_BYTES:
             self._send("readings", gpus=gpus)

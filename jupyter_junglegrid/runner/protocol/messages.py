@@ -1,4 +1,4 @@
-"""What the orchestrator, the runner and a worker say to each other. These names are the protocol.
+"""What a runner is told of its jobs, and what a cell has changed. These names are the protocol.
 
 A reader ignores fields that it does not know. A shape with ``total=False`` has fields that are sent
 only when they apply, or that an older orchestrator does not send.
@@ -6,81 +6,9 @@ only when they apply, or that an older orchestrator does not send.
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
-
-class Gpu(TypedDict):
-    """One GPU at one moment. What no source reports is None."""
-
-    name: str | None
-    utilization_percent: float | None
-    vram_used_bytes: int | None
-    vram_total_bytes: int | None
-    vram_percent: float | None
-    power_w: float | None
-    power_cap_w: float | None
-    temperature_c: float | None
-    device_id: str | None
-    revision: str | None
-    uuid: str | None
-    is_integrated: bool
-
-
-class Python(TypedDict):
-    """The interpreter that runs the runner."""
-
-    version: str
-    executable: str
-    has_ipython: bool
-
-
-class Diagnostics(TypedDict):
-    """What a runner reports of its machine."""
-
-    hostname: str
-    system: str
-    cpu_count: int
-    python: Python
-    gpus: list[Gpu]
-    telemetry: Telemetry
-    has_amd_gpu: bool
-    has_nvidia_gpu: bool
-    gpu_selectors: dict[str, str]
-    smi_tools: list[str]
-    rocm_version: str | None
-    rocm_smi: str
-    docker: Docker
-    disk: Disk
-    # The orchestrator fills this in.
-    link: Link | None
-
-
-class Link(TypedDict):
-    """How the orchestrator reaches the runner."""
-
-    kind: str
-    round_trip_ms: float
-
-
-class Telemetry(TypedDict):
-    """Where readings come from, or else why there are none."""
-
-    source: str | None
-    problem: str | None
-
-
-class Docker(TypedDict):
-    """Docker's version, or else why it cannot be used."""
-
-    version: str | None
-    problem: str | None
-
-
-class Disk(TypedDict):
-    """The disk that holds the workspaces."""
-
-    free_bytes: int
-    total_bytes: int
+from .door_messages import Door
 
 
 class Install(TypedDict, total=False):
@@ -316,104 +244,6 @@ class RunSpec(TypedDict, total=False):
     prompt_patience_s: float | None
 
 
-class CellSpec(TypedDict):
-    """The ``run`` frame that a runner sends to a worker."""
-
-    code: str
-    cells: list[NotebookCell] | None
-    cell_number: int | None
-    env: dict[str, str]
-    # Within the workspace, where packed values are handed over.
-    folder: str
-    variables: list[Variable]
-    # Each local module's digest, or None if none has changed.
-    modules: dict[str, str] | None
-    import_paths: list[str]
-    assigns: list[str]
-    outputs: list[str]
-    output_mates: list[str]
-    auto: Auto | None
-    fetch: Fetch | None
-    # Whether the process outlives the cell, and the values that must not come back unasked.
-    is_session: bool
-    secrets: list[str]
-    saved: list[Saved]
-    accepts_input: bool
-    shows_widgets: bool
-
-
-class Value(TypedDict, total=False):
-    """A variable that a cell sends back: its file, or else the problem with it."""
-
-    name: str
-    file: str
-    number: int
-    size: int
-    sha256: str
-    is_bundle: bool
-    is_unchanged: bool
-    preview: Any
-    problem: str
-
-
-class WorkerReport(TypedDict, total=False):
-    """The ``finished`` frame that a worker sends when a cell has ended."""
-
-    outcome: Ending
-    received: list[str]
-    assigned: list[str]
-    values: list[Value]
-    changes: Changes
-    # It has more open than before, so one may be a server's socket.
-    has_opened_files: bool
-    reply: Reply
-    saved: list[Saved]
-    restored: list[str]
-    failed_lines: list[str]
-
-
-class Question(TypedDict):
-    """A press of Tab, which is ``complete``, or of Shift+Tab, which is ``inspect``."""
-
-    kind: str
-    code: str
-    cursor: int
-    detail_level: int
-
-
-class Completion(TypedDict):
-    """Text that could replace a range of the code."""
-
-    start: int
-    end: int
-    text: str
-    type: str
-
-
-class Reply(TypedDict):
-    """What a worker knows about a question."""
-
-    completions: list[Completion]
-    help: str
-
-
-class Answer(TypedDict, total=False):
-    """What ends a worker's prompt. With neither a text nor a refusal, it is the end of input."""
-
-    text: str
-    # The text is masked from now on.
-    is_secret: bool
-    refusal: str
-
-
-class Ending(TypedDict):
-    """How a cell ended."""
-
-    reason: str
-    exit_code: int | None
-    message: str
-
-
 class SelfDeleteTerms(TypedDict, total=False):
     """When a rented machine deletes itself, and with which address and token."""
 
@@ -435,39 +265,6 @@ class ParcelTerms(TypedDict):
     # How long before it deletes itself at its lifetime's end its jobs are stopped.
     wind_down_s: float
     save_timeout_s: float
-
-
-class Door(TypedDict, total=False):
-    """What a new stream leads to. Each kind reads its own fields."""
-
-    kind: str
-    # A session with its workspace, or else a job that has none.
-    session: str
-    workspace: str
-    job: str
-    port: int
-    path: str
-    is_deep: bool
-    command: list[str]
-    # Columns and rows.
-    terminal: list[int] | None
-    # Whose widgets, and the last change of theirs that the kernel has.
-    worker: str | None
-    version: int
-    question: Question
-    # A prompt's number, and its answer if there is one yet.
-    number: int
-    answer: Answer | None
-
-
-class FileEntry(TypedDict):
-    """A file or a folder of a workspace."""
-
-    path: str
-    is_folder: bool
-    is_link: bool
-    size_bytes: int
-    modified: float
 
 
 class Command(TypedDict, total=False):

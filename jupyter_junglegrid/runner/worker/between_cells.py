@@ -7,8 +7,10 @@ import json
 from typing import Any
 
 from ..protocol import messages
+from ..protocol.door_messages import Question
 from ..protocol.frames import Frame
 from ..protocol.widget_messages import read_message
+from ..protocol.worker_messages import WorkerReport
 from ..values.forms import is_from
 from ..values.reach import Reach, is_constant
 from .variables import is_users
@@ -21,10 +23,10 @@ class BetweenCells:
         self._shell = shell
         self._reached: dict[str, list[str]] = {}
 
-    def serve(self, frame: Frame) -> messages.WorkerReport:
+    def serve(self, frame: Frame) -> WorkerReport:
         if frame.kind == "widget":
             return {"changes": self._call_back(frame.body)}
-        question: messages.Question = json.loads(frame.body)
+        question: Question = json.loads(frame.body)
         with contextlib.suppress(Exception):  # The user's objects fail in any way they like.
             if question["kind"] == "complete":
                 return {"reply": {"completions": self._shell.complete_code(question), "help": ""}}

@@ -17,8 +17,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
+from ..protocol.door_messages import Answer
 from ..protocol.frames import MAX_RECORD_BYTES, Decoder, Frame, encode, to_json
-from ..protocol.messages import Answer
 from ..protocol.widget_messages import WidgetMessage
 
 # Leaves room for the fields that the runner and the orchestrator add to a record.

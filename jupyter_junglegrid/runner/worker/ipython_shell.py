@@ -21,9 +21,10 @@ from IPython.utils.tokenutil import token_at_cursor
 from traitlets import Instance
 from traitlets.config import Config
 
+from ..protocol.door_messages import Completion, Question
 from ..protocol.frames import Frame
-from ..protocol.messages import Completion, Question, WorkerReport
 from ..protocol.widget_messages import WIDGET_VIEW
+from ..protocol.worker_messages import WorkerReport
 from .awaiting import run_coroutine
 from .channel import Channel
 from .progress_bars import ProgressBarFinder

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from ..protocol import messages
 from ..protocol.frames import Frame
-from ..protocol.messages import CellSpec
+from ..protocol.worker_messages import CellSpec, Ending, Value, WorkerReport
 from .channel import Channel, flush_streams
 from .local_modules import LocalModules
 from .notebook import run_code
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .saved_variables import SavedVariables
 
 _MAX_MESSAGE_CHARS = 2000
-_COMPLETED: messages.Ending = {"reason": "completed", "exit_code": 0, "message": ""}
+_COMPLETED: Ending = {"reason": "completed", "exit_code": 0, "message": ""}
 
 
 Failure = tuple[BaseException, list[str]]
@@ -52,7 +52,7 @@ class Shell(Protocol):
     def begin_cell(self, *, shows_widgets: bool) -> None:
         """Take what holds for the next job."""
 
-    def run_errand(self, frame: Frame) -> messages.WorkerReport:
+    def run_errand(self, frame: Frame) -> WorkerReport:
         """Run a widget's callbacks, or answer a question."""
 
     def execute(self, code: str, cell_number: int | None) -> Failure | None:
@@ -116,9 +116,9 @@ class _Worker:
         self._unchanged: set[str] = set()
         self._restored: list[str] = []
 
-    def run_errand(self, frame: Frame) -> messages.WorkerReport:
+    def run_errand(self, frame: Frame) -> WorkerReport:
         self._prompting.begin_cell(is_allowed=False, secrets=[])
-        report: messages.WorkerReport = {}
+        report: WorkerReport = {}
         running = self._channel.running_cell()
         with contextlib.suppress(KeyboardInterrupt), running, environment(self._last_env):
             report = self._save(frame) if frame.kind == "save" else self._shell.run_errand(frame)
@@ -127,11 +127,11 @@ class _Worker:
         flush_streams()
         return {**report, "outcome": _COMPLETED}
 
-    def run(self, cell: CellSpec) -> messages.WorkerReport:
+    def run(self, cell: CellSpec) -> WorkerReport:
         side = self._side_for(cell)
         folder = self._workspace / cell["folder"]
         variables = Variables(self._shell.namespace, folder, self._warn, side)
-        values: list[messages.Value] = []
+        values: list[Value] = []
         self._repairs.make(folder)  # A thread, a callback or a shell may have been at work.
         open_files, self._restored = count_open_files(), []
         try:
@@ -178,7 +178,7 @@ class _Worker:
 
         return SavedVariables(self._make_side(), self._workspace)
 
-    def _save(self, frame: Frame) -> messages.WorkerReport:
+    def _save(self, frame: Frame) -> WorkerReport:
         order, saved = json.loads(frame.body), self._saved_variables()
         if order["names"]:
             return {"saved": [saved.write(order["names"], order["file"])]}
@@ -298,7 +298,7 @@ def _exit_code(error: BaseException) -> int:
     return 1
 
 
-def _report_failure(channel: Channel, error: BaseException, lines: list[str]) -> messages.Ending:
+def _report_failure(channel: Channel, error: BaseException, lines: list[str]) -> Ending:
     name = type(error).__name__
     try:
         value = str(error)[:_MAX_MESSAGE_CHARS]

@@ -6,7 +6,7 @@ import itertools
 import os
 from collections.abc import Callable
 
-from ..protocol.messages import CellSpec
+from ..protocol.worker_messages import CellSpec
 from .channel import Channel
 
 _Failure = tuple[BaseException, list[str]]

@@ -12,7 +12,7 @@ import traceback
 import types
 
 from ..protocol.frames import Frame
-from ..protocol.messages import WorkerReport
+from ..protocol.worker_messages import WorkerReport
 from .awaiting import run_coroutine
 from .channel import Channel
 from .session_packages import SessionPackages

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..disk import require_room
 from ..protocol import messages
+from ..protocol.worker_messages import Value
 
 if TYPE_CHECKING:
     from ..values import Packed
@@ -84,12 +85,12 @@ class Variables:
 
     def send_back(
         self, names: list[str], mates: list[str], fetch: messages.Fetch | None
-    ) -> list[messages.Value]:
+    ) -> list[Value]:
         if not names:
             return []
         from ..values import group_by_sharing, is_object, preview  # noqa: PLC0415
 
-        answers: dict[str, messages.Value] = {}
+        answers: dict[str, Value] = {}
         packs: dict[str, Packed] = {}
         for name in (*names, *mates):
             try:
@@ -185,7 +186,7 @@ class Variables:
 
         return pack(value, self._namespace, is_going_home=True, is_exact=bool(self._side))
 
-    def _write(self, group: list[str], packs: dict[str, Packed], path: Path) -> messages.Value:
+    def _write(self, group: list[str], packs: dict[str, Packed], path: Path) -> Value:
         try:
             is_bundle, values = len(group) > 1, {name: self._namespace[name] for name in group}
             packed = self._pack(values) if is_bundle else packs[group[0]]
