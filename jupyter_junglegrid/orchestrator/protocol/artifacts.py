@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +16,9 @@ from ...runner.protocol.pieces import Download, Inbox
 from ..logs.files import sync_file
 from ..state.state import State
 from .cargo import Cargo
+from .journal_reader import JournalReader
 
+ROOM_CHECK_S = 1.0
 _FILES_AT_ONCE = 8
 _PROGRESS_INTERVAL_S = 0.25
 
@@ -54,7 +57,26 @@ class Collector:
         self._done_bytes = self._total_bytes = 0
         self._next_report = time.monotonic() + _PROGRESS_INTERVAL_S
 
-    async def fetch_pending(self) -> None:
+    async def keep_up(self, reader: JournalReader, on_no_room: Callable[[Exception], None]) -> None:
+        """Fetch all that has been announced, and end the job if that is all there will be."""
+        while True:  # At least once, since the last try may have failed halfway.
+            reader.has_news = False
+            try:
+                await self._fetch_pending()
+                if not reader.has_news:
+                    self._state.jobs.note_room(self._job)
+                    if reader.is_complete:
+                        self._end_job()
+                    return
+            except (OSError, sqlite3.Error) as error:
+                if isinstance(error, OSError) and error.errno not in NO_ROOM:
+                    raise
+                if self._job.status == "cancelled":  # The user has given the wait up.
+                    return
+                on_no_room(error)
+                await asyncio.sleep(ROOM_CHECK_S)
+
+    async def _fetch_pending(self) -> None:
         """Fetch what there is room for, and then raise OSError if there was none for some."""
         self._no_room = None
         artifacts = self._state.store.artifacts(self._job.id)
@@ -83,7 +105,7 @@ class Collector:
         if self._no_room:
             raise self._no_room
 
-    def end_job(self) -> None:
+    def _end_job(self) -> None:
         job = self._job
         outcome = job.outcome or Outcome("completed")
         is_whole = all(a.status == "ready" for a in self._state.store.artifacts(job.id))

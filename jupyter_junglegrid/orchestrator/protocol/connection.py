@@ -12,20 +12,18 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable
-from typing import Annotated, Unpack, cast
+from typing import Unpack, cast
 
 import msgspec
-from msgspec import Meta, Struct
 
 from ...errors import ConflictError
 from ...links.base import Link
 from ...links.call_home import MAX_BODY_BYTES, CallHomeLink
-from ...model.diagnostics import Diagnostics, LinkReport, Readings
+from ...model.diagnostics import LinkReport, Readings
 from ...model.job import Job, Outcome
 from ...model.lifecycles import MachineState, MachineStep, Phase
 from ...model.machine import Machine
 from ...providers.zipapp import build_zipapp
-from ...runner.disk import NO_ROOM
 from ...runner.protocol import frames, messages
 from ...runner.protocol.door_messages import Door
 from ...runner.protocol.frames import Frame, ProtocolError
@@ -38,56 +36,23 @@ from ..state.job_secrets import explain_lost_secrets
 from ..state.state import State
 from ..tasks import persist
 from .adoption import adopt_jobs
-from .artifacts import Collector
+from .artifacts import ROOM_CHECK_S, Collector
 from .cargo import Cargo
+from .incoming import Hello, Listening, Missing, Piece, Records, SmallFile, StreamFrame, Want
 from .journal_reader import JournalReader
 from .leaving import leave_results
 from .specs import describe_job
-from .transfers import Piece, SmallFile, Transfers, Want
+from .tidying import Tidier
+from .transfers import Transfers
+from .watchdog import SILENCE_LIMIT_S, Watchdog
 
 log = logging.getLogger(__name__)
 
-_PING_INTERVAL_S = 15.0
-_SILENCE_LIMIT_S = 60.0
-# A new job is answered at once, so a far shorter silence after one means that the link is dead.
-_ANSWER_LIMIT_S = 6
 _MAX_PROMPT_BYTES = 64 << 10
-_FORGET_DELAY_S = 1.0
-_ROOM_CHECK_S = 1.0
 _DAMAGED_INPUT = (
     "The stored copy of one of the job's files or variables was damaged, and is deleted. "
     "Run its cell or command again, which stores it anew."
 )
-
-
-class _Hello(Struct):
-    protocol: int
-    jobs: list[str]
-    diagnostics: Diagnostics
-    build: str | None = None
-    has_doors: bool = False
-    can_pace: bool = False
-
-
-class _StreamFrame(Struct):
-    stream: int
-    size: Annotated[int, Meta(ge=0)] = 0
-    problem: str = ""
-
-
-class _Listening(Struct):
-    # By the id of the session, or of the job that has none.
-    ports: dict[str, list[Annotated[int, Meta(ge=1, le=65535)]]]
-
-
-class _Records(Struct):
-    job: str
-    offset: int
-
-
-class _Missing(Struct):
-    job: str
-    cause: str
 
 
 class Connection:
@@ -99,18 +64,19 @@ class Connection:
         self._line = Line(link.send)
         self._machine = machine
         self._state = state
-        self._hello: _Hello | None = None
+        self._hello: Hello | None = None
         self._hello_time = 0.0
         self._is_ready = False
         self._is_closed = False
-        self._answer_check: asyncio.TimerHandle | None = None
+        self._watchdog = Watchdog(self._ping, self._drop_silent_link)
         self._readers: dict[str, JournalReader] = {}
         self._stops_sent: dict[str, str] = {}
         self._deadlines_sent: tuple[float, float] | None = None
         self._parcel_sent: messages.ParcelTerms | None = None
-        self._to_forget: dict[str, Job | None] = {}
-        self._tidier: asyncio.Task[None] | None = None
         self._is_here = state.providers.facts(machine.provider).is_this_computer
+        self._tidier = Tidier(
+            state.jobs, lambda ids: self._send("forget", jobs=ids), is_here=self._is_here
+        )
         self._room_checks: dict[str, asyncio.TimerHandle] = {}
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
@@ -119,14 +85,14 @@ class Connection:
         self._stream_numbers = itertools.count()
 
     async def serve(self) -> None:
-        pinger = asyncio.create_task(self._ping())
+        pinger = asyncio.create_task(self._watchdog.keep_pinging())
         try:
             while True:
-                async with asyncio.timeout(_SILENCE_LIMIT_S):
+                async with asyncio.timeout(SILENCE_LIMIT_S):
                     data = await self.link.receive()
                 if not data or self._is_closed:
                     break
-                self._stop_awaiting_answer()
+                self._watchdog.stop_waiting()
                 for frame in self._line.feed(data):
                     self._on_frame(frame)
         except (TimeoutError, ProtocolError, msgspec.ValidationError, sqlite3.Error) as error:
@@ -139,12 +105,14 @@ class Connection:
         if self._is_closed:
             return
         self._is_closed = True
-        self._stop_awaiting_answer()
+        self._watchdog.stop_waiting()
         self._streams.cut()
         self.link.close()
-        for work in (*self._collectors.values(), *self._room_checks.values(), self._tidier):
-            if work:
-                work.cancel()
+        for collector in self._collectors.values():
+            collector.cancel()
+        for check in self._room_checks.values():
+            check.cancel()
+        self._tidier.close()
         if self._machine.state is MachineState.READY and self._is_ready:
             self._state.machines.advance(self._machine, MachineStep.UNLINK)
 
@@ -234,10 +202,10 @@ class Connection:
             self._send("run", job=job.id, spec=spec)
             if self._line.is_paced:
                 self._transfers[job.id].send_unasked(self.cargo.pack(job, spec))
-                if not self._answer_check and len(msgspec.json.encode(spec)) < _MAX_PROMPT_BYTES:
-                    self._await_answer(0)
+                if len(msgspec.json.encode(spec)) < _MAX_PROMPT_BYTES:
+                    self._watchdog.await_answer()
             if not self._is_here:
-                self._tidy_soon()
+                self._tidier.start_soon()
         elif not reader.is_complete:
             self._send("follow", job=job.id, offset=reader.offset)
         self._collect(job)
@@ -247,7 +215,7 @@ class Connection:
         match frame.kind:
             case "hello" if self._hello is None:
                 self._hello, self._hello_time = (
-                    msgspec.convert(frame.fields, _Hello),
+                    msgspec.convert(frame.fields, Hello),
                     time.monotonic(),
                 )
                 if self._hello.protocol > frames.PROTOCOL_VERSION:
@@ -258,9 +226,9 @@ class Connection:
             case "pong" if self._hello and not self._is_ready:
                 self._become_ready(self._hello)
             case "records":
-                self._on_records(msgspec.convert(frame.fields, _Records), frame.body)
+                self._on_records(msgspec.convert(frame.fields, Records), frame.body)
             case "missing":
-                missing = msgspec.convert(frame.fields, _Missing)
+                missing = msgspec.convert(frame.fields, Missing)
                 message = f"The job was lost on {self._machine.name}: {missing.cause[:200]}."
                 self.give_up(missing.job, Outcome("lost", f"{message} Run it again."))
             case "piece" | "file" | "want":
@@ -268,12 +236,12 @@ class Connection:
             case "readings":
                 self._on_readings(msgspec.convert(frame.fields.get("gpus"), Readings))
             case "listening":
-                ports = msgspec.convert(frame.fields, _Listening).ports
+                ports = msgspec.convert(frame.fields, Listening).ports
                 self._state.machines.note_listening(self._machine, ports)
             case "busy":
                 self._state.machines.note_use(self._machine)
             case kind if kind in STREAM_KINDS:
-                head = msgspec.convert(frame.fields, _StreamFrame)
+                head = msgspec.convert(frame.fields, StreamFrame)
                 self._streams.take(
                     kind, frame.body, head.stream, head.size, printable(head.problem)
                 )
@@ -285,7 +253,7 @@ class Connection:
         self._line.pace(least_bytes)
         self._send("pace", least_window_bytes=least_bytes)
 
-    def _become_ready(self, hello: _Hello) -> None:
+    def _become_ready(self, hello: Hello) -> None:
         if not self._machine.is_usable:
             raise ProtocolError("the machine has been released")
         if self._machine.id in self._state.machines.unheard:
@@ -305,7 +273,7 @@ class Connection:
             elif job.has_ended:
                 self.sync_job(job)
 
-    def _on_records(self, header: _Records, data: bytes) -> None:
+    def _on_records(self, header: Records, data: bytes) -> None:
         # Only a job that was dispatched to this machine has a reader.
         reader = self._readers.get(header.job)
         if reader and not reader.is_complete:
@@ -321,7 +289,7 @@ class Connection:
             self.give_up(job.id, Outcome("lost", f"The runner misbehaved: {error}."))
         except (OSError, sqlite3.Error) as error:
             self._room_checks[job.id] = asyncio.get_running_loop().call_later(
-                _ROOM_CHECK_S, self._store_again, reader
+                ROOM_CHECK_S, self._store_again, reader
             )
             self._note_no_room(reader, error)
         else:
@@ -387,22 +355,7 @@ class Connection:
 
         async def collect() -> None:
             collector = Collector(job, self._state, inbox, self.cargo, confirm)
-            while True:  # At least once, since the last try may have failed halfway.
-                reader.has_news = False
-                try:
-                    await collector.fetch_pending()
-                    if not reader.has_news:
-                        self._state.jobs.note_room(job)
-                        if reader.is_complete:
-                            collector.end_job()
-                        break
-                except (OSError, sqlite3.Error) as error:
-                    if isinstance(error, OSError) and error.errno not in NO_ROOM:
-                        raise
-                    if job.status == "cancelled":  # The user has given the wait up.
-                        break
-                    self._note_no_room(reader, error)
-                    await asyncio.sleep(_ROOM_CHECK_S)
+            await collector.keep_up(reader, lambda error: self._note_no_room(reader, error))
             del self._collectors[job.id]
             if reader.is_complete:
                 self._forget(job.id)
@@ -423,29 +376,7 @@ class Connection:
         self._stops_sent.pop(job_id, None)
         self._state.jobs.in_doubt.discard(job_id)
         reader = self._readers.pop(job_id, None)
-        self._to_forget[job_id] = reader.job if reader else None
-        self._tidy_soon()
-
-    def _tidy_soon(self) -> None:
-        if self._tidier is None and not self._is_closed:
-            self._tidier = asyncio.create_task(self._tidy())
-
-    async def _tidy(self) -> None:
-        """Later and together, to keep the disks' work out of a warm cell's way."""
-        while True:
-            await asyncio.sleep(_FORGET_DELAY_S)
-            jobs = dict(self._to_forget)
-            try:
-                if not self._is_here:
-                    await self._state.jobs.sync_to_disk(*filter(None, jobs.values()))
-            except (OSError, sqlite3.Error):
-                continue  # The runner keeps its copies until ours are safe.
-            if jobs:
-                self._send("forget", jobs=list(jobs))
-            self._to_forget = {id_: job for id_, job in self._to_forget.items() if id_ not in jobs}
-            if not self._to_forget:
-                self._tidier = None
-                return
+        self._tidier.add(job_id, reader.job if reader else None)
 
     def give_up(self, job_id: str, outcome: Outcome) -> None:
         if reader := self._readers.get(job_id):
@@ -456,27 +387,13 @@ class Connection:
         self._send("cancel", job=job_id, force=True, is_disowned=True)
         self._forget(job_id)
 
-    def _await_answer(self, waited_s: int) -> None:
-        """A second at a time, so that a stall of our own is not taken for the link's."""
-        if waited_s >= _ANSWER_LIMIT_S:
-            log.warning("Dropping the link to %s, which does not answer.", self._machine.name)
-            self.close()
-            return
-        if waited_s == 1:
+    def _ping(self) -> None:
+        if self._is_ready:
             self._send("ping")
-        loop = asyncio.get_running_loop()
-        self._answer_check = loop.call_later(1, self._await_answer, waited_s + 1)
 
-    def _stop_awaiting_answer(self) -> None:
-        if self._answer_check:
-            self._answer_check.cancel()
-            self._answer_check = None
-
-    async def _ping(self) -> None:
-        while True:
-            await asyncio.sleep(_PING_INTERVAL_S)
-            if self._is_ready:
-                self._send("ping")
+    def _drop_silent_link(self) -> None:
+        log.warning("Dropping the link to %s, which does not answer.", self._machine.name)
+        self.close()
 
     def _send(self, kind: str, /, **fields: Unpack[messages.Command]) -> None:
         self._line.send(frames.encode(kind, **fields))

@@ -4,40 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable
-from typing import Annotated
 
-from msgspec import Meta, Struct
-
-from ...model.variables import Digest
 from ...runner.protocol.frames import PIECE_BYTES, encode
 from ...runner.protocol.line import Line
 from ...runner.protocol.pieces import Allowance, Answer, Inbox, Number, answer_from
+from .incoming import Want
 from .journal_reader import JournalReader
-
-_Count = Annotated[int, Meta(ge=0, lt=1 << 62)]
-
-
-class Want(Struct):
-    """A runner asks for a piece of an upload, by its place in the job's inputs, or of a blob."""
-
-    job: str
-    number: Annotated[int, Meta(ge=0)] | Digest
-    offset: _Count
-    unless: Annotated[str, Meta(max_length=64)] | None = None
-
-
-class Piece(Struct):
-    """A runner's answer about a job, a result's number and an offset."""
-
-    of: tuple[str, int, int]
-    same_as: str | None = None
-
-
-class SmallFile(Struct):
-    """A whole result that a runner sends unasked."""
-
-    job: str
-    number: _Count
 
 
 class Transfers:
