@@ -52,6 +52,9 @@ class Bucket:
         self._reach()
         self.objects.pop(key, None)
 
+    def abort_uploads(self, bucket, prefix, is_spare):
+        self._reach()
+
     def _put(self, url, size, pieces):
         self._reach()
         content = b"".join(pieces)

@@ -55,7 +55,7 @@ class Garage:
         }
         config = Config(request_checksum_calculation="when_required", defaults_mode="legacy")
         session = boto3.Session(_KEY_ID, _SECRET, region_name="garage")
-        self._client = session.client("s3", endpoint_url=url, config=config)
+        self.client = session.client("s3", endpoint_url=url, config=config)
         return self
 
     def __exit__(self, *_):
@@ -63,11 +63,11 @@ class Garage:
         self._server.wait()
 
     def put(self, key, content):
-        self._client.put_object(Bucket=BUCKET, Key=key, Body=content)
+        self.client.put_object(Bucket=BUCKET, Key=key, Body=content)
 
     def objects(self, prefix=""):
         """Map each key to when it was written."""
-        listed = self._client.list_objects_v2(Bucket=BUCKET, Prefix=prefix).get("Contents", ())
+        listed = self.client.list_objects_v2(Bucket=BUCKET, Prefix=prefix).get("Contents", ())
         return {each["Key"]: each["LastModified"] for each in listed}
 
     def _start(self):

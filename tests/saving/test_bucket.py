@@ -1,6 +1,7 @@
 """The bucket, on a real S3 server."""
 
 import asyncio
+import contextlib
 import json
 import os
 import time
@@ -18,6 +19,7 @@ from jupyter_junglegrid.runner.job import Job
 from jupyter_junglegrid.runner.protocol.frames import PIECE_BYTES, Decoder, encode
 from jupyter_junglegrid.settings.bucket import BucketSettings
 from jupyter_junglegrid.spool import Spool
+from tests.harness.kernel import Kernel
 
 MACHINE = SimpleNamespace(id="mac_1", diagnostics=None, holdings={})
 
@@ -72,6 +74,14 @@ def test_a_job_reads_a_buckets_files_with_no_key_of_its_own(garage, shared):
         "weights/model.bin:model.bin",
     ]
     assert "left" not in told.stderr
+    with contextlib.closing(Kernel(shared, garage.settings)) as kernel:
+        read = "open('model.bin').read()"
+        cell = f"%%junglegrid -f s3://tests/model.bin\n{read}"
+        assert (
+            kernel.run(cell).result == kernel.run(f"%%junglegrid\n{read}").result == "'model.bin'"
+        )
+        garage.put("model.bin", b"newer")
+        assert kernel.run(cell).result == "'newer'"
     key = shared.http("POST", "keys", json={"name": "guest", "targets": ["local"]}).json()["key"]
     asked = shared.http("POST", "blobs/bucket", token=key, json={"path": "s3://tests/data"})
     assert asked.status_code == 403
@@ -141,6 +151,8 @@ def test_only_what_we_put_there_is_pruned(garage, folder, monkeypatch):
     fresh = {f"{root}inputs/owner/{'a' * 64}", f"{root}parcels/mac_unknown/index"}
     for key in (*theirs, *fresh, f"{root}parcels/mac_done/0"):
         garage.put(key, b"x")
+    for key in (f"{root}inputs/owner/{'b' * 64}", f"{root}notes"):
+        garage.client.create_multipart_upload(Bucket="tests", Key=key)
     before = garage.objects().keys()
     folder.prune({"mac_awaited"}, {"mac_awaited", "mac_done"})
     assert before - garage.objects().keys() == {f"{root}parcels/mac_done/0"}
@@ -150,3 +162,18 @@ def test_only_what_we_put_there_is_pruned(garage, folder, monkeypatch):
     )
     folder.prune({"mac_awaited"}, set())
     assert before - garage.objects().keys() == fresh
+    (unfinished,) = garage.client.list_multipart_uploads(Bucket="tests", Prefix=root)["Uploads"]
+    assert unfinished["Key"] == f"{root}notes"
+
+
+def test_a_large_input_goes_in_parts_and_a_stopped_one_leaves_none(garage, folder, tmp_path):
+    def stop(size):
+        raise OSError("stopped")
+
+    (path := tmp_path / "input").write_bytes(content := os.urandom(9 << 20))
+    with pytest.raises(OSError, match=r"stopped"):
+        folder.upload("large", path, stop)
+    root = folder.url.removeprefix("s3://tests/")
+    assert "Uploads" not in garage.client.list_multipart_uploads(Bucket="tests", Prefix=root)
+    folder.upload("large", path, lambda size: None)
+    assert b"".join(presigned.get(folder.sign_get("large"))) == content

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import secrets
 import time
@@ -14,7 +15,7 @@ from ...runner.bucket import presigned
 from ...runner.bucket.layout import SLOTS
 from ...settings import Settings
 from ...settings.bucket import BucketSettings
-from .service import BucketError, open_service
+from .service import BucketError, Listed, open_service
 
 INDEX = "index"
 KEPT_S = 14 * 86_400
@@ -71,12 +72,17 @@ class Folder:
 
     def prune(self, awaited: Container[str], collected: Container[str]) -> None:
         """Delete the parcels of the machines that are collected, and all else that is old."""
-        for each in list(self._service.list(self._bucket, self._root)):
+
+        def is_spare(each: Listed) -> bool:
             ours = _OURS.fullmatch(each.key.removeprefix(self._root))
             if not ours or ours["machine"] in awaited:
-                continue
-            if ours["machine"] in collected or time.time() - each.modified > KEPT_S:
-                self._service.delete(self._bucket, each.key)
+                return False
+            return ours["machine"] in collected or time.time() - each.modified > KEPT_S
+
+        for each in list(filter(is_spare, self._service.list(self._bucket, self._root))):
+            self._service.delete(self._bucket, each.key)
+        with contextlib.suppress(BucketError):  # That takes a right of its own.
+            self._service.abort_uploads(self._bucket, self._root, is_spare)
 
     def _sign_put(self, name: str) -> str:
         return self._service.sign("put", self._bucket, self._root + name)

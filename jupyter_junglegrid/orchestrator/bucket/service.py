@@ -103,6 +103,16 @@ class Service:
         with _explaining():
             self._client.delete_object(Bucket=bucket, Key=key)
 
+    def abort_uploads(self, bucket: str, prefix: str, is_spare: Callable[[Listed], bool]) -> None:
+        """The parts of an upload that a crash cut short are paid for, and are in no listing."""
+        with _explaining():
+            found = self._client.list_multipart_uploads(Bucket=bucket, Prefix=prefix)
+            for each in found.get("Uploads", ()):
+                if is_spare(Listed(each["Key"], 0, each["Initiated"].timestamp(), "")):
+                    self._client.abort_multipart_upload(
+                        Bucket=bucket, Key=each["Key"], UploadId=each["UploadId"]
+                    )
+
 
 def open_service(settings: Settings) -> Service:
     own = settings.of(BucketSettings)

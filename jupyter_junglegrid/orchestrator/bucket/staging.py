@@ -50,7 +50,7 @@ class Staging:
         self._tasks = tasks
         self._work: dict[str, _Work] = {}
         # For each machine, the inputs that an earlier job brought there.
-        self._seen: dict[str, set[Path]] = {}
+        self._seen: dict[str, set[str]] = {}
         # So that machines which boot together do not send the same file.
         self._uploading = asyncio.Lock()
         state.jobs.on_end.append(self._drop)
@@ -73,26 +73,31 @@ class Staging:
 
     def _choose(self, job: Job, machine: Machine, least_bytes: int) -> _Files:
         self._seen = {k: v for k, v in self._seen.items() if k in self._state.machines.unreleased}
-        seen, large = self._seen.setdefault(machine.id, set()), []
-        for number, path in self._list_inputs(job, machine):
-            if path not in seen and path.exists() and (size := path.stat().st_size) > least_bytes:
-                large.append((size, number, path))
-            seen.add(path)
+        large = [
+            (size, number, path)
+            for number, path in self._list_new(
+                job, machine, self._seen.setdefault(machine.id, set())
+            )
+            if path.exists() and (size := path.stat().st_size) > least_bytes
+        ]
         return {number: (path, size) for size, number, path in sorted(large)[-_MAX_OBJECTS:]}
 
-    def _list_inputs(self, job: Job, machine: Machine) -> Iterator[tuple[str, Path]]:
+    def _list_new(self, job: Job, machine: Machine, seen: set[str]) -> Iterator[tuple[str, Path]]:
         state, spool = self._state, self._state.blobs.spool(job.key_id).folder
         for number, upload in enumerate(job.inputs):
             yield str(number), state.home / upload.source
-        for digest in state.blobs.needed_by(job, state.store.request(job.id)):
+        digests = state.blobs.of_manifests(set(job.files.values()) - seen, job.key_id)
+        for digest in (digests | state.store.request(job.id).value_blobs) - seen:
+            seen.add(digest)
             yield digest, spool / digest
         try:
             restore = describe_restore(job, machine, state)
         except ConflictError:  # The job is about to fail, and to say why.
             return
         for entry in (*restore["files"], *restore["variables"]) if restore else ():
-            name = content_name(entry["sha256"])
-            yield name, state.saves.folder(job.key_id) / name
+            if (name := content_name(entry["sha256"])) not in seen:
+                seen.add(name)
+                yield name, state.saves.folder(job.key_id) / name
 
     async def _stage(
         self, job: Job, work: _Work, settings: Settings, files: _Files, *, may_upload: bool

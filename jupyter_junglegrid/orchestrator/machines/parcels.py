@@ -84,7 +84,6 @@ class Parcels:
             if rental.save_timeout_s:
                 self._saver.hold_sessions(machine)
             rental.is_gone, rental.wind_down = True, WindDown("machine_lost", cause)
-            rental.status_message = "Its work is being collected from the bucket."
             self._state.sessions.close_all_on(machine, cause)
             self._state.machines.save(machine)
         self._collecting.add(machine.id)

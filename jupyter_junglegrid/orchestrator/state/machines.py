@@ -28,6 +28,7 @@ _FIRST_LINK_S = 900
 _FAILURE_SHOWN_S = 86_400
 # Traffic is not written to the store more often than this.
 _USE_STEP_S = 5.0
+_COLLECTING = "It is gone, and its work is being collected from the bucket."
 
 
 class Machines:
@@ -155,7 +156,7 @@ class Machines:
         self._store.save_diagnostics(machine.diagnostics_id, machine.diagnostics)
         machine.problem = None
         if machine.rental:
-            machine.rental.status_message = ""
+            machine.rental.status_message = _COLLECTING if machine.is_gone else ""
         self.advance(machine, MachineStep.LINK)
 
     def note_holding(self, machine: Machine, key: str, holding: Holding) -> None:
