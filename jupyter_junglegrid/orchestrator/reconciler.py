@@ -221,9 +221,9 @@ class Reconciler:
             )
             jobs.advance(job, JobStep.WAIT_FOR_MACHINE, message.strip() + problem)
             waited_s = min(away_s, time.time() - job.created_at)
-            if not (rental and verb == "start") and self._due_or_schedule(
-                job.boot_timeout_s - waited_s
-            ):
+            # The rental's own deadlines then end the wait.
+            is_left = rental and (verb == "start" or self._state.machines.may_have_run(job))
+            if not is_left and self._due_or_schedule(job.boot_timeout_s - waited_s):
                 waited = format_duration(job.boot_timeout_s)
                 message = f"{machine.name} did not {verb} within {waited}. Check that it is up."
                 jobs.end(job, Outcome("machine_lost", message))

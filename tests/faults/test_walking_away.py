@@ -98,6 +98,21 @@ def test_a_job_recovers_from_the_checkpoint_in_the_bucket():
         assert job.restores
 
 
+def test_a_job_whose_start_a_power_cut_took_does_not_run_again_elsewhere(followed):
+    world = followed.world
+    followed.start_a_cell(RENTED | {"steps": 10}, pause=0)
+    followed.walk_away(RENTED | {"step_s": 2}, pause=1)
+    followed.call(lambda orchestrator: orchestrator.state.jobs.sync_to_disk())
+    while len(world.runs) < 2:
+        followed.wait(0.1)
+    followed.cut_the_power("store", pause=0)
+    assert world.store.job(world.runs[1].job_id).status == "queued"
+    world.network.is_up = False
+    followed.wait(200)
+    world.network.is_up = True
+    assert reasons(followed) == ["completed"] * 2 and len(world.cloud.created) == 1
+
+
 def test_a_save_from_an_earlier_sleep_is_not_taken_for_the_newest(followed):
     followed.world.set_up(has_bucket=True, has_token=False)
     followed.world.client_variables["JUNGLEGRID_IDLE_TIMEOUT"] = "5m"
@@ -126,13 +141,15 @@ def test_work_waits_in_a_bucket_that_is_out_of_reach(followed, gives_up):
     followed.start_a_cell(RENTED | {"steps": 10}, pause=0)
     close_the_lid(followed, 200)
     followed.upset_the_bucket(500, lost_replies=0)
-    followed.wait(400)
+    followed.wait(5)
+    followed.walk_away(RENTED, pause=400)
+    assert not followed.world.cloud.droplets, "the next cell's machine bills while it waits"
     rental = machine_of(followed).rental
     assert rental.released_at and "down --forget" in rental.status_message
     if gives_up:
         followed.judge.excused.add(machine_of(followed).id)
         followed.call(forget)
-    assert reasons(followed) == ["machine_lost" if gives_up else "completed"]
+    assert reasons(followed) == ["completed", "machine_lost" if gives_up else "completed"]
 
 
 @pytest.mark.parametrize("harm", ["index", "missing slots", "checkpoint"])

@@ -44,7 +44,10 @@ class Reassigner:
         if any(store.request(job.id).recover and job.phase not in WAITING_PHASES for job in jobs):
             return  # They would overtake the job that they wait for.
         for job in jobs:
-            if job.phase in WAITING_PHASES and not (job.is_fetch or job.sweep_id or job.gang_id):
+            is_tied = job.is_fetch or job.sweep_id or job.gang_id
+            if job.phase in WAITING_PHASES and not (
+                is_tied or self._state.machines.may_have_run(job)
+            ):
                 target = store.request(job.id).provider_target or gone.provider
                 await self._move(job, gone, target, f"{gone.name} is gone.")
 

@@ -25,6 +25,7 @@ _ONLINE_S = 45.0
 # Saving stops this long before a lifetime ends, which leaves time to ask for the release.
 _LAST_MOMENT_S = 10.0
 _FIRST_LINK_S = 30.0
+_AFTER_PARCEL = "It is rented once its session has come from the bucket. See `junglegrid machines`."
 
 
 class Rentals:
@@ -64,6 +65,14 @@ class Rentals:
             self._finish_winding_down(machine, rental, rental.wind_down, jobs)
         elif not jobs and (cause := self._why_unwanted(machine, rental)):
             self._state.machines.release(machine, cause)
+        elif (
+            machine.state is MachineState.PLANNED
+            and jobs
+            and all(map(self._waits_for_parcel, jobs))
+        ):
+            if rental.status_message != _AFTER_PARCEL:
+                rental.status_message = _AFTER_PARCEL
+                self._state.machines.save(machine)
         elif machine.state is MachineState.PLANNED and rental.offer.is_billed:
             self._order_within_limit(machine, rental)
         elif machine.state is MachineState.PLANNED:
@@ -135,6 +144,12 @@ class Rentals:
         if machine.diagnostics is None:
             return "No job waits for it any more." if rental.job_id else None
         return None if machine.has_amd_gpu else f"{machine.name} has no working AMD GPU."
+
+    def _waits_for_parcel(self, job: Job) -> bool:
+        """That has no time limit, so no machine should bill meanwhile."""
+        session = self._state.sessions.get(job.session_id)
+        last = self._state.machines.unreleased.get(session.saving_on or "") if session else None
+        return last is not None and last.is_gone
 
     def _fit(self, machine: Machine, rental: Rental) -> bool:
         """Tell whether the budgets still pay for an order. If not, give the machine up."""

@@ -14,6 +14,7 @@ import msgspec
 
 from ...errors import ConflictError, MachineReleasedError, NotFoundError, UnauthorizedError
 from ...model.diagnostics import Diagnostics, LinkReport
+from ...model.job import Job
 from ...model.lifecycles import MACHINE_TRANSITIONS, MachineState, MachineStep, advance
 from ...model.machine import Machine
 from ...model.save import Holding
@@ -48,6 +49,7 @@ class Machines:
         self.delivered_at: dict[str, float] = {}
         # Those that have not linked since we started, and so may have jobs that the store lost.
         self.unheard = {id_ for id_, machine in self.unreleased.items() if machine.is_usable}
+        self._started_at = time.time()
         # Those that are not rented, and are released once their jobs' results are back.
         self.leaving: set[str] = set()
         store.on_undo.append(self._undo)
@@ -128,6 +130,10 @@ class Machines:
         self.unreleased[machine.id], self.changed_at[machine.id] = machine, time.monotonic()
         self.unheard.add(machine.id)
         self.save(machine)
+
+    def may_have_run(self, job: Job) -> bool:
+        """Tell whether a waiting job's start may be among what a power cut took from the store."""
+        return job.machine_id in self.unheard and job.created_at < self._started_at
 
     def quiet_s(self, machine: Machine) -> float:
         """Return how long ago any of its jobs' results last arrived."""
