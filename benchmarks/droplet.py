@@ -29,7 +29,6 @@ _STEPS = {
     "Synced": "The file is there",
     "Pulled": "Docker is installed and the image pulled",
     "Ready: PyTorch": "The framework is installed",
-    "Installing a private": "IPython's install begins",
 }
 
 

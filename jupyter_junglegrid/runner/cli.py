@@ -28,6 +28,10 @@ def main() -> None:
         from .environments import commands
 
         commands.main(place, rest)
+    elif command == "ipython":
+        from .worker.private_ipython import install_ahead
+
+        install_ahead(Path(place))
     elif command == "bridge":
         from .links.bridge import bridge
 

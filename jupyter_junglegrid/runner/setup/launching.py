@@ -86,6 +86,10 @@ class Host:
         argv = self._runner_argv("environment", "install", self._as_seen(order))
         return self._start(argv, {**env, **self._package_settings(recipe=recipe)}, on_output)
 
+    def start_installing_ipython(self) -> Process:
+        argv = self._runner_argv("ipython", str(self._home))
+        return Process(argv, cwd=Path("/"), env=self._variables({}), on_output=lambda *_: None)
+
     def start_command(
         self, argv: Sequence[str], env: Mapping[str, str], on_output: OnOutput
     ) -> Process:
@@ -261,6 +265,7 @@ class Launcher:
         self._ready_images: set[str] = set()
         self._sought_packages: set[str] = set()
         self._restored_sessions: set[str] = set()
+        self._ipython_install: Process | None = None
 
     async def prepare(
         self, job: Job, spec: RunSpec, workspace: Path, inputs: Awaitable[None]
@@ -287,12 +292,8 @@ class Launcher:
             uses_packages = uses_packages or (not is_cell and _mentions(_PIP, spec))
             if (is_rented or setup.get("is_pod")) and workspace == job.scratch:
                 _link_workspace(workspace)
-            if is_rented and (is_cell or uses_packages):
-                await self._seek_pip(job)
-            if is_rented and setup.get("installs"):
-                await self._seek_compiler(job)
-            if is_rented and _mentions(_DOCKER, spec):
-                await self._seek(job, "docker.io", is_there=lambda: bool(shutil.which("docker")))
+            if is_rented:
+                await self._equip(job, spec, host, uses_packages=uses_packages)
         if session and session not in self._restored_sessions:
             # Only once: the pins of a job that has queued may be older than what is installed.
             await restore_packages(job, host, spec, inputs)
@@ -302,6 +303,18 @@ class Launcher:
         if not is_cell and (uses_packages or host.environment.read_pins()):
             host.use_environment()
         return host
+
+    async def _equip(self, job: Job, spec: RunSpec, host: Host, *, uses_packages: bool) -> None:
+        """Install what a rented machine's bare image lacks."""
+        is_cell = spec.get("code") is not None
+        if is_cell or uses_packages:
+            await self._seek_pip(job)
+        if is_cell:  # Beside the steps that follow, and the upload.
+            self._ipython_install = self._ipython_install or host.start_installing_ipython()
+        if spec["setup"].get("installs"):
+            await self._seek_compiler(job)
+        if _mentions(_DOCKER, spec):
+            await self._seek(job, "docker.io", is_there=lambda: bool(shutil.which("docker")))
 
     async def _seek_pip(self, job: Job) -> None:
         """A rented image has no pip. Should apt fail too, one is fetched from the package index."""

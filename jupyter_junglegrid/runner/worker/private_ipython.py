@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import importlib
 import importlib.util
@@ -10,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 _INSTALL_TIMEOUT_S = 180
@@ -22,11 +23,8 @@ def supply_ipython(home: Path, announce: Callable[[str], None]) -> None:
     """Make ``import IPython`` work, or raise ImportError with the reason."""
     if importlib.util.find_spec("IPython"):
         return
-    folder = home / "ipython" / sys.implementation.cache_tag
-    folder.parent.mkdir(exist_ok=True)
-    failure = folder.with_suffix(".failed")
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _turn_at(home) as folder:
+        failure = folder.with_suffix(".failed")
         if not folder.exists():
             if failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_AFTER_S:
                 raise ImportError(failure.read_text())
@@ -38,6 +36,22 @@ def supply_ipython(home: Path, announce: Callable[[str], None]) -> None:
     # Last on the path, it hides none of the machine's own packages.
     sys.path.append(str(folder))
     importlib.invalidate_caches()
+
+
+def install_ahead(home: Path) -> None:
+    """Do the work before a worker needs it. A failure is left for that one to meet and explain."""
+    with _turn_at(home) as folder, contextlib.suppress(ImportError):
+        if not (importlib.util.find_spec("IPython") or folder.exists()):
+            _install(folder, lambda _: None)
+
+
+@contextlib.contextmanager
+def _turn_at(home: Path) -> Iterator[Path]:
+    folder = home / "ipython" / sys.implementation.cache_tag
+    folder.parent.mkdir(exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
 
 
 def _install(folder: Path, announce: Callable[[str], None]) -> None:
