@@ -34,6 +34,8 @@ class Auto(Struct, kw_only=True, omit_defaults=True):
     # Files that the session wrote: those whose copy there stays, and those since changed here.
     newer_there: _Paths = []
     newer_here: _Paths = []
+    # Those that came here and were then deleted, and the folders that went with them.
+    deleted_here: _Paths = []
     # Every cell is remote, so nobody needs telling that a setting stays on the machine.
     is_every_cell: bool = False
     # Why some files that the cell names were not sent. Only the notebook's computer can do without.

@@ -209,6 +209,7 @@ class Session:
             await self._files.sync(job, spec)
         await workspace.note_start()
         if (auto := spec.get("auto")) is not None:
+            self._files.delete(auto.get("deleted_here", []))
             self._files.make_folders(auto.get("folders", []))
             if self._is_warm:
                 self._written = self._written or WrittenFiles(self.folder)

@@ -188,6 +188,7 @@ class Batch:
 
     def landing(self) -> Landing:
         self._landings.append(_NotebookLanding(self._arrivals, self, is_late=self._is_late))
+        self._landings[-1].newcomers = self._landings[0].newcomers
         return self._landings[-1]
 
     def note_twins(self, values: Mapping[str, object]) -> None:
@@ -227,3 +228,6 @@ class _NotebookLanding(Landing):
     def is_newer_here(self, twin: Twin) -> bool:
         current = twin.names - self._ledger.variables.keys() if self._is_late else set()
         return not self._batch.place.known.isdisjoint(current)
+
+    def has_sender_seen(self, twin: Twin) -> bool:
+        return not self._batch.place.known.isdisjoint(twin.names)

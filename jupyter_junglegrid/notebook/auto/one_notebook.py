@@ -35,11 +35,13 @@ from .newer import Key, Ledger, Place
 from .parted_views import PartedViews
 from .probes import PROBE
 from .sent_files import SentFiles
+from .set_order import SetOrders
 from .settings import NotebookSettings
 from .written_files import WrittenFiles
 
 # Code that uses one of these can read any name.
 READS_ANY = frozenset(("globals", "eval", "exec", "locals"))
+_REMOVES = re.compile(r"^\s*[!%]?rm\s|\b(rmtree|unlink|os\.remove)\(", re.MULTILINE)
 
 
 @dataclasses.dataclass
@@ -74,6 +76,7 @@ class OneNotebook:
         self.sent_files = SentFiles(self.ledger, self.tell_once)
         self.written_files = WrittenFiles(self.ledger, say)
         self.parted_views = PartedViews(self.tell_once)
+        self.set_orders = SetOrders(namespace, self.tell_once)
         self.transform = shell.input_transformer_manager.transform_cell
         # Jobs whose ends have not been seen, as those in the background.
         self.unsettled: dict[str, RemoteCell] = {}
@@ -115,6 +118,7 @@ class OneNotebook:
         for code in cells:
             statements, names = statements_of(code, self.transform), self.variables.analyse(code)
             self.settings.learn(statements)
+            self.set_orders.learn(statements, is_remote=remote_code is not None)
             mentions = mentions_in_code(code, self.transform)
             self.path_words.update(text for text, is_sure in mentions.items() if is_sure)
             self.ledger.own_texts.update(mentions)
@@ -242,6 +246,8 @@ class OneNotebook:
         is_remote = code.lstrip().startswith("%%junglegrid")
         if is_remote and "{" not in code.lstrip().partition("\n")[0]:
             return None
+        if self.set_orders and not is_remote:
+            self.set_orders.learn(statements_of(code, self.transform), is_remote=False)
         has_news = ledger.variables or ledger.files or self.unsettled
         if not (has_news or self._last_result_is_remote or self.parted_views):
             return None
@@ -265,6 +271,8 @@ class OneNotebook:
             self.learn_hardware()
             catch_up.bring_variables(reads)
         if ledger.files:
+            if _REMOVES.search(code):  # What it names comes first, or the session would keep it.
+                mentions = dict.fromkeys(mentions, True)
             for module in names.imports:
                 path = module.replace(".", "/")
                 merge(mentions, {f"{path}.py": True, f"{path}/**/*.py": True})

@@ -10,7 +10,6 @@ from typing import Any
 from ...client.blobs import Blob
 from ...runner.values import Packed
 from ...runner.values.forms import is_from
-from ...runner.values.labels import Labels
 from ...runner.values.reach import Reach
 from ...runner.values.twins import Twin
 from ...spool import digest_of
@@ -73,9 +72,7 @@ class Outgoing:
         ledger = self._ledger
         (ledger.not_data.difference_update if packed.is_data else ledger.not_data.update)(values)
         twins = ledger.twins.lend(values, packed, digest)
-        labels = Labels({place: twin.token for place, twin in twins.items()})
-        if ledger.variables:
-            labels.kept = [place for place, twin in twins.items() if ledger.outdated_by(twin)]
+        labels = ledger.twins.label(twins, ledger.outdated_by)
         if "torch" in packed.libraries:
             labels.devices = self._devices_of(twins)
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""

@@ -90,6 +90,10 @@ class Departure:
     ) -> None:
         """Add to the groups of files one for all that cells have named."""
         notebook = self._notebook
+        # A job that is still running may be writing those files anew.
+        place = None if notebook.unsettled or self._options.dry_run else self._place
+        if place and (deleted := notebook.written_files.take_deleted(place, self._root)):
+            self._auto["deleted_here"] = deleted[:20_000]
         words = notebook.path_words
         merge(self._mentions, {t: sure or t in words for t, sure in self.outgoing.mentions.items()})
         files = notebook.sent_files.choose(

@@ -16,6 +16,7 @@ from typing import Any
 
 from ...client.blobs import Blob
 from ...runner.library_settings import ATTRIBUTES, FOLDERS, LibrarySettings, Snapshot
+from ...runner.library_settings.table import list_log_files
 from ...runner.values import CannotTravelError
 from ...runner.values.in_place import is_refreshable
 from ...spool import digest_of
@@ -88,6 +89,11 @@ class NotebookSettings:
         for key in settings.attributes:
             if key not in snapshot[ATTRIBUTES] and key.replace(":", ".") in self._set_here():
                 self._tell(f"{key.replace(':', '.')} cannot go along. Set it in this cell too.")
+        for path in list_log_files() if "logging" in self.local_words else ():
+            self._tell(
+                f"{os.path.basename(path)} does not get what remote cells log. To keep that in a "
+                "file, add a handler in a remote cell, with a file of its own."
+            )
         if has_own_stream:
             snapshot = {k: v for k, v in snapshot.items() if not settings.rows[k].is_generator}
         if not (self._described and _is_same(self._described[0], snapshot)):

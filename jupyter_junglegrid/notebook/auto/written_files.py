@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ...client.job import Job
 from ...errors import JungleGridError
@@ -60,6 +60,20 @@ class WrittenFiles:
         if newer := self._ledger.files.get(path.as_posix()):
             newer.own_version = version_of(str(path))
             self._fetched.add(newer)
+
+    def take_deleted(self, place: Place, root: str) -> list[str]:
+        """Return what came from a session and has been deleted here, each folder after its files.
+
+        A file that never came is not the user's to delete unseen.
+        """
+        paths: set[str] = set()
+        for whole, newer in list(self._ledger.files.items()):
+            is_ours = newer in self._fetched and newer.place is place and self._roots[whole] == root
+            if is_ours and not os.path.lexists(whole) and os.path.isdir(root):
+                del self._ledger.files[whole]
+                path = PurePosixPath(whole[len(root) + 1 :])
+                paths.update(str(p) for p in (path, *path.parents) if not Path(root, p).exists())
+        return sorted(paths, reverse=True)
 
     def waiting(self) -> dict[str, Newer]:
         return {path: n for path, n in self._ledger.files.items() if n not in self._fetched}

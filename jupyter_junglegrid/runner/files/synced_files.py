@@ -90,6 +90,14 @@ class SyncedFiles:
                     folder.mkdir(parents=True)
                     self._has_just_placed = True
 
+    def delete(self, paths: list[str]) -> None:
+        """A folder that still holds something stays."""
+        for target in (self._workspace / path for path in paths):
+            with contextlib.suppress(OSError):
+                if self._is_inside(target.parent):
+                    target.rmdir() if target.is_dir() else target.unlink()
+                    self._has_just_placed = True
+
     def is_as_placed(self, path: str) -> bool:
         with contextlib.suppress(OSError, KeyError):
             return bool(self._placed[path][1] == os.lstat(self._workspace / path).st_mtime_ns)

@@ -1,12 +1,13 @@
 """The settings of libraries that go along with cells: how to read each, and how to set it.
 
 A row reads a dictionary of plain values, and sets one key at a time. To carry another setting,
-add a row. None of them imports anything.
+add a row. None imports what the other side has not.
 """
 
 from __future__ import annotations
 
 import contextlib
+import importlib
 import logging
 import math
 import re
@@ -113,6 +114,15 @@ def _read_pandas(pandas: Any) -> Values:
     return values
 
 
+def _add_progress_methods(_: object, __: str, is_added: bool, ___: object) -> None:
+    if is_added:
+        importlib.import_module("tqdm.auto").tqdm.pandas()
+
+
+def _formatter(ipython: Any) -> Any:
+    return ipython.get_ipython().display_formatter.formatters["text/plain"]
+
+
 def _read_rc_params(matplotlib: Any) -> Values:
     pairs = dict.items(matplotlib.rcParams)
     return {k: list(v) if type(v) is list else v for k, v in pairs if k not in _OWN_RC_PARAMS}
@@ -153,6 +163,18 @@ def _read_logging(_: object) -> Values:
                 handlers = list(filter(None, map(_describe_handler, logger.handlers)))
                 values[f"handlers {logger.name}"] = handlers, logger.propagate
     return values
+
+
+def list_log_files() -> list[str]:
+    """Name the files to which the user's own loggers write. Such a handler does not go along."""
+    loggers = (logging.root, *list(logging.root.manager.loggerDict.values()))
+    return [
+        handler.baseFilename
+        for logger in loggers
+        if isinstance(logger, logging.Logger) and not _is_of_a_library(logger)
+        for handler in logger.handlers
+        if isinstance(handler, logging.FileHandler)
+    ]
 
 
 def _is_of_a_library(logger: logging.Logger) -> bool:
@@ -230,6 +252,16 @@ ROWS = {
         lambda m, _, value, __: m.set_default_printstyle(value),
     ),
     "pandas' options": Row("pandas", _read_pandas, lambda m, k, value, _: m.set_option(k, value)),
+    "tqdm's methods for pandas": Row(
+        "pandas",
+        lambda m: {"are_added": "progress_apply" in vars(m.DataFrame)},
+        _add_progress_methods,
+    ),
+    "%precision": Row(
+        "IPython",
+        lambda m: {"float_precision": _formatter(m).float_precision},
+        lambda m, key, value, _: setattr(_formatter(m), key, value),
+    ),
     "scikit-learn's settings": Row(
         "sklearn", lambda m: m.get_config(), lambda m, key, value, _: m.set_config(**{key: value})
     ),

@@ -118,6 +118,7 @@ class Auto(TypedDict, total=False):
     folders: list[str]
     newer_there: list[str]
     newer_here: list[str]
+    deleted_here: list[str]
 
 
 class Fetch(TypedDict):

@@ -40,7 +40,7 @@ def _can_refresh(cls: type) -> bool:
             return True
     if issubclass(cls, enum.Enum) or str(cls.__module__).partition(".")[0] in _IMMUTABLE_PACKAGES:
         return False
-    return cls is not object and all(c in _OPEN or _is_python_class(c) for c in cls.__mro__)
+    return all(c in _OPEN or _is_python_class(c) for c in cls.__mro__)
 
 
 def _is_python_class(cls: type) -> bool:

@@ -33,10 +33,12 @@ class Labels:
     devices: dict[int, str] = dataclasses.field(default_factory=dict)
     # The sender's project folder, if the value holds paths that mean something only there.
     root: str = ""
+    # For an array or a tensor, each alias's token, and whether the receiver's copy of it is newer.
+    aliases: dict[int, list[tuple[int, bool]]] = dataclasses.field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         fields = [[*self.tokens.items()], self.kept, [*self.devices.items()], self.root]
-        text = json.dumps(fields, separators=(",", ":")).encode()
+        text = json.dumps([*fields, *self.aliases.items()], separators=(",", ":")).encode()
         return MAGIC + _LENGTH.pack(len(text)) + text
 
     @classmethod
@@ -45,12 +47,13 @@ class Labels:
         try:
             (size,) = _LENGTH.unpack(file.read(_LENGTH.size))
             require(size <= _MAX_BYTES, "too many labels")
-            tokens, kept, devices, root = json.loads(file.read(size))
+            tokens, kept, devices, root, *aliases = json.loads(file.read(size))
             return cls(
                 {int(place): int(token) for place, token in tokens},
                 [int(place) for place in kept],
                 {int(place): str(device) for place, device in devices},
                 str(root),
+                {int(place): [(int(t), bool(k)) for t, k in each] for place, each in aliases},
             )
         except (ValueError, TypeError, OverflowError, RecursionError, struct.error):
             raise damaged("its labels") from None

@@ -10,11 +10,13 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from .forms import is_from
 from .in_place import refresh
 from .labels import WHOLE_VALUE, Labels
 from .twins import Twin, Twins
+from .views import make_alias
 
 
 class Relocation:
@@ -40,6 +42,8 @@ class Landing:
         self.labels = Labels()
         # The tokens of the objects that are new here, by their ids.
         self.arrived: dict[int, int] = {}
+        # Those that a later one may be an alias of, by token. Values that come together share this.
+        self.newcomers: WeakValueDictionary[int, object] = WeakValueDictionary()
         self._twins = twins
         self._kept: set[int] = set()
         self._relocate: Callable[[str], str] | None = None
@@ -58,13 +62,16 @@ class Landing:
     def is_newer_here(self, twin: Twin) -> bool:
         return False
 
+    def has_sender_seen(self, twin: Twin) -> bool:
+        return True
+
     def begin(self, labels: Labels) -> bool:
         """Return whether ``adopt`` has to see each part, which takes a slower unpickler."""
         self.labels, self._kept = labels, set(labels.kept)
         self._relocate = self.relocation(labels.root) if labels.root else None
         tokens = (token for place, token in labels.tokens.items() if place != WHOLE_VALUE)
         moves = self._moves_tensors and labels.devices
-        return bool(self._relocate or moves or any(map(self._twins.find, tokens)))
+        return bool(self._relocate or moves or labels.aliases or any(map(self._twins.find, tokens)))
 
     def adopt(self, place: int, new: Any) -> Any:
         """Return what is to stand for a part that has just been made, and may yet be filled."""
@@ -73,9 +80,13 @@ class Landing:
         if place in self.labels.devices and is_from(new, "torch", "Tensor"):
             new = self.place(new, self.labels.devices[place])
         twin = self._twins.find(self.labels.tokens.get(place))
-        if twin is None or (old := twin.get()) is new or not self.may_refresh(twin):
+        if twin is None:
+            return self._join_alias(place, new)
+        if (old := twin.get()) is new or not self.may_refresh(twin):
             return new
         is_kept = place in self._kept or self.is_newer_here(twin)
+        if not (is_kept or place in self.labels.aliases) and self._has_lost_alias(twin):
+            old.data = old.data.clone()
         if (undo := refresh(old, new, is_kept=is_kept)) is None:
             return new
         self._undos.append((is_kept, undo))
@@ -87,13 +98,32 @@ class Landing:
         parts = memo() if self.labels.tokens.keys() - {WHOLE_VALUE} else {}
         for place, token in self.labels.tokens.items():
             if place < len(parts) and place >= WHOLE_VALUE:
-                self.arrived[id(value if place == WHOLE_VALUE else parts[place])] = token
+                part = value if place == WHOLE_VALUE else parts[place]
+                self.arrived[id(part)] = token
+                # Not every array, since NumPy resizes none that is referred to, even weakly.
+                is_aliased = place in self.labels.aliases and is_from(part, "numpy", "ndarray")
+                if is_aliased or is_from(part, "torch", "Tensor"):
+                    self.newcomers[token] = part
         self._undo([undo for is_kept, undo in self._undos if is_kept])
         return value
 
     def abort(self) -> None:
         """Set back the objects that a value which broke off has emptied."""
         self._undo([undo for _, undo in self._undos])
+
+    def _join_alias(self, place: int, new: Any) -> Any:
+        for token, is_kept in self.labels.aliases.get(place, ()):
+            if (alias := self._twins.find(token)) and self.may_refresh(alias):
+                is_old_newer = is_kept or self.is_newer_here(alias)
+                return make_alias(new, alias.get(), is_old_newer=is_old_newer)
+            if alias is None and token in self.newcomers:
+                return make_alias(new, self.newcomers[token], is_old_newer=True)
+        return new
+
+    def _has_lost_alias(self, twin: Twin) -> bool:
+        """For a tensor that has none on the other side, as after ``weight.data = ...`` there."""
+        aliases = self._twins.aliases_of(twin) if is_from(twin.get(), "torch", "Tensor") else ()
+        return any(map(self.has_sender_seen, aliases))
 
     def _undo(self, undos: list[Callable[[], object]]) -> None:
         self._undos = []

@@ -13,12 +13,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .forms import is_from
-from .labels import WHOLE_VALUE
+from .labels import WHOLE_VALUE, Labels
 from .packing import Packed
 from .reach import Reach
+from .views import find_elements
 
 # In a longer pickle, looking a place up takes longer than packing did.
 _LONG_PICKLE_BYTES = 1 << 20
+# More views of one memory are its rows, which would take long to compare with each other.
+_MAX_COMPARED_VIEWS = 32
 
 
 class Twin:
@@ -64,6 +67,24 @@ class Twins:
         found = (self.of(reach.objects[each]) for each in self._by_id.keys() & reach.objects)
         views = (self._by_memory.get(place, ()) for place in reach.memory.values())
         return set(filter(None, found)).union(*views)
+
+    def aliases_of(self, twin: Twin) -> list[Twin]:
+        views = self._by_memory.get(twin.memory, ())
+        if not (1 < len(views) <= _MAX_COMPARED_VIEWS and (own := find_elements(twin.get()))):
+            return []
+        return [view for view in views if view is not twin and find_elements(view.get()) == own]
+
+    def label(
+        self, lent: Mapping[int, Twin], is_outdated: Callable[[Twin], object] = lambda _: False
+    ) -> Labels:
+        """Begin the labels of a packed value, given what ``lend`` has returned for it."""
+        labels = Labels({place: twin.token for place, twin in lent.items()})
+        for place, twin in lent.items():
+            if is_outdated(twin):
+                labels.kept.append(place)
+            if aliases := self.aliases_of(twin):
+                labels.aliases[place] = sorted((a.token, bool(is_outdated(a))) for a in aliases)
+        return labels
 
     def note(self, name: str, value: object, arrived: Mapping[int, int] | None = None) -> None:
         """Note that a variable is travelling. ``arrived`` has the tokens of new objects, by id."""

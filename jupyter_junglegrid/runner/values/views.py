@@ -1,13 +1,59 @@
-"""Finds the variables that share memory here, and would not after a journey."""
+"""Arrays and tensors that share memory: those that can again after a journey, and the others.
+
+Aliases are two objects for just the same elements, as a model's weights and its ``state_dict()``.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .arrays import reduce_view
 from .forms import is_from, library
 from .layout import MAX_VIEWED_BYTES
+
+
+class Elements(NamedTuple):
+    """What an array or a tensor holds, and where. Its aliases have the same."""
+
+    device: str
+    shape: tuple[int, ...]
+    kind: str
+    address: int
+    strides: tuple[int, ...]
+
+    def fits(self, other: Elements) -> bool:
+        return (self.device, self.shape, self.kind) == (other.device, other.shape, other.kind)
+
+
+def find_elements(value: Any) -> Elements | None:
+    if type(value) is getattr(sys.modules.get("numpy"), "ndarray", None) and value.size:
+        address = value.__array_interface__["data"][0]
+        return Elements("cpu", value.shape, str(value.dtype), address, value.strides)
+    if is_from(value, "torch", "Tensor") and value.numel():
+        with contextlib.suppress(RuntimeError, NotImplementedError):  # It has no plain memory.
+            if value.data_ptr() and not (value.is_conj() or value.is_neg()):
+                strides = tuple(step * value.element_size() for step in value.stride())
+                kind = str(value.dtype).removeprefix("torch.")
+                return Elements(str(value.device), (*value.shape,), kind, value.data_ptr(), strides)
+    return None
+
+
+def make_alias(new: Any, old: Any, *, is_old_newer: bool) -> Any:
+    """Return ``new``, or its equal, on the memory of ``old``. If that cannot be, it stays apart."""
+    torch, places = sys.modules.get("torch"), (find_elements(new), find_elements(old))
+    if not (torch and places[0] and places[1] and places[0].fits(places[1])):
+        return new
+    with contextlib.suppress(RuntimeError, TypeError, ValueError):
+        memory = torch.as_tensor(old).data
+        if not is_old_newer:
+            memory.copy_(torch.as_tensor(new).data)
+        if not is_from(new, "torch", "Tensor"):
+            return memory.numpy()
+        new.data = memory
+    return new
 
 
 def parted_from(name: str, namespace: Mapping[str, Any]) -> list[str]:

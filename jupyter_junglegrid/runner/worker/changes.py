@@ -52,6 +52,7 @@ class Changes:
         """``asked`` are the names that go back anyway, whatever their size."""
         values: dict[str, messages.Change] = {}
         first_names: dict[int, str] = {}
+        due: dict[str, tuple[object, Packed | None]] = {}
         for name in sorted({*assigned, *self._before}):
             if name in replaced and name not in asked:
                 self._side.twins.forget(name)
@@ -62,6 +63,10 @@ class Changes:
             packed = None if name in asked else self._pack_if_small(value)
             if name not in assigned and packed and before and before[1] == packed.fingerprint():
                 continue
+            due[name] = value, packed
+            if packed and packed.size <= _RETURNED_BYTES and not is_constant(value):
+                self._side.twins.note(name, value)  # So that each of two aliases names the other.
+        for name, (value, packed) in due.items():
             change = values[name] = self._describe(name, value, packed)
             change["is_replaced"] = name in replaced
             if name in replaced and (views := parted_from(name, self._namespace)):

@@ -12,7 +12,6 @@ from ..library_settings import ATTRIBUTES, ENVIRONMENT, LibrarySettings, Snapsho
 from ..protocol import messages
 from ..values import CannotTravelError, Packed, pack
 from ..values.forms import is_from
-from ..values.labels import Labels
 from ..values.landing import Landing, Relocation
 from ..values.tensors import move
 from ..values.twins import Twins
@@ -95,7 +94,7 @@ class NotebookSide:
     def label(self, packed: Packed, values: Mapping[str, object]) -> bytes:
         """Note that these variables go back, and return the labels that stand in front of them."""
         twins = self.twins.lend(values, packed)
-        labels = Labels({place: twin.token for place, twin in twins.items()})
+        labels = self.twins.label(twins)
         for place, twin in twins.items():
             if is_from(part := twin.get(), "torch", "Tensor") and part.device.type not in (
                 "cpu",

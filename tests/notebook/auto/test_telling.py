@@ -248,3 +248,24 @@ def test_a_write_to_a_view_that_came_as_a_copy_is_told_of(kernel, made, used, li
     assert not kernel.run(f"{used}big.sum(), part.sum()").stderr
     assert not kernel.run(f"{used}{write}").stderr
     assert "part and big share memory" in kernel.run(f"{used}big.sum()").stderr
+
+
+def test_a_set_that_both_sides_number_is_warned_of_on_the_second(remote):
+    assert not remote.run("tags = {'a', 'b'}; ids = dict(enumerate(tags))").stderr
+    assert not remote.run(f"{JG}\nsorted(tags), list(set('xy'))").stderr
+    assert "Use sorted(tags) in both" in remote.run(f"{JG}\nlist(tags)").stderr
+    assert "Use sorted(set('xy')) in both" in remote.run("list(set('xy'))").stderr
+
+
+def test_a_log_file_that_remote_cells_do_not_reach_is_named(remote):
+    remote.run("import logging; log = logging.getLogger('run')")
+    remote.run("log.addHandler(logging.FileHandler('run.log'))")
+    assert "run.log does not get what remote cells log" in remote.run(f"{JG}\n1").stderr
+    remote.run("log.handlers.pop().close()")
+
+
+def test_deleting_an_older_copy_here_does_not_delete_what_a_session_wrote_since(shared, remote):
+    remote.run("open('last.pt', 'w').write('old')")
+    remote.run(f"{JG}\nopen('last.pt', 'w').write('new')")
+    (shared.folder / "last.pt").unlink()
+    assert remote.run(f"{JG}\nopen('last.pt').read()").result == "'new'"
