@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from .remote_widgets import RemoteWidgets
 
 _OUTPUT_KINDS = frozenset({"stdout", "stderr", "display", "update", "result", "clear"})
+# As when a pickle in a file needs one of the notebook's classes.
+_MISSING_FROM_MAIN = re.compile(
+    r"'(\w+)' on <module '__main__'|'__main__' has no attribute '(\w+)'"
+)
 _FAILURE_NAMES = {
     "cancelled": "KeyboardInterrupt",
     "timed_out": "TimeoutError",
@@ -133,13 +137,7 @@ def failure_of(job: wire.Job, error: wire.Traceback | None) -> JobFailedError:
     traceback = list(error["traceback"]) if error else []
     if error and job["status_reason"] == "exception":
         name, message = error["ename"], error["evalue"]
-        if name == "FileNotFoundError" and (path := _find_local_file(message)):
-            is_inside = Path(path).resolve().is_relative_to(Path.cwd().resolve())
-            option = shlex.quote(path if is_inside else f"{path}:{Path(path).name}")
-            hint = f"{path} is here, but not on the machine. Add --file {option}."
-            traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {hint}")
-        elif name == "KeyError" and (variable := message.strip("'")) in os.environ:
-            hint = f"{variable} is set here, but not in the job. Add --secret {variable} or --env."
+        if hint := _find_hint(name, message):
             traceback.append(f"\x1b[31mjunglegrid:\x1b[0m {hint}")
     else:
         name, message = _FAILURE_NAMES.get(job["status_reason"], "JobFailed"), job["status_message"]
@@ -147,6 +145,19 @@ def failure_of(job: wire.Job, error: wire.Traceback | None) -> JobFailedError:
     failure = make_failure(name, message, traceback)
     failure.is_from_code = job["status_reason"] == "exception"
     return failure
+
+
+def _find_hint(name: str, message: str) -> str | None:
+    """Explain an exception that the cell would not have raised here."""
+    if name == "FileNotFoundError" and (path := _find_local_file(message)):
+        is_inside = Path(path).resolve().is_relative_to(Path.cwd().resolve())
+        option = shlex.quote(path if is_inside else f"{path}:{Path(path).name}")
+        return f"{path} is here, but not on the machine. Add --file {option}."
+    if name == "KeyError" and (variable := message.strip("'")) in os.environ:
+        return f"{variable} is set here, but not in the job. Add --secret {variable} or --env."
+    if name == "AttributeError" and (found := _MISSING_FROM_MAIN.search(message)):
+        return f"A cell is sent only what it names. Add -i {found[1] or found[2]}."
+    return None
 
 
 def _find_local_file(message: str) -> str | None:

@@ -109,8 +109,7 @@ class CellRunner:
                 if notebook.unsettled:  # Those that it waited for in its session come first.
                     notebook.settle_ended()
                 places.append(notebook.settle(cell, job.info, stream.changes))
-                for path in saved:
-                    notebook.written_files.mark_fetched(path)
+                notebook.written_files.note_delivered(saved, places[-1], cell.tick)
 
         try:
             job = frontend.run_to_end(stream, settle, trust=bool(options.trust))

@@ -25,7 +25,7 @@ from ...text.units import format_bytes
 from ...wire import jobs as wire_jobs
 from ...wire import requests as wire
 from .arrivals import Arrivals, Batch
-from .named_paths import Mentions, mentions_in_values, merge
+from .named_paths import Mentions, fill_templates, mentions_in_values, merge
 from .newer import Newer, Place
 from .written_files import WrittenFiles
 
@@ -93,6 +93,7 @@ class CatchUp:
         reach = Reach([self._namespace.get(name) for name in reads], self._namespace, limit=2000)
         mentions = dict(mentions)
         merge(mentions, mentions_in_values([*reach.texts, *reach.objects.values()]))
+        merge(mentions, fill_templates(mentions))
         for (place, root), paths in self._files.choose(
             mentions, other_than, trust=self._trust
         ).items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import os
 import re
 import types
@@ -18,6 +19,9 @@ Mentions = dict[str, bool]
 # Stands for the current folder, which a cell may list but never sends or fetches whole.
 LISTING = "."
 _MAX_PATH_CHARS = 1000
+# Begins the mention of a path whose start is computed, as in f"{split}.csv".
+_TEMPLATE = "{}"
+_MAX_FILLED = 2000
 _ABOUT_PATHS = re.compile(
     r"dir|path|root|file|folder|open|load|read|save|glob|walk|from_|dataset|copy|zip|ckpt|checkp",
     re.IGNORECASE,
@@ -26,6 +30,7 @@ _JOINERS = ("join", "Path", "PurePath", "joinpath")
 _LISTERS = ("listdir", "scandir", "walk", "iterdir")
 # Only a string, a magic or a listing can name a file, and many cells have none.
 _MAY_NAME = re.compile("|".join(("['\"!%]", *_LISTERS)))
+_CURRENT_FOLDER = re.compile(r"\bPath(\.cwd\(\)|\(('\./?')?\))\.r?glob$")
 _RUNNERS = ("system", "run", "call", "check_call", "check_output", "Popen", "popen", "getoutput")
 _SHELLS = ("bash", "sh", "script", "sx", "system")
 # Their words are packages, text or folders to make.
@@ -57,6 +62,13 @@ def mentions_in_values(parts: Iterable[object]) -> Mentions:
     return found
 
 
+def fill_templates(mentions: Mentions) -> Mentions:
+    """Complete each template with each other text. As a glob it would name far too much."""
+    ends = [text.removeprefix(_TEMPLATE) for text in mentions if text.startswith(_TEMPLATE)]
+    filled = (start + end for start in mentions if "*" not in start for end in ends)
+    return dict.fromkeys(itertools.islice(filled, _MAX_FILLED), True)
+
+
 def merge(found: Mentions, more: Mentions) -> None:
     for text, is_sure in more.items():
         found[text] = is_sure or found.get(text, False)
@@ -82,12 +94,14 @@ class _Finder:
                 if (pattern := _FIELD.sub("*", text)) != text and not pattern.startswith("*"):
                     _add(self.found, pattern, is_sure=False)
             case ast.JoinedStr(parts):
-                if not (pattern := _pattern_of(node)).startswith("*"):
-                    _add(self.found, pattern, is_sure=is_sure)
+                self._add_pattern(_pattern_of(node), is_sure=is_sure)
                 self._look_at([part for part in parts if not isinstance(part, ast.Constant)])
             case ast.BinOp(ast.Constant(str(start)), ast.Add(), rest) if start:
                 _add(self.found, f"{start}*", is_sure=is_sure)
                 self._look_at([rest])
+            case ast.BinOp(start, ast.Add(), ast.Constant(str(end))):
+                self._add_pattern(f"*{end}", is_sure=is_sure)
+                self._look_at([start, node.right])
             case ast.BinOp(_, ast.Div()) | ast.Call() if joined := _join(node):
                 _add(self.found, joined, is_sure=True)
                 self._look_at(each for each in _parts(node) if not isinstance(each, ast.Constant))
@@ -103,6 +117,12 @@ class _Finder:
                 pass  # A docstring.
             case _:
                 self._look_at(ast.iter_child_nodes(node))
+
+    def _add_pattern(self, pattern: str, *, is_sure: bool) -> None:
+        if not pattern.startswith("*"):
+            _add(self.found, pattern, is_sure=is_sure)
+        elif re.fullmatch(r"\S*\.[A-Za-z]\w*", pattern):
+            _add(self.found, _TEMPLATE + pattern[1:], is_sure=False)
 
     def _look_at(self, nodes: Iterable[ast.AST]) -> None:
         for node in nodes:
@@ -120,6 +140,8 @@ class _Finder:
         )
         if name in (*_LISTERS, "glob") and first in (".", "./") and not is_method:
             self.found[LISTING] = True
+        if "glob" in name and is_method and _CURRENT_FOLDER.search(ast.unparse(call.func)):
+            _add(self.found, "**/" * (name == "rglob") + first, is_sure=True)
         if name in _RUNNERS and " " in first:
             self._look_at_shell(first)
         self.look(call.func, is_sure=False)

@@ -19,7 +19,7 @@ from ...runner.values.views import parted_from
 from ...submit.job_options import JobOptions
 from ...wire import requests as wire
 from ..names import Names
-from .named_paths import mentions_in_code, merge
+from .named_paths import fill_templates, mentions_in_code, merge
 from .newer import Newer
 from .one_notebook import READS_ANY, OneNotebook, RemoteCell
 from .outgoing import Outgoing
@@ -96,6 +96,9 @@ class Departure:
             self._auto["deleted_here"] = deleted[:20_000]
         words = notebook.path_words
         merge(self._mentions, {t: sure or t in words for t, sure in self.outgoing.mentions.items()})
+        merge(self._mentions, fill_templates(self._mentions))
+        if self._place:
+            notebook.written_files.warn_of_deleted_artifacts(self._place, self._mentions)
         files = notebook.sent_files.choose(
             self._project, self._root, self._key, self._mentions, groups, self._auto
         )

@@ -39,6 +39,8 @@ class WrittenFiles:
         self._roots: dict[str, str] = {}
         # Those that are here now, and that are listed only so that they are not sent back.
         self._fetched: set[Newer] = set()
+        # The artifacts that each session has delivered. People move those, so it keeps its own.
+        self._delivered: dict[Place, dict[str, Newer]] = {}
 
     def note(self, place: Place, changes: messages.Changes, root: str, tick: int) -> None:
         base = root.replace(os.sep, "/")
@@ -60,6 +62,23 @@ class WrittenFiles:
         if newer := self._ledger.files.get(path.as_posix()):
             newer.own_version = version_of(str(path))
             self._fetched.add(newer)
+
+    def note_delivered(self, paths: list[Path], place: Place, tick: int) -> None:
+        for path in paths:
+            self.mark_fetched(path)
+            if (whole := path.as_posix()) not in self._ledger.files:
+                self._delivered.setdefault(place, {})[whole] = Newer(place, None, tick)
+
+    def warn_of_deleted_artifacts(self, place: Place, mentions: Mentions) -> None:
+        """Or a cell would resume from a checkpoint that its user believes to be gone."""
+        delivered = self._delivered.get(place, {}) if mentions else {}
+        gone = {whole: newer for whole, newer in delivered.items() if not os.path.lexists(whole)}
+        if named := sorted({path for paths in _match(mentions, gone).values() for path in paths}):
+            self._delivered[place] = {k: v for k, v in delivered.items() if k not in named}
+            self._warn(
+                f"{_list(named)} is gone here, but this cell still sees the session's copy. "
+                "To be rid of that too, delete it in a remote cell."
+            )
 
     def take_deleted(self, place: Place, root: str) -> list[str]:
         """Return what came from a session and has been deleted here, each folder after its files.

@@ -269,3 +269,17 @@ def test_deleting_an_older_copy_here_does_not_delete_what_a_session_wrote_since(
     remote.run(f"{JG}\nopen('last.pt', 'w').write('new')")
     (shared.folder / "last.pt").unlink()
     assert remote.run(f"{JG}\nopen('last.pt').read()").result == "'new'"
+
+
+def test_an_artifact_that_was_deleted_here_is_named_when_a_cell_uses_it(shared, remote):
+    remote.run(f"{JG}\nopen('artifacts/best.pt', 'w').close()")
+    (shared.folder / "artifacts/best.pt").unlink()
+    assert not remote.run(f"{JG}\n'other.pt'").stderr
+    cell = remote.run(f"{JG}\nimport os; os.path.exists('artifacts/best.pt')")
+    assert cell.result == "True" and "best.pt is gone here, but this cell still sees" in cell.stderr
+
+
+def test_a_class_that_only_a_pickle_names_is_asked_for(remote):
+    remote.run("import pickle\nclass Unnamed: pass\nsaved = pickle.dumps(Unnamed())")
+    assert "Add -i Unnamed" in remote.fail(f"{JG}\npickle.loads(saved)").traceback
+    assert "Unnamed object" in remote.run(f"{JG} -i Unnamed\npickle.loads(saved)").result
