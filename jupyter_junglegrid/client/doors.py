@@ -116,7 +116,8 @@ class Line:
     """A stream of frames to a runner and back. Any thread may send."""
 
     def __init__(self, socket: ClientConnection) -> None:
-        self._socket = socket
+        self._open = contextlib.ExitStack()
+        self._socket = self._open.enter_context(socket)
 
     def send(self, kind: str, body: bytes = b"", /, **fields: object) -> None:
         """Do nothing on a line that has ended; its reader learns why."""
@@ -140,4 +141,4 @@ class Line:
             raise UnreachableError(f"The connection broke ({error}). Try again.") from None
 
     def close(self) -> None:
-        self._socket.close()
+        self._open.close()

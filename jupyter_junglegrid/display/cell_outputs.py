@@ -15,6 +15,10 @@ from .results import summarize
 
 # The panel draws an output of this type as the job's live status.
 _LIVE_STATUS = "application/vnd.junglegrid.job+json"
+_LOST_QUESTION = (
+    "Jupyter does not ask again after a reload. If you had not answered this, the job is still "
+    "waiting: cancel it, and run the cell again."
+)
 Output = dict[str, Any]
 
 
@@ -99,8 +103,10 @@ class RebuiltCell:
     def __init__(self, execution_count: int | None, *, is_background: bool) -> None:
         self._digest = Digest() if is_background else None
         self._outputs = CellOutputs(execution_count, {})
+        self._question: str | None = None
 
     def add(self, event: Event) -> None:
+        self._question = event.prompt["prompt"] if event.name == "prompt" else None
         if self._digest:
             self._digest.add(*event)
         else:
@@ -122,7 +128,11 @@ class RebuiltCell:
                 self._outputs.fail_as(job)
         metadata = {} if "completed_at" in job else label(job["id"], is_background=bool(digest))
         status = {"output_type": "display_data", "data": data, "metadata": metadata}
-        return [status] if digest else [status, *self._outputs.finish(job["id"])]
+        outputs = [status] if digest else [status, *self._outputs.finish(job["id"])]
+        if self._question is not None and "completed_at" not in job:
+            text = f"{self._question}\njunglegrid: {_LOST_QUESTION}\n"
+            outputs.append({"output_type": "stream", "name": "stderr", "text": text})
+        return outputs
 
 
 def _read_bundle(display: wire.Display) -> Output:

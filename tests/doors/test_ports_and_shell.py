@@ -10,8 +10,9 @@ import pytest
 
 from jupyter_junglegrid.api.application import ROUTES
 from tests.api.outside import create_key
-from tests.doors.visits import ECHO_SERVER, echoes, free_port, is_listening, visit_a_running_job
+from tests.doors.visits import ECHO_SERVER, echoes, visit_a_running_job
 from tests.harness.installation import CLI
+from tests.harness.ports import free_port, is_listening
 from tests.waiting import wait_until
 
 WEB_SERVER = """

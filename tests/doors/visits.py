@@ -7,6 +7,7 @@ import socket
 import threading
 
 from jupyter_junglegrid.client.doors import Doors
+from tests.harness.ports import free_port, is_listening
 from tests.waiting import wait_until
 
 ECHO_SERVER = """
@@ -32,16 +33,6 @@ def echoes(port, size=3 << 20):
 
         threading.Thread(target=send, daemon=True).start()
         return line.makefile("rb").read() == sent
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def run_in_terminal(doors, typed):

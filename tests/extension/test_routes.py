@@ -5,6 +5,7 @@ import json
 import pytest
 
 from jupyter_junglegrid.api.routes.panel import MAX_MATCHES, ROUTES
+from tests.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,19 @@ def test_a_rebuilt_cell_keeps_a_live_ones_limits_and_fails_as_its_job_did(shared
     assert first == second and "Failed" in status["data"]["text/plain"] and not status["metadata"]
     assert head["text"].startswith("1\n2\n") and tail["text"].endswith("\n200000\n")
     assert "left out" in gap["text"] and "code 3" in error["evalue"]
+
+
+def test_a_rebuilt_cell_shows_the_question_that_its_job_waits_at(shared):
+    request = {"code": "input('Name? ')", "accepts_input": True}
+    job = shared.client.job(shared.http("POST", "jobs", json=request).json()["id"])
+
+    def last_text():
+        outputs = shared.http("GET", f"panel/cells/{job.id}/outputs").json()["outputs"]
+        return outputs[-1].get("text", "")
+
+    assert "the job is still waiting" in wait_until(last_text) and "Name?" in last_text()
+    job.cancel()
+    assert job.wait().status == "cancelled" and "still waiting" not in last_text()
 
 
 def test_a_background_cell_keeps_the_last_figures_and_takes_none_for_markup(shared):

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.harness.kernel import WIDGET_VIEW
+from tests.stand_ins.gpu import LOADS
 
 
 def remote(notebook, code, options="", **expectation):
@@ -226,7 +227,8 @@ def test_gpu_readings_stream_into_the_widget(gpu, kernel, installation):
     cell.until(lambda cell: len(cell.widget.get("readings", ())) >= 2)
     gate.open()
     first, second = (reading["gpus"][0] for reading in cell.widget["readings"][:2])
-    assert first["utilization_percent"] < second["utilization_percent"]
+    # Which two of the stand-in's loads they are depends on how long the job took to start.
+    assert len({first["utilization_percent"], second["utilization_percent"]} & set(LOADS)) == 2
     assert first["vram_total_bytes"] == 205_822_885_888
     assert "ROCm System Management Interface" in cell.widget["diagnostics"]["rocm_smi"]
     assert "AMD Instinct MI300X VF" in cell.finish().summary

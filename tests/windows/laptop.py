@@ -10,7 +10,7 @@ import httpx
 from jupyter_client import BlockingKernelClient
 
 from tests.harness.kernel import Kernel
-from tests.providers.byo.hosts import free_port, is_listening
+from tests.harness.ports import free_port, is_listening
 from tests.waiting import wait_until
 from tests.windows import prepare
 

@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from tests.providers.byo.hosts import HostedJupyter, Nginx, Sshd, find_program, free_port, pass_to
+from tests.harness.ports import free_port
+from tests.providers.byo.hosts import HostedJupyter, Nginx, Sshd, find_program, pass_to
 from tests.stand_ins.gpu import install_rocm_smi
 from tests.waiting import wait_until
 

@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import psutil
 import pytest
 from filelock import FileLock
 
+from tests.harness.ports import free_port, is_listening
 from tests.harness.pythons import install_packages, make_bare_python
 from tests.stand_ins.gpu import install_program
 from tests.waiting import wait_until
@@ -40,16 +40,6 @@ WEBSOCKETS = (
 def find_program(name):
     path = f"{os.environ['PATH']}:/usr/sbin"
     return shutil.which(name, path=path) or pytest.skip(f"{name} is not installed")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def stock_python():

@@ -10,7 +10,8 @@ import uuid
 from websockets.sync.client import connect
 
 from tests.api.outside import open_api, upload
-from tests.providers.byo.hosts import Nginx, free_port
+from tests.harness.ports import free_port
+from tests.providers.byo.hosts import Nginx
 from tests.waiting import wait_until
 
 

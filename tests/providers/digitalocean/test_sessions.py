@@ -8,8 +8,9 @@ from datetime import datetime
 import pytest
 
 from jupyter_junglegrid.orchestrator.planning.recipes import IMAGE_ONLY
-from tests.doors.visits import ECHO_SERVER, echoes, free_port
+from tests.doors.visits import ECHO_SERVER, echoes
 from tests.harness.kernel import Kernel
+from tests.harness.ports import free_port
 from tests.harness.renter import notices
 from tests.rigs.docker import LOCAL_IMAGE
 from tests.stand_ins.package_index import (
