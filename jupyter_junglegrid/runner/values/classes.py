@@ -19,7 +19,7 @@ import weakref
 from typing import Any
 
 from . import data_classes
-from .errors import CannotTravelError
+from .errors import HERE, CannotTravelError
 from .forms import Reduction
 from .functions import References, annotations_of, look_up
 from .layout import RECEIVING_NAMESPACE
@@ -43,7 +43,7 @@ def named(namespace: dict[str, Any], name: str) -> type:
     cls = look_up(namespace, name)
     if not isinstance(cls, type):
         raise CannotTravelError(
-            f"It needs the class {name}, which is not defined where it was sent. Send that too."
+            f"It needs the class {name}, which is not defined {HERE}. Send that too."
         )
     return cls
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+# The side that is unpacking. The runner ships these modules under a package name of its own.
+HERE = "on the machine" if __name__.startswith("junglegrid_runner.") else "on this computer"
+
 
 class CannotTravelError(Exception):
     """Its text is the reason and a next step."""

@@ -8,7 +8,7 @@ import re
 from typing import Any, BinaryIO
 
 from . import labels, layout
-from .errors import CannotTravelError, describe
+from .errors import HERE, CannotTravelError, describe
 from .forms import INERT_TYPES, PACKAGE, PARAMETER_TYPES, cloudpickle, require
 from .landing import Landing
 from .untrusted import Adopt, Reader, refuse
@@ -70,8 +70,8 @@ def _unpack(
         raise
     except ModuleNotFoundError as error:
         raise CannotTravelError(
-            f"It needs the module {str(error.name)[:100]!r}, which is not installed where it was "
-            "sent. Install it there, or send plain data instead."
+            f"It needs the module {str(error.name)[:100]!r}, which is not installed {HERE}. "
+            "Install it, or send plain data instead."
         ) from error
     except MemoryError as error:
         raise CannotTravelError("It does not fit in memory. Send a part of it.") from error

@@ -95,7 +95,8 @@ class SessionPackages:
         for info in self._installed - before:
             with contextlib.suppress(OSError, UnicodeError):
                 record = Path(self._site, info, "RECORD").read_text(encoding="utf-8")
-                for name in set(re.findall(r"(?m)^(\w+)(?:/__init__)?\.py,", record)):
+                # Not private ones, such as the shim that setuptools has Python import as it starts.
+                for name in set(re.findall(r"(?m)^([^\W_]\w*)(?:/__init__)?\.py,", record)):
                     origin = getattr(sys.modules.get(name), "__file__", None)
                     was_replaced = info.partition("-")[0] in replaced
                     if origin and (was_replaced or not origin.startswith(self._site)):
