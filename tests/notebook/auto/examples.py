@@ -1,7 +1,7 @@
 """The rule on code that we did not write: the examples in installed libraries' docstrings.
 
 Each statement is a cell, and a seeded coin sends it away. ``python -m tests.notebook.auto.examples
-1000`` runs that many, and prints each difference.
+1000 SEED`` runs that many, and prints each difference. Names of examples may follow the seed.
 """
 
 import contextlib
@@ -77,7 +77,8 @@ def compare_example(pair, name, example, seed=0):
     return pair.compare([(start, None), *((c, "" if coin.random() < 0.5 else None) for c in cells)])
 
 
-def main(count, *names):
+def main(count, seed="0", *names):
+    seed = int(seed)
     with (
         tempfile.TemporaryDirectory() as root,
         contextlib.closing(Installation(Path(root))) as installation,
@@ -85,9 +86,9 @@ def main(count, *names):
         contextlib.closing(Pair(installation)) as pair,
     ):
         examples = find_examples()
-        results = ((name, compare_example(pair, name, examples[name])) for name in names)
+        results = ((name, compare_example(pair, name, examples[name], seed)) for name in names)
         told = silent = 0
-        for name, difference in results if names else compare_examples(pair, int(count)):
+        for name, difference in results if names else compare_examples(pair, int(count), seed):
             if difference:
                 is_told = bool(difference.words)
                 told, silent = told + is_told, silent + (not is_told)

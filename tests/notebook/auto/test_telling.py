@@ -282,4 +282,4 @@ def test_an_artifact_that_was_deleted_here_is_named_when_a_cell_uses_it(shared, 
 def test_a_class_that_only_a_pickle_names_is_asked_for(remote):
     remote.run("import pickle\nclass Unnamed: pass\nsaved = pickle.dumps(Unnamed())")
     assert "Add -i Unnamed" in remote.fail(f"{JG}\npickle.loads(saved)").traceback
-    assert "Unnamed object" in remote.run(f"{JG} -i Unnamed\npickle.loads(saved)").result
+    assert "__main__.Unnamed" in remote.run(f"{JG} -i Unnamed\npickle.loads(saved)").result
