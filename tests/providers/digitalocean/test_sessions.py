@@ -128,10 +128,8 @@ def test_variables_files_and_packages_outlast_an_idle_droplet(booting, renting_k
     assert cell.result == "('2.9+rocm7.2', 'rows', 0.25)"
 
 
+@pytest.mark.timeout(400)  # Two Droplets boot and install, one after the other.
 def test_training_goes_on_after_a_droplet_has_deleted_itself(booting, garage):
-    def run(code, **fields):
-        return booting.submit(code, session="s", **fields)
-
     booting.host.expose(garage.port)
     token = booting.cloud.add_token(["droplet:delete"])
     booting.set(
@@ -141,7 +139,7 @@ def test_training_goes_on_after_a_droplet_has_deleted_itself(booting, garage):
     with contextlib.closing(Kernel(booting)) as kernel:
         kernel.run(f"%%junglegrid -t digitalocean --session s -f data -b job{TRAINING}")
     job, droplet = booting.client.job("last"), booting.wait_for_droplet()
-    wait_until(job.logs)
+    wait_until(job.logs, 180)
     inputs = garage.objects()
     assert any("/inputs/owner/" in key for key in inputs)
     booting.kill_orchestrator_and_parent()
@@ -149,8 +147,9 @@ def test_training_goes_on_after_a_droplet_has_deleted_itself(booting, garage):
     wait_until(lambda: not booting.cloud.droplets, 120)
     assert any(r.method == "DELETE" and r.token == token for r in booting.cloud.requests)
 
-    # This cell comes before the orchestrator has seen that the Droplet is gone.
-    after = run("print(train(), open('notes').read(), os.path.getsize('data'))").wait()
+    # This cell starts the orchestrator again.
+    cell = "print(train(), open('notes').read(), os.path.getsize('data'))"
+    after = booting.submit(cell, session="s").wait()
     assert after.logs() == "0.125 only there 2048000\n", after.events()
     assert "did not give" not in notices(after)
     assert (job.wait().status, job.logs()) == ("completed", "0.5\n0.25\n")
