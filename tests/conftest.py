@@ -15,7 +15,7 @@ pytest_plugins = ["pytest_jupyter.jupyter_server", "tests.rigs.fixtures"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-_SLOW_FOLDERS = ("tests/providers/", "tests/rigs/", "tests/extension/")
+_SLOW_FOLDERS = ("tests/providers/", "tests/rigs/", "tests/extension/", "tests/saving/")
 # One pass through each layer, with no rig, browser or download.
 _QUICK = re.compile(
     r"tests/(model|text|submit|client|screening|wire)/|tests/faults/test_parsers"
@@ -28,6 +28,8 @@ _QUICK = re.compile(
 for _name in list(os.environ):
     if re.match(r"JUNGLEGRID_(?!REFERENCE_DATA|RIG_)|DIGITALOCEAN_|KUBE|ORCH_|JPY_", _name):
         del os.environ[_name]
+# Tests run side by side on few processors, where a library's idle threads only spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -38,8 +40,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--fast"):
         items[:] = [item for item in items if _QUICK.match(item.nodeid)]
-    # Or one worker would be left to finish them alone.
-    items.sort(key=lambda item: not item.nodeid.startswith(_SLOW_FOLDERS))
+    # The slow ones first and the quick ones last, or one worker would be left to finish alone.
+    items.sort(key=lambda i: (not i.nodeid.startswith(_SLOW_FOLDERS), bool(_QUICK.match(i.nodeid))))
 
 
 def pytest_sessionfinish(session):

@@ -32,7 +32,7 @@ def far_machine(installation, name="far", through=lambda port: port):
     env = {"HOME": str(home), "PATH": installation.env["PATH"], "JUPYTER_TOKEN": token}
     env |= {"JUNGLEGRID_GPU_LOCKS": str(home / "gpu-locks"), "HF_HUB_OFFLINE": "1"}
     # Or the two would round differently.
-    env |= {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
+    env |= {k: v for k, v in os.environ.items() if k.startswith(("OPENBLAS_", "OMP_"))}
     with contextlib.closing(NetworkNamespace()) as network, (home / "jupyter.log").open("w") as log:
         command = ["unshare", "--mount", "sh", "-ec", f'{mounts}exec "$@"', "sh", *argv]
         network.call(subprocess.Popen, command, env=env, cwd=home, stdout=log, stderr=log)
