@@ -129,7 +129,9 @@ class Judge:
     def _check_workspace_is_saved(self, job):
         machine = self._store.machine(job.machine_id)
         is_ours_to_save = "idle" in machine.release_reason or "Saved" in machine.release_reason
-        is_owed = self._world.self_deleted.get(machine.id) and machine.id not in self.excused
+        cancelled = filter(None, map(self._store.job, self.excused))
+        given_up = self.excused | {each.machine_id for each in cancelled if each.is_save}
+        is_owed = self._world.self_deleted.get(machine.id) and machine.id not in given_up
         if job.session_id and (is_owed or (is_ours_to_save and not machine.losses)):
             saves = Saves(self._world.home)
             save = saves.get(job.save_key, None)
