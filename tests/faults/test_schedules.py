@@ -91,6 +91,16 @@ def test_old_files_are_not_pruned_from_under_a_job_that_has_just_come():
         assert reasons(followed) == ["completed"]
 
 
+def test_a_job_that_a_power_cut_revives_still_has_its_files():
+    with schedule() as followed:
+        followed.go_offline(40, pause=2)
+        followed.submit(WITH_CARGO, None, pause=0.2)
+        followed.call(lambda orchestrator: orchestrator.state.jobs.sync_to_disk())
+        followed.cancel(0, force=True, pause=32 - followed.world.clock.now)
+        followed.cut_the_power("store", pause=0)
+        assert "setup_failed" not in reasons(followed)
+
+
 def test_a_sweep_whose_answer_was_lost_is_found_again_while_the_cloud_is_out_of_reach():
     with schedule() as followed:
         followed.submit_sweep(WORK | {"target": "digitalocean"}, trials=2, pause=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import sqlite3
 import time
@@ -68,6 +69,8 @@ class Retention:
         for start in range(0, len(spare), _BLOBS_AT_ONCE):
             # Asked again, and with no await before the deleting: a new job may need an old blob.
             needed = self._needed_blobs()
+            with contextlib.suppress(sqlite3.Error):  # On a full disk, deleting is what helps.
+                self._state.store.flush_to_disk()  # Or a power cut could revive a job that does.
             blobs.delete(p for p in spare[start : start + _BLOBS_AT_ONCE] if p.name not in needed)
             await asyncio.sleep(0)
 
