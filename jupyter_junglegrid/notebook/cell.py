@@ -32,6 +32,7 @@ _OUTPUT_KINDS = frozenset({"stdout", "stderr", "display", "update", "result", "c
 _MISSING_FROM_MAIN = re.compile(
     r"'(\w+)' on <module '__main__'|'__main__' has no attribute '(\w+)'"
 )
+_WORKSPACE = re.compile(r"^(.*/workspaces/\w+|/workspace)/")
 _FAILURE_NAMES = {
     "cancelled": "KeyboardInterrupt",
     "timed_out": "TimeoutError",
@@ -162,7 +163,8 @@ def _find_hint(name: str, message: str) -> str | None:
 
 def _find_local_file(message: str) -> str | None:
     quoted = re.findall(r"'([^'\0]{1,500})'", message) or message.split()[:1]
-    return next((path for path in quoted if os.path.exists(path)), None)
+    paths = (_WORKSPACE.sub("", path) for path in quoted)
+    return next((path for path in paths if os.path.exists(path)), None)
 
 
 def make_failure(name: str, message: str, traceback: list[str]) -> JobFailedError:

@@ -142,7 +142,9 @@ class Cell:
 
     @property
     def stderr(self):
-        return "".join(output["text"] for output in self.outputs if output.get("name") == "stderr")
+        """Without progress bars, since whether one appears depends on this computer's speed."""
+        text = "".join(output["text"] for output in self.outputs if output.get("name") == "stderr")
+        return re.sub(r"(\r[\w ]+ \[[#.]{20}\] [^\r\n]+)+\n", "", text)
 
     @property
     def summary(self):

@@ -65,8 +65,14 @@ def mentions_in_values(parts: Iterable[object]) -> Mentions:
 def fill_templates(mentions: Mentions) -> Mentions:
     """Complete each template with each other text. As a glob it would name far too much."""
     ends = [text.removeprefix(_TEMPLATE) for text in mentions if text.startswith(_TEMPLATE)]
-    filled = (start + end for start in mentions if "*" not in start for end in ends)
-    return dict.fromkeys(itertools.islice(filled, _MAX_FILLED), True)
+    texts = [text for text in mentions if "*" not in text] if ends else []
+    filled = (
+        (start + end, mentions[text] or "*" not in end)
+        for text in texts
+        for start in {text, os.path.splitext(text)[0]}
+        for end in ends
+    )
+    return dict(itertools.islice(filled, _MAX_FILLED))
 
 
 def merge(found: Mentions, more: Mentions) -> None:
@@ -91,8 +97,8 @@ class _Finder:
         match node:
             case ast.Constant(str(text)):
                 _add(self.found, text, is_sure=is_sure)
-                if (pattern := _FIELD.sub("*", text)) != text and not pattern.startswith("*"):
-                    _add(self.found, pattern, is_sure=False)
+                if (pattern := _FIELD.sub("*", text)) != text:
+                    self._add_pattern(pattern, is_sure=False)
             case ast.JoinedStr(parts):
                 self._add_pattern(_pattern_of(node), is_sure=is_sure)
                 self._look_at([part for part in parts if not isinstance(part, ast.Constant)])
@@ -119,7 +125,7 @@ class _Finder:
                 self._look_at(ast.iter_child_nodes(node))
 
     def _add_pattern(self, pattern: str, *, is_sure: bool) -> None:
-        if not pattern.startswith("*"):
+        if pattern.strip("*./") and not pattern.startswith("*"):
             _add(self.found, pattern, is_sure=is_sure)
         elif re.fullmatch(r"\S*\.[A-Za-z]\w*", pattern):
             _add(self.found, _TEMPLATE + pattern[1:], is_sure=False)
@@ -140,8 +146,12 @@ class _Finder:
         )
         if name in (*_LISTERS, "glob") and first in (".", "./") and not is_method:
             self.found[LISTING] = True
-        if "glob" in name and is_method and _CURRENT_FOLDER.search(ast.unparse(call.func)):
-            _add(self.found, "**/" * (name == "rglob") + first, is_sure=True)
+        if name in ("glob", "rglob") and is_method:
+            pattern = "**/" * (name == "rglob") + first
+            is_here = _CURRENT_FOLDER.search(ast.unparse(call.func))
+            self._add_pattern(f"./{pattern}" if is_here else f"*/{pattern}", is_sure=True)
+        elif name == "with_suffix":
+            self._add_pattern(f"*{first}", is_sure=False)
         if name in _RUNNERS and " " in first:
             self._look_at_shell(first)
         self.look(call.func, is_sure=False)

@@ -75,6 +75,11 @@ class Outgoing:
         labels = ledger.twins.label(twins, ledger.outdated_by)
         if "torch" in packed.libraries:
             labels.devices = self._devices_of(twins)
+            if any(map(_has_gradient_hooks, twins.values())):
+                self._tell(
+                    f"A tensor in {', '.join(values)} has hooks on its gradient, which do not go "
+                    "along. Register them in a remote cell."
+                )
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
         found = mentions_in_packed(packed, self._places)
         foreign = (found.keys() & ledger.foreign_texts) - ledger.own_texts
@@ -127,3 +132,9 @@ def mentions_in_packed(packed: Packed, places: Mapping[str, str]) -> Mentions:
     return mentions_in_values(
         part for part in parts if not isinstance(part, str) or part.startswith(starts)
     )
+
+
+def _has_gradient_hooks(twin: Twin) -> bool:
+    kinds = ("_backward_hooks", "_post_accumulate_grad_hooks")
+    tensor = twin.get()
+    return is_from(tensor, "torch", "Tensor") and any(getattr(tensor, k, None) for k in kinds)

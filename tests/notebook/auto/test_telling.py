@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness.far_machine import outside_of
 from tests.harness.kernel import Kernel
+from tests.harness.pythons import require_modules
 from tests.notebook.auto.rule import JG, PRETEND_GPU
 from tests.stand_ins.gpu import install_rocm_smi
 from tests.waiting import wait_until
@@ -283,3 +284,17 @@ def test_a_class_that_only_a_pickle_names_is_asked_for(remote):
     remote.run("import pickle\nclass Unnamed: pass\nsaved = pickle.dumps(Unnamed())")
     assert "Add -i Unnamed" in remote.fail(f"{JG}\npickle.loads(saved)").traceback
     assert "__main__.Unnamed" in remote.run(f"{JG} -i Unnamed\npickle.loads(saved)").result
+
+
+def test_hooks_on_a_gradient_are_said_to_stay(remote):
+    require_modules("torch")
+    remote.run("import torch\nclipped = torch.ones(1, requires_grad=True)")
+    assert not remote.run(f"{JG}\nclipped").stderr
+    remote.run("clipped.register_hook(lambda grad: grad.clamp(0, 0.5))")
+    assert "A tensor in clipped has hooks" in remote.run(f"{JG}\nclipped").stderr
+
+
+def test_a_missing_file_is_named_by_its_place_in_the_project(shared, remote):
+    (shared.folder / "words.txt").touch()
+    cell = remote.fail(f"{JG}\nimport os; open(os.path.abspath('txt.sdrow'[::-1]))")
+    assert "Add --file words.txt" in cell.traceback
