@@ -82,10 +82,10 @@ class Installer:
             if "check" in recipe and not subprocess.call(check, cwd="/", stderr=quiet):
                 return
             index = {"PIP_INDEX_URL": recipe["index_url"]} if recipe.get("index_url") else {}
-            options = ["--ignore-installed"] if "check" in recipe else []
-            if layer.run_pip(
-                ["install", "--no-cache-dir", *options, *recipe["requirements"]], **index
-            ):
+            # Compiling every module would take longer than all else, and few are ever imported.
+            options = ["--no-cache-dir", "--no-compile"]
+            options += ["--ignore-installed"] if "check" in recipe else []
+            if layer.run_pip(["install", *options, *recipe["requirements"]], **index):
                 raise PipError(f"pip could not install {recipe['name']}.")
             if subprocess.call(check, cwd="/"):
                 raise PipError(
