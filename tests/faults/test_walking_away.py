@@ -113,6 +113,19 @@ def test_a_job_whose_start_a_power_cut_took_does_not_run_again_elsewhere(followe
     assert reasons(followed) == ["completed"] * 2 and len(world.cloud.created) == 1
 
 
+def test_a_save_is_whole_though_its_collection_is_cut_short(followed):
+    def is_arriving():
+        jobs = followed.world.store.unfinished_jobs()
+        return any(job.is_save and job.has_saved for job in jobs)
+
+    followed.start_a_cell(RENTED, pause=0)
+    close_the_lid(followed, 200)
+    while not is_arriving():
+        followed.wait(0.005)
+    followed.go_offline(15, pause=0)
+    assert reasons(followed) == ["completed"] and not machine_of(followed).losses
+
+
 def test_a_save_from_an_earlier_sleep_is_not_taken_for_the_newest(followed):
     followed.world.set_up(has_bucket=True, has_token=False)
     followed.world.client_variables["JUNGLEGRID_IDLE_TIMEOUT"] = "5m"

@@ -80,7 +80,6 @@ class Parcels:
             return
         if not rental.is_gone:
             self._fleet.let_go(machine)
-            self._saver.call_off(machine)
             if rental.save_timeout_s:
                 self._saver.hold_sessions(machine)
             rental.is_gone, rental.wind_down = True, WindDown("machine_lost", cause)
@@ -170,6 +169,7 @@ class Parcels:
 
         if not machine.is_usable:
             return None
+        self._saver.call_off(machine)  # Only the link that began a save knows which one it is.
         fleet.attach(machine, link)
         while not (machine.state is MachineState.READY and are_jobs_in()):
             if not await look_again():
