@@ -13,7 +13,7 @@ def note_losses(job: Job, state: State) -> None:
     machine = state.machines.unreleased.get(job.machine_id)
     if machine is None or job.runner_started_at is None:
         return
-    if machine.is_usable and not machine.is_gone:
+    if machine.is_usable and (job.is_save or not machine.is_gone):
         return
     artifacts = state.store.artifacts(job.id)
     newest = {(a.is_value, a.is_output, a.path): a for a in artifacts}.values()
