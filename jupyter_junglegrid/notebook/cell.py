@@ -110,6 +110,7 @@ class CellViewer:
         self.status.make_room(was_cleared=False)
         while (wait_s := self.relay.tick()) < math.inf:  # What the question is about comes first.
             time.sleep(wait_s)
+        self.status.catch_up()
         answer_prompt(self._api, self.relay.job_id, prompt, may_be_old=self._is_attached)
 
     def _warn(self, message: str) -> None:

@@ -124,6 +124,12 @@ class Status:
             self._publish(widget.bundle())
         return _REFRESH_S
 
+    def catch_up(self) -> None:
+        """Show what has been noted, before the kernel stops for a while, as at a question."""
+        if self._widget:
+            self._next_refresh = 0
+            self.tick()
+
     def finish(self, job: wire.Job | None, notes: Sequence[str] = ()) -> None:
         """Leave a line that needs no kernel, so that it survives saving and export."""
         if job:

@@ -26,6 +26,17 @@ def test_an_answer_reaches_the_cell_and_no_disk(far, shared):
     assert far.run("name").result == "'Zoë QuillQuill'"
 
 
+def test_the_widget_is_up_to_date_while_a_question_holds_the_kernel(far, shared):
+    gate = shared.gate("before-the-question")
+    cell = ask(far, f"{gate.wait}\nprint('Choose one.'); input()")
+    cell.until(lambda cell: cell.widget)
+    gate.open()
+    cell.prompt()
+    cell.until(lambda cell: "Choose one." in cell.widget.get("tail", ""))
+    far._client.input("")
+    assert cell.finish().reply["status"] == "ok"
+
+
 def test_a_password_is_masked_from_then_on(far, shared):
     cell = ask(far, "from getpass import getpass\ntoken = getpass('Token: ')\nprint('is', token)")
     assert cell.prompt() == {"prompt": "Token: ", "password": True}

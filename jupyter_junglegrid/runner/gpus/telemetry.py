@@ -93,7 +93,7 @@ class Telemetry:
     def _read_sysfs(self) -> list[Reading]:
         if readings := read_sysfs(self._root):
             return readings
-        raise tools.ToolError("the kernel lists no AMD GPU")
+        raise tools.ToolError("the system lists no AMD GPU")
 
 
 def _ask(command: str, parse: Callable[[str], list[Reading]]) -> list[Reading]:
