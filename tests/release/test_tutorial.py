@@ -6,16 +6,15 @@ import re
 import pytest
 
 from tests.harness.kernel import Kernel
-from tests.release.test_docs import PAGES, blocks
+from tests.release.test_docs import blocks
 
 
 def test_the_tutorial_trains_a_model(renter):
     """As a reader with no GPU follows it. screenshots.py follows it on a Droplet."""
     pytest.importorskip("torch")
-    (on_the_cpu,) = re.findall(r"`(%junglegrid use .*?)`", PAGES["docs/tutorial.md"])
     printed = ""
     # Threads that spin would starve on a busy computer.
-    on_the_cpu += " --env OMP_NUM_THREADS=1"
+    on_the_cpu = "%junglegrid use --env OMP_NUM_THREADS=1"
     with contextlib.closing(Kernel(renter, plain_in=renter.folder)) as kernel:
         for code in blocks("docs/tutorial.md", "python")[1:]:
             if "configure" in code:
