@@ -73,7 +73,7 @@ def test_take_the_tutorials_pictures(booting):
         finish(start("Hello"), "first-job.png")
         cell = start("configure")
         cell.locator(".jp-Stdin-input").fill(booting.cloud.token)
-        page.keyboard.press("Enter")
+        cell.locator(".jp-Stdin-input").press("Enter")
         finish(cell)
         finish(start("--budget"))
         finish(start("rocm-smi"), "renting.png")
