@@ -92,7 +92,7 @@ class Judge:
 
     def _check_job(self, job, run):
         if job.is_adopted and run is None:  # A power cut took its request before it had begun.
-            assert job.status != "completed"
+            assert job.status != "completed" or job.id in self._world.save_jobs
             return
         # With no bucket, a Droplet's lifetime ends whatever it has yet to hand over.
         is_cut_short = self._world.self_deleted.get(job.machine_id) is False

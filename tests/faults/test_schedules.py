@@ -6,6 +6,7 @@ import math
 
 import pytest
 
+from jupyter_junglegrid.model.job import Outcome
 from jupyter_junglegrid.orchestrator.protocol.connection import Connection
 from jupyter_junglegrid.orchestrator.protocol.journal_reader import JournalReader
 from jupyter_junglegrid.orchestrator.sweeps.trials import Trials
@@ -99,6 +100,20 @@ def test_a_job_that_a_power_cut_revives_still_has_its_files():
         followed.cancel(0, force=True, pause=32 - followed.world.clock.now)
         followed.cut_the_power("store", pause=0)
         assert "setup_failed" not in reasons(followed)
+
+
+def test_a_log_that_a_power_cut_set_back_has_no_gap_after_a_silent_link():
+    with schedule() as followed:
+        followed.submit(WORK | {"steps": 60, "writes": ["checkpoint"]}, None, pause=8)
+        followed.cut_the_power("files", pause=0)
+        world = followed.world
+        while not world.orchestrator or world.orchestrator.state.machines.unheard:
+            followed.wait(0.02)
+        world.network.cut(is_silent=True)
+        state = world.orchestrator.state
+        (job,) = state.jobs.unfinished.values()
+        world.laptop.call_soon(state.jobs.abandon, job, Outcome("cancelled", "It was silent."))
+        assert reasons(followed) == ["cancelled"]
 
 
 def test_a_sweep_whose_answer_was_lost_is_found_again_while_the_cloud_is_out_of_reach():

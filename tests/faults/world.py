@@ -68,6 +68,7 @@ class World:
         # The ids of those that deleted themselves, and whether each could be expected to keep all.
         self.self_deleted = {}
         self.runs = []
+        self.save_jobs = set()
         self.machines = {BORROWED: machines.Machine(self, BORROWED, 0)}
         self.laptop = self.orchestrator = self._home_link = None
         self.unanswered = []
@@ -189,6 +190,10 @@ class World:
         return link
 
     def _replace_the_outside(self):
+        def save(saved_session, job, spec, real=session.Session._save):
+            self.save_jobs.add(job.id)
+            return real(saved_session, job, spec)
+
         ids = random.Random(0)
         replacements = [
             (secrets, "token_hex", lambda size: ids.randbytes(size).hex()),
@@ -205,6 +210,7 @@ class World:
             (lookout, "_INTERVAL_S", 15),
             (self_delete, "_CHECK_S", 3),
             (left_alone, "_CHECK_S", 3),
+            (session.Session, "_save", save),
             (session, "Worker", machines.Worker),
             (session, "GpuClaim", machines.NoGpuClaim),
             (_LOG, "handlers", [_Alarm(self.clock)]),

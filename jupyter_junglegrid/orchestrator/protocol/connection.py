@@ -374,8 +374,9 @@ class Connection:
         if transfers := self._transfers.pop(job_id, None):
             transfers.stop_sending()
         self._stops_sent.pop(job_id, None)
-        self._state.jobs.in_doubt.discard(job_id)
         reader = self._readers.pop(job_id, None)
+        if reader is None or reader.is_level:  # Or the next link may yet bring what it lacks.
+            self._state.jobs.in_doubt.discard(job_id)
         self._tidier.add(job_id, reader.job if reader else None)
 
     def give_up(self, job_id: str, outcome: Outcome) -> None:
