@@ -98,7 +98,7 @@ class Job:
         return self._api.diagnostics(self.id)
 
     def cancel(self, *, force: bool = False) -> bool:
-        """Interrupt the job, or with ``force`` kill it. Return False if it had already ended."""
+        """Interrupt the job; ``force`` or a second call kills it. Return False if it had ended."""
         return self._api.cancel_job(self.id, force=force)["cancelled"]
 
     def artifacts(self) -> list[Artifact]:

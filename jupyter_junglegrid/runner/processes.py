@@ -132,6 +132,11 @@ class Process:
         name = next((s.name for s in signal.Signals if s == number), f"signal {number}")
         return "crashed", 128 + number, f"was killed by {name} ({signal.strsignal(number)})"
 
+    @property
+    def has_exited(self) -> bool:
+        """True a little before ``exited`` is done, which waits for the watchdog too."""
+        return self._child.returncode is not None
+
     def _signal_group(self, number: int) -> None:
         if not self.exited.done():
             with contextlib.suppress(ProcessLookupError, PermissionError):

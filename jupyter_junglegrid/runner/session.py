@@ -185,7 +185,7 @@ class Session:
             host = await self._shared.launcher.prepare(job, spec, self.folder, inputs)
         finally:
             await inputs
-        if self.worker and self.worker.process.exited.done():
+        if self.worker and self.worker.process.has_exited:
             await self._close_worker()
         gpus = await self._claim_gpus(job, spec)
         job.idle_gpus = IdleGpus(spec.get("idle_gpu_s"), self._gpus.gpus if self._gpus else [])

@@ -6,6 +6,7 @@ import os
 import signal
 import time
 
+import psutil
 import pytest
 
 from jupyter_junglegrid.model.save import MAX_LEFT_BYTES, Entry, Save
@@ -91,6 +92,7 @@ def test_save_is_a_checkpoint_that_says_when_it_is_older_than_the_session(instal
     assert "Saved 3 variables and 0 files" in kernel.run("%junglegrid save").stdout
     pid = kernel.run("%%junglegrid\nchanged[0] = 'later'\nos.getpid()").result
     os.kill(int(pid), signal.SIGKILL)
+    wait_until(lambda: not psutil.pid_exists(int(pid)))
     cell = kernel.run("%%junglegrid\nlen(kept)")
     assert (cell.result, "What cells did after that is lost" in cell.stderr) == ("200000", True)
     assert "cannot come" in kernel.fail("changed[0]").traceback

@@ -177,6 +177,8 @@ class Steps:
         for event in self._follow(job):
             if output_as_text(*event):
                 job.cancel()
+                job.wait()
+                break  # Its traceback is output too, and a second cancel would kill it.
         if job.status != "cancelled":
             return Verdict(FAILED, f"The job is {job.status}. {job.info['status_message']}")
         self._run("assert kept == 7")
