@@ -302,8 +302,8 @@ class Session:
         changes = report.get("changes", {})
         if self._written:
             changes |= await self._written.collect()
-        if changes:
-            job.record("changes", changes=changes)
+        if changes:  # They go in one frame with the job's end, which follows at once.
+            job.journal.append("changes", announce=False, changes=changes)
         values = changes.get("values", {})
         return {**names, "returned": [name for name in values if "packed" in values[name]]}
 
