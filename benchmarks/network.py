@@ -1,7 +1,7 @@
 """Counts round trips and bytes on each link, through a relay that is as slow as a home's line.
 
 The line has a round trip of 100 ms, 20 Mbit/s up and 100 down. ``python -m benchmarks.network``
-takes about five minutes for each link. It needs sshd and rsync.
+takes about three minutes for each link. It needs sshd and rsync.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import shutil
 import signal
 import statistics
 import sys
@@ -220,6 +221,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="COLUMN")
     parser.add_argument("--measure", nargs="+", choices=MEASURES, default=list(MEASURES))
     arguments = parser.parse_args()
+    if "rsync -z" in arguments.only and not shutil.which("rsync"):
+        parser.error("rsync is not installed. Install it, or leave its column out with --only.")
     table: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name in arguments.only:
         figures = others[name]() if name in others else measure_link(name, arguments.measure)

@@ -10,7 +10,7 @@ import functools
 import gc
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from .forms import is_from
@@ -60,28 +60,32 @@ class Reach:
         self.size = 0
         self.is_whole = True
         self._namespace = namespace
+        self._limit = limit
         level = self._roots = list(values)
         while level:
-            level = self._step(level, limit)
+            level = self._step(level)
 
     @property
     def refreshable(self) -> list[Any]:
         return [each for each in self.objects.values() if is_refreshable(each)]
 
-    def _step(self, level: list[Any], limit: int) -> list[Any]:
-        if len(level) > limit:
-            self.is_whole = False
-            # Most long collections hold nothing but numbers or text, which this finds out quickly.
-            kinds = set(map(type, level)) - _ATOMS
-            level = [each for each in level if type(each) in kinds][:limit] if kinds else []
+    def _within_limit(self, parts: Collection[Any]) -> Collection[Any]:
+        if len(parts) <= self._limit:
+            return parts
+        self.is_whole = False
+        # Most long collections hold nothing but numbers or text, which this finds out quickly.
+        kinds = set(map(type, parts)) - _ATOMS
+        return [each for each in parts if type(each) in kinds][: self._limit] if kinds else []
+
+    def _step(self, level: list[Any]) -> list[Any]:
         following: list[Any] = []
-        for each in level:
+        for each in self._within_limit(level):
             cls: Any = type(each)
             if cls in _ATOMS:
                 self.size += len(each) if cls in (str, bytes) else 8
                 if cls is str:
                     self.texts.append(each)
-            elif len(self.objects) >= limit:
+            elif len(self.objects) >= self._limit:
                 self.is_whole = False
                 return []
             elif id(each) not in self.objects and each is not self._namespace:
@@ -94,7 +98,9 @@ class Reach:
     def _dead_end(self, _: object) -> list[Any]:
         return []
 
-    def _other(self, value: Any) -> list[Any]:
+    def _other(self, value: Any) -> Collection[Any]:
+        if type(value) is list:  # Copying a long one takes as long as looking through it.
+            return self._within_limit(value)
         if type(value) is bytearray or hasattr(type(value), "nbytes"):
             self.size += estimate_size(value)
         return gc.get_referents(value)
