@@ -109,6 +109,9 @@ class CellRunner:
                 if notebook.unsettled:  # Those that it waited for in its session come first.
                     notebook.settle_ended()
                 places.append(notebook.settle(cell, job.info, stream.changes))
+                if job.status == "cancelled":  # Only an earlier version of these may have come.
+                    left = {Path(cell.root, path) for path in stream.changes.get("written", ())}
+                    saved = [path for path in saved if path not in left]
                 notebook.written_files.note_delivered(saved, places[-1], cell.tick)
 
         try:

@@ -10,7 +10,6 @@ import re
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Container
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,8 +23,8 @@ LEAST_KEPT_BYTES = 2 << 20
 # An expression in the magic's line is local code, and so is that of a grid.
 _WHOLLY_REMOTE = re.compile(r"\s*%%junglegrid(?![^\n]*([{$]|--grid))(\s|$)")
 # These run a user's code only between IPython's events.
-_KERNELS_OWN = frozenset(
-    ("IPython", "ipykernel", "jupyter_junglegrid", "matplotlib_inline", "tqdm", "zmq")
+_KERNELS_OWN = re.compile(
+    r"(IPython\.core|ipykernel|jupyter_junglegrid|matplotlib_inline|tqdm|zmq)(\.|$)"
 )
 
 
@@ -44,6 +43,9 @@ class UnchangedValues:
         self._kept: dict[tuple[str, bool], Digested] = {}
         # The threads that are in a cell or a widget's callback, and whether all of it is remote.
         self._is_remote: dict[int, bool] = {}
+        # The last request that ran any code, and whether this is the first that it has run.
+        self._request_id: object = None
+        self._is_outermost = False
         shell.events.register("pre_execute", self._note_start)
         shell.events.register("pre_run_cell", self._note_cell)
         shell.events.register("post_execute", self._note_end)
@@ -71,21 +73,30 @@ class UnchangedValues:
             self._is_in_remote_cell
             and not getattr(self._shell, "active_eventloop", None)
             and all(_is_kernels_own(getattr(each, "__module__", "")) for each in callbacks)
-            and all(map(_is_kernels_own, _owners_of_other_threads()))
-            and _is_loop_idle()
+            and _are_other_threads_still()
+            and _is_own_loop_idle()
         )
 
     @property
     def _is_in_remote_cell(self) -> bool:
         return self._is_remote == {threading.get_ident(): True}
 
+    @property
+    def _request(self) -> dict[str, Any]:
+        kernel = getattr(self._shell, "kernel", None)
+        return dict(kernel.get_parent()) if kernel else {}
+
     def _note_start(self) -> None:
-        self._is_remote[threading.get_ident()] = False
+        if self._is_remote:  # Other code is under way, or has failed without an end.
+            self.forget()
+        self._is_remote = dict.fromkeys([*self._is_remote, threading.get_ident()], False)
+        request_id = self._request.get("header", {}).get("msg_id")
+        self._is_outermost, self._request_id = request_id != self._request_id, request_id
 
     def _note_cell(self, info: ExecutionInfo) -> None:
-        kernel = getattr(self._shell, "kernel", None)
-        has_expressions = kernel and kernel.get_parent().get("content", {}).get("user_expressions")
-        if _WHOLLY_REMOTE.match(info.raw_cell or "") and not has_expressions:
+        is_alone = self._is_outermost and len(self._is_remote) == 1
+        has_expressions = self._request.get("content", {}).get("user_expressions")
+        if is_alone and _WHOLLY_REMOTE.match(info.raw_cell or "") and not has_expressions:
             self._is_remote[threading.get_ident()] = True
         else:
             self.forget()
@@ -96,41 +107,53 @@ class UnchangedValues:
 
 
 def _is_kernels_own(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _KERNELS_OWN
+    return bool(_KERNELS_OWN.match(module or ""))
 
 
-def _owners_of_other_threads() -> list[str]:
-    """Name the module in which each began, but for those that we have named as ours."""
-    ours = {each.ident for each in threading.enumerate() if each.name.startswith("junglegrid-")}
-    owners = []
-    for thread, innermost in sys._current_frames().items():
-        if thread not in ours and thread != threading.get_ident():
-            stack = (
-                frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(innermost)
-            )
-            owners.append(["", *(str(name) for name in stack if name != "threading")][-1])
-    return owners
+def _are_other_threads_still() -> bool:
+    known = {each.ident: each for each in threading.enumerate()}
+    # Unlike their frames, this lists a library's thread that has called back into Python.
+    others = sys._current_exceptions().keys() - {threading.get_ident()}
+    return all(ident in known and _is_thread_still(known[ident]) for ident in others)
 
 
-def _is_loop_idle() -> bool:
-    """Tell whether the kernel's event loop has no task, timer or socket of anyone else's."""
+def _is_thread_still(thread: Any) -> bool:
+    """Its stack would not tell, as ipykernel may run every thread inside a function of its own."""
+    owner = getattr(getattr(thread, "_target", None) or type(thread), "__module__", "")
+    if owner == "ipykernel.subshell":  # JupyterLab has widgets' callbacks run there.
+        return _is_loop_idle(getattr(thread, "io_loop", None))
+    return _is_kernels_own(owner) or thread.name.startswith("junglegrid-")
+
+
+def _is_own_loop_idle() -> bool:
     try:
-        loop: Any = asyncio.get_running_loop()
+        asyncio.get_running_loop()
     except RuntimeError:
         return False  # A terminal's prompt has a loop that cannot be seen from here.
     from tornado.ioloop import IOLoop  # noqa: PLC0415 - a kernel has imported it
 
+    return _is_loop_idle(IOLoop.current())
+
+
+def _is_loop_idle(wrapper: Any) -> bool:
+    """Tell whether one of the kernel's loops has no task, timer or socket of anyone else's."""
     try:
-        wrapper: Any = IOLoop.current()
-        tasks: set[Any] = asyncio.all_tasks()
+        loop = wrapper.asyncio_loop
+        tasks: set[Any] = asyncio.all_tasks(loop)
         owners = [task.get_coro().cr_frame.f_globals["__name__"] for task in tasks]
         owners += (type(source).__module__ for source, _ in wrapper.handlers.values())
         # The loop has one more socket, to wake itself with.
         has_other_sockets = len(loop._selector.get_map()) > len(wrapper.handlers) + 1
         calls = [call for call in (*loop._scheduled, *loop._ready) if not call.cancelled()]
-    except (AttributeError, KeyError):  # It is another kind of loop.
+    except (AttributeError, KeyError, RuntimeError):  # It is another kind of loop, or at work.
         return False
-    return all(map(_is_kernels_own, owners)) and not (has_other_sockets or calls)
+    # Another thread's loop may be in the midst of a call, which is then in neither list.
+    frame = sys._current_frames().get(loop._thread_id)
+    is_waiting = frame is not None and frame.f_globals.get("__name__") == "selectors"
+    is_between_calls = is_waiting or loop._thread_id == threading.get_ident()
+    return (
+        is_between_calls and all(map(_is_kernels_own, owners)) and not (has_other_sockets or calls)
+    )
 
 
 def _owns_memory(part: Any) -> bool:

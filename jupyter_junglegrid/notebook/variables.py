@@ -71,6 +71,9 @@ class NotebookVariables:
         self._fetched: dict[str, tuple[int, str | None]] = {}
         # The digests of those that no cell here has mentioned since they were last offered.
         self._untouched: dict[str, str] = {}
+        # The digests of large data as a session got it. Only a thread or a timer can change those
+        # values without taking them off this list.
+        self.lent: dict[str, str] = {}
         # What each was last seen to share objects with.
         self._mates: dict[str, list[str]] = {}
         # The cells that have run here since this was last emptied, from before we were loaded on.
@@ -144,6 +147,10 @@ class NotebookVariables:
                 for need in auto.annotate(entry):
                     visit(need)
                 waiting.extend(self._aliases_of(name))
+                if not entry.get("is_behind"):
+                    self.lent.pop(name, None)
+                    if packed and packed.is_data and packed.size > _MAX_SEARCHED_BYTES:
+                        self.lent[name] = entry["digest"]
             entries[name] = entry
 
         for name in waiting:
@@ -160,6 +167,12 @@ class NotebookVariables:
             for name in altered
             if auto is None
         ]
+        notices += (
+            f"{name} has changed here between cells, but this cell uses the session's, which may "
+            f"have changed too. To send yours instead, add -i {name}."
+            for name, entry in entries.items()
+            if entry.get("is_behind") and self.lent.get(name) not in (None, entry.get("digest"))
+        )
         return OutgoingVariables(ordered, blobs, list(modules), notices)
 
     def take(self, values: Mapping[str, Any], tick: int | None, *, is_asked: bool = True) -> None:
@@ -179,6 +192,7 @@ class NotebookVariables:
             if is_asked:
                 self._set_at[name] = tick
             self._remote_uses.pop(name, None)
+            self.lent.pop(name, None)
             self._ever_forced.add(name)  # What has come back is not too large to return.
             digest = None
             with contextlib.suppress(Exception):
@@ -192,6 +206,15 @@ class NotebookVariables:
             self._fetched.pop(name, None)
             self.unchanged.forget([name])
         self._find_rebound()
+
+    def has_drifted(self, name: str) -> bool:
+        """Tell whether something other than a cell has changed a value since it was sent."""
+        from ..runner.values import pack  # noqa: PLC0415
+
+        namespace = self._shell.user_ns
+        return name in self.lent and self.lent[name] != digest_of(
+            pack(namespace[name], namespace, is_exact=True).pieces()
+        )
 
     def set_at(self, name: str) -> int:
         return self._set_at.get(name, 0)
@@ -334,6 +357,8 @@ class NotebookVariables:
         names, namespace = self.analyse(code), self._shell.user_ns
         for name in (*names.reads, *names.binds):
             self._untouched.pop(name, None)
+            if name not in self.outdated:
+                self.lent.pop(name, None)
         altered = (n for n in names.alters if isinstance(namespace.get(n), types.ModuleType))
         self._altered_modules.update(altered)
         # Setting a number again leaves no trace, where a new object has a new identity.

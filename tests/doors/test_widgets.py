@@ -55,6 +55,27 @@ w.VBox([slider])
     far.until(lambda: slider not in far.models)
 
 
+def test_the_notebook_reads_all_that_each_callback_leaves(far):
+    code = """
+total, rows, kept = 0.5, [], None
+def add_up(change):
+    global total, rows, kept
+    # Python gives each new object the place of the one that it has just freed.
+    total = rows = None
+    total, rows = change["new"] / 2, [change["new"]]
+    kept = kept or []
+    kept.append(change["new"])
+adder = w.IntSlider(description="adds up")
+adder.observe(add_up, "value")
+adder
+"""
+    show(far, code)
+    for value in range(1, 5):
+        far.move(far.model(description="adds up"), value=value)
+        expected = value / 2, [value], list(range(1, value + 1))
+        assert far.run("total, rows, kept").result == repr(expected)
+
+
 def test_interact_draws_into_its_output_and_shows_its_errors_there(far):
     code = """
 @w.interact(n=(0, 9))

@@ -1,5 +1,6 @@
 """A real kernel, and what a notebook would hold of each cell run in it."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -36,6 +37,26 @@ class Kernel:
         message = self._client.session.msg("comm_msg", {"comm_id": model_id, "data": data})
         self._client.session.send(self._client.shell_channel.socket, message, buffers=buffers)
         return Cell(self._client, message["header"]["msg_id"], self.next_message)
+
+    @contextlib.contextmanager
+    def subshell(self):
+        """Yield what runs code in a new subshell."""
+
+        def control(kind, **content):
+            self._client.control_channel.send(self._client.session.msg(kind, content))
+            return self._client.get_control_msg(timeout=60)["content"]
+
+        def run(code):
+            message = self._client.session.msg("execute_request", {"code": code, "silent": False})
+            message["header"]["subshell_id"] = subshell_id
+            self._client.shell_channel.send(message)
+            return Cell(self._client, message["header"]["msg_id"], self.next_message).finish()
+
+        subshell_id = control("create_subshell_request")["subshell_id"]
+        try:
+            yield run
+        finally:
+            control("delete_subshell_request", subshell_id=subshell_id)
 
     def move(self, model_id, **state):
         return self.tell_widget(model_id, method="update", state=state).until(lambda c: c.is_done)

@@ -103,6 +103,15 @@ def test_an_interrupted_artifact_comes_when_it_is_named(notebook, shared, relay)
     assert relay.carried_bytes - began < SIZE + SLACK
 
 
+def test_the_older_copy_of_an_interrupted_artifact_is_never_taken_for_it(notebook, shared, relay):
+    write = "def write(data): open('artifacts/' + 'ck' * 2, 'wb').write(data)"
+    notebook.run(f"{JG}\n{write}\nwrite(b'older')")
+    interrupt_halfway(notebook, shared, relay, f"{JG}\nwrite(random.Random(4).randbytes({SIZE}))")
+    read = "hashlib.sha256(open('artifacts/ckck', 'rb').read()).hexdigest()"
+    found = [notebook.run(f"{JG}\n{read}").result, notebook.run(read).result]
+    assert found == [repr(checksum(4))] * 2
+
+
 def test_a_job_with_no_session_keeps_fetching_its_only_copy(shared, relay):
     request = {"command": f"head -c {SIZE} /dev/urandom >artifacts/a", "target": "box"}
     job = hold_while_collecting(shared, relay, lambda: shared.client.submit(**request))

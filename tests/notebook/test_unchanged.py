@@ -22,8 +22,8 @@ async def wait_and_change():
     await opened
     change()
 
-def look():
-    change() if os.path.exists("go") else loop.call_later(0.01, look)
+def look(*_):
+    change() if os.path.exists("go") else asyncio.get_running_loop().call_later(0.01, look)
 
 def count(variables, value, real=NotebookVariables.pack):
     packed.append(value is big)
@@ -76,14 +76,30 @@ def test_what_a_front_end_runs_counts_as_a_change(notebook):
         assert first(notebook) == "7"
 
 
+def test_a_callback_here_works_on_the_newest_value_and_its_change_is_kept(notebook):
+    add = "lambda change, held=big: held.__iadd__(change['new'])"
+    notebook.run(f"adder = ipywidgets.IntSlider(description='adds'); adder.observe({add}, 'value')")
+    assert notebook.run(f"{JG}\nint(big[0])").result == "0"
+    notebook.move(notebook.model(description="adds"), value=1)
+    assert notebook.run(f"{JG}\nbig += 10; int(big[0])").result == "11"
+    notebook.move(notebook.model(description="adds"), value=2)
+    assert notebook.run("int(big[0])").result == "13"
+
+
 @pytest.mark.parametrize(
     "start",
     [
         "threading.Thread(target=lambda: (wait(), change())).start()",
+        "from IPython.lib.backgroundjobs import BackgroundJobManager as Jobs\n"
+        "Jobs().new(lambda: (wait(), change()))",
+        # Some versions of ipykernel run every thread inside a function of its own.
+        "thread = threading.Thread(target=lambda: (wait(), change()))\n"
+        "thread.run = eval('lambda: run()', {'__name__': 'ipykernel', 'run': thread.run})\n"
+        "thread.start()",
         "look()",
         "opened = loop.run_in_executor(None, wait); task = loop.create_task(wait_and_change())",
     ],
-    ids=["thread", "timer", "task"],
+    ids=["thread", "background job", "wrapped thread", "timer", "task"],
 )
 def test_code_that_runs_between_cells_is_allowed_for(notebook, shared, start):
     notebook.run(start)
@@ -92,6 +108,45 @@ def test_code_that_runs_between_cells_is_allowed_for(notebook, shared, start):
     wait_until((shared.folder / "changed").exists)
     assert first(notebook) == "7"
     notebook.run("await loop.shutdown_default_executor()" if "executor" in start else "pass")
+
+
+def test_what_a_thread_changes_after_a_remote_cell_is_not_lost_unsaid(notebook, shared):
+    notebook.run("threading.Thread(target=lambda: (wait(), change())).start()")
+    read = f"{JG}\nint(big[0])"
+    assert [notebook.run(read).stderr for _ in range(2)] == ["", ""]
+    (shared.folder / "go").touch()
+    wait_until((shared.folder / "changed").exists)
+    assert "add -i big" in notebook.run(read).stderr
+    here = notebook.run("int(big[0])")
+    assert (here.result, "-o big" in here.stderr) == ("7", True)
+    assert first(notebook) == "7"
+    assert not notebook.run("big").stderr
+
+
+def test_a_timer_of_a_subshell_is_allowed_for(notebook, shared):
+    """JupyterLab has a widget's callbacks run in a subshell, which has a loop of its own."""
+    with notebook.subshell() as run_there:
+        assert [first(notebook) for _ in range(3)] == ["0"] * 3
+        assert notebook.run("sum(packed)").result == "1"
+        run_there("look()")
+        assert first(notebook) == "0"
+        (shared.folder / "go").touch()
+        wait_until((shared.folder / "changed").exists)
+        assert first(notebook) == "7"
+
+
+def test_code_that_runs_remote_cells_may_change_it_between_them(notebook):
+    cell = f"{JG} -i big\nprint(int(big[0]))"
+    loop = f"for n in range(3):\n    big[0] = n\n    get_ipython().run_cell({cell!r})"
+    assert notebook.run(loop).stdout.split() == ["0", "1", "2"]
+
+
+def test_a_callback_that_fails_counts_as_a_change(notebook):
+    opening = "import comm; line = comm.create_comm(); line.on_msg(lambda _: (change(), 1 / 0))"
+    comm_id = notebook.run(f"{opening}\nprint(line.comm_id)").stdout.strip()
+    assert first(notebook) == "0"
+    notebook.move(comm_id)
+    assert first(notebook) == "7"
 
 
 def test_a_mapped_file_that_another_process_writes_is_read_again(notebook, shared):

@@ -249,3 +249,15 @@ def test_values_and_files_reach_an_orchestrator_elsewhere_in_small_requests(inst
         assert kernel.run(f"{JG}\nos.path.getsize('empty'), len(back)").result == "(0, 13534336)"
     assert not (installation.home / "blobs" / "owner").exists()
     assert not list(installation.home.glob("jobs/*/artifacts/*"))
+
+
+def test_a_global_that_a_function_binds_twice_comes_back(notebook):
+    # Python gives each new object the place of the one that it has just freed.
+    define = "def step(n):\n  global total, rows\n  total = rows = None\n  total, rows = n / 2, [n]"
+    notebook.run(define)
+    for n in range(1, 9):
+        notebook.run(f"%%junglegrid\n{define * (n > 4)}\nstep({n})")
+        assert notebook.run("total, rows").result == repr((n / 2, [n]))
+    for n in range(9, 13):
+        notebook.fail(f"%%junglegrid\ntotal = None\ntotal = float('{n}')\n1 / 0")
+        assert notebook.run("total").result == repr(float(n))

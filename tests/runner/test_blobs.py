@@ -77,6 +77,13 @@ async def test_a_stopped_fetch_resumes_from_those_pieces_that_are_sound(tmp_path
     assert [path.name for path in (tmp_path / "blobs/me").iterdir()] == ["blob"]
 
 
+async def test_a_blob_that_a_power_cut_left_short_comes_again(tmp_path):
+    source = Source(tmp_path)
+    await source.get("blob", LARGE)
+    (tmp_path / "blobs/me/blob").write_bytes(b"")
+    await source.get("blob", LARGE)
+
+
 async def test_a_job_waits_for_anothers_fetch_only_of_the_same_blob_and_takes_it_over(tmp_path):
     source = Source(tmp_path)
     first = await source.stall("blob", LARGE, PIECE_BYTES)

@@ -39,8 +39,7 @@ class Arrivals:
         self.ledger = ledger
         # The notebook's folders, and where each is in a workspace.
         self.places: Mapping[str, str] = {}
-        self.unchanged = variables.unchanged
-        self._variables = variables
+        self.variables = variables
         self._hardware = hardware
 
     def note(self, place: Place, changes: messages.Changes, tick: int, *, is_late: bool) -> None:
@@ -49,7 +48,7 @@ class Arrivals:
         values = {
             name: change
             for name, change in changes.get("values", {}).items()
-            if name.isidentifier() and self._variables.set_at(name) <= tick
+            if name.isidentifier() and self.variables.set_at(name) <= tick
             if name not in place.superseded or change.get("is_replaced") or "is_deleted" in change
         }
         for name, change in values.items():
@@ -105,7 +104,7 @@ class Arrivals:
             deleted = [name for name, newer in own.items() if newer.is_deleted]
             allowed = [name for name in deleted if self._may_bind(name, batch)]
             if allowed:
-                self._variables.remove(allowed)
+                self.variables.remove(allowed)
             for name in deleted:
                 own[name].problem = NEEDS_TRUST, trust
                 if name in allowed or name not in self.namespace:
@@ -133,11 +132,11 @@ class Arrivals:
         for name in taken:
             self.ledger.variables.pop(name, None)
             if recipe := self._hardware.recipe_of(name):
-                self.unchanged.forget()
+                self.variables.unchanged.forget()
                 with contextlib.suppress(Exception), contextlib.redirect_stdout(None):
                     exec(recipe, self.namespace)  # noqa: S102 - lines of the user's own cells
         taken = {name: self.namespace[name] for name in taken}
-        self._variables.take(taken, tick, is_asked=is_asked)
+        self.variables.take(taken, tick, is_asked=is_asked)
         batch.note_twins(taken)
 
     def batch(self, place: Place, *, is_late: bool) -> Batch:
@@ -160,7 +159,7 @@ class Arrivals:
 
     def _note_texts(self, values: list[object], batch: Batch) -> None:
         if values and not batch.is_trusted:
-            packed = self._variables.pack(values)
+            packed = self.variables.pack(values)
             self.ledger.foreign_texts.update(mentions_in_packed(packed, self.places))
 
     def _may_bind(self, name: str, batch: Batch) -> bool:
@@ -210,7 +209,7 @@ class _NotebookLanding(Landing):
         super().__init__(arrivals.ledger.twins)
         self._ledger = arrivals.ledger
         self._places = arrivals.places
-        self._unchanged = arrivals.unchanged
+        self._variables = arrivals.variables
         self._batch = batch
         self._is_late = is_late
 
@@ -220,7 +219,10 @@ class _NotebookLanding(Landing):
 
     def may_refresh(self, twin: Twin) -> bool:
         """Setting what is inside an object could make its methods do anything."""
-        self._unchanged.forget()  # The twin may be part of any of them.
+        self._variables.unchanged.forget()  # The twin may be part of any of them.
+        if lent := self._variables.lent:
+            for name in twin.names.union(*(v.names for v in self._ledger.twins.views_of(twin))):
+                lent.pop(name, None)
         if self._batch.is_trusted:
             return True
         return not (twin.names & self._batch.place.reachable) <= self._ledger.not_data

@@ -158,6 +158,12 @@ class CatchUp:
                 advice = f"Run a remote cell with -o {name} to fetch it."
                 too_large = f"It is {format_bytes(newer.size)}, too much to come unasked. {advice}"
                 newer.problem = too_large, self._trust
+            if not (newer.problem or newer.is_replaced) and self._has_drifted(name):
+                advice = f"To replace it with the session's, run a remote cell with -o {name}."
+                newer.problem = (
+                    f"Yours has changed between cells, so it stays. {advice}",
+                    self._trust,
+                )
             self._import_instead(name, newer)
         due = {n: e for n, e in wanted.items() if not e.problem and n in self._ledger.variables}
         here = {name: newer for name, newer in due.items() if newer.packed or newer.is_deleted}
@@ -170,6 +176,12 @@ class CatchUp:
         for name in wanted.keys() & self._ledger.variables.keys():
             problem = wanted[name].problem or ("It did not arrive.",)
             self.failures.setdefault(name, printable(problem[0]))
+
+    def _has_drifted(self, name: str) -> bool:
+        try:
+            return name in self._namespace and self._arrivals.variables.has_drifted(name)
+        except CannotTravelError:
+            return True
 
     def _import_instead(self, name: str, newer: Newer) -> None:
         """A borrowed machine may not have a module imported here, but the cell's own text may."""

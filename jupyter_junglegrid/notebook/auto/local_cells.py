@@ -1,8 +1,9 @@
-"""Hooks into IPython, so that an ordinary cell finds what remote cells have left."""
+"""Hooks into IPython, so that an ordinary cell or a callback finds what remote cells have left."""
 
 from __future__ import annotations
 
 import ast
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -22,12 +23,22 @@ class FetchInterruptedError(InputRejected):
 class LocalCells(ast.NodeTransformer):
     """IPython runs a cell even after a hook is interrupted. Only a transformer can stop it."""
 
-    def __init__(self, shell: InteractiveShell, prepare: Callable[[str], CatchUp | None]) -> None:
+    def __init__(
+        self,
+        shell: InteractiveShell,
+        prepare: Callable[[str], CatchUp | None],
+        prepare_callback: Callable[[object], None],
+    ) -> None:
         self._shell = shell
         self._prepare = prepare
+        self._prepare_callback = prepare_callback
+        # JupyterLab runs callbacks in a thread of their own, and the ledger is for one at a time.
+        self._turn = threading.Lock()
+        self._is_in_cell = True
         self._was_interrupted = False
         self._catch_up: CatchUp | None = None
         self._handlers: tuple[Any, Any] | None = None
+        shell.events.register("pre_execute", self._before_callback)
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
 
@@ -36,8 +47,18 @@ class LocalCells(ast.NodeTransformer):
             raise FetchInterruptedError
         return node
 
+    def _before_callback(self) -> None:
+        kernel = getattr(self._shell, "kernel", None)
+        comm_id = kernel and kernel.get_parent().get("content", {}).get("comm_id")
+        if kernel and (comm := kernel.comm_manager.comms.get(comm_id)):
+            with self._turn:
+                if not self._is_in_cell:
+                    self._prepare_callback(comm._msg_callback)
+
     def _before_cell(self, info: ExecutionInfo) -> None:
         try:
+            with self._turn:
+                self._is_in_cell = True
             self._catch_up = self._prepare(info.raw_cell or "")
         except KeyboardInterrupt:
             self._was_interrupted = True
@@ -54,6 +75,7 @@ class LocalCells(ast.NodeTransformer):
         if self._handlers:
             self._shell.custom_exceptions, self._shell.CustomTB = self._handlers
         self._catch_up = self._handlers = None
+        self._is_in_cell = False
 
     def _explain(
         self, shell: InteractiveShell, kind: Any, error: Any, frames: Any, **options: Any

@@ -93,7 +93,7 @@ class OneNotebook:
         self._root, self._followed = "", ""
         self._last_result_is_remote = False
         self.variables.on_set = self._note_set_here
-        LocalCells(shell, self._prepare)
+        LocalCells(shell, self._prepare, self._prepare_callback)
 
     @property
     def root(self) -> str:
@@ -228,11 +228,28 @@ class OneNotebook:
         origin: wire.Origin = {"kernel": str(self._frontend.client_id)}
         return self._frontend.client.api, origin | {"tick": self.variables.next_tick()}
 
-    def _prepare(self, code: str) -> CatchUp | None:
+    def _note_remote_callbacks(self) -> None:
         while self.changed_between_cells:
             session_id, changes = self.changed_between_cells.popleft()
             if place := self.ledger.places.get(session_id):
                 self.arrivals.note(place, changes, self.variables.next_tick(), is_late=True)
+
+    def _prepare_callback(self, callback: object) -> None:
+        """Or a local widget would read older values, and what it did to them would be lost."""
+        is_ours = str(getattr(callback, "__module__", "")).startswith("jupyter_junglegrid.")
+        if is_ours or self._frontend.defaults.no_auto:
+            return
+        self._note_remote_callbacks()
+        if self.ledger.variables:
+            self.variables.next_tick()  # What earlier callbacks have bound is the newest.
+            reach = Reach([callback], self.namespace)
+            holders = (name for twin in self.ledger.twins.within(reach) for name in twin.names)
+            catch_up = self.catch_up()
+            catch_up.bring_variables([*reach.reads, *reach.writes, *holders])
+            catch_up.report()
+
+    def _prepare(self, code: str) -> CatchUp | None:
+        self._note_remote_callbacks()
         catch_up = self._before_local_cell(code)
         if ".resize(" in code and not code.lstrip().startswith("%%junglegrid"):
             self.ledger.twins.let_go_of_arrays(code, self.variables.analyse(code).reads)

@@ -12,6 +12,7 @@ from ...client.job import Job
 from ...errors import JungleGridError
 from ...model.paths import is_contained_path
 from ...runner.files.output_paths import WILDCARD, is_output
+from ...runner.files.synced_files import ARTIFACTS
 from ...runner.protocol import messages
 from ...text.units import format_bytes
 from .named_paths import LISTING, Mentions
@@ -126,12 +127,13 @@ class WrittenFiles:
         folders = tuple(path for path in paths if path.endswith("/"))
         is_trusted = job.info.get("trusts_pickles", False)
         for artifact in job.artifacts():
-            name = artifact.filename
+            prefix = "" if artifact.is_output else ARTIFACTS
+            name = prefix + artifact.filename
             is_inside = name.startswith(folders) and (is_trusted or not _CODE.search(name))
-            if not (artifact.is_output and (name in wanted or is_inside)):
+            if not (name in wanted or is_inside):
                 continue
             try:
-                path, kept_copy = artifact.download(root)
+                path, kept_copy = artifact.download(Path(root, prefix))
             except JungleGridError as error:
                 self._warn(str(error))
                 continue

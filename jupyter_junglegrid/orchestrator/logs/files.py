@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from ...model.records import AnyOutput, Stderr
+from ...runner.disk import write_private
 
 _SCAN_BYTES = 256 << 10
 
@@ -131,6 +132,12 @@ class JobFiles:
     def write_changes(self, changes: object) -> None:
         os.makedirs(self._folder, mode=0o700, exist_ok=True)
         Path(self._folder, "changes.json").write_bytes(msgspec.json.encode(changes))
+
+    def add_written(self, sizes: dict[str, int]) -> None:
+        """Add files to the changes. If this fails, those are as they were."""
+        changes = msgspec.json.decode(self.read_changes() or b"{}")
+        changes["written"] = changes.get("written", {}) | sizes
+        write_private(Path(self._folder, "changes.json"), msgspec.json.encode(changes))
 
     def read_changes(self) -> bytes:
         try:

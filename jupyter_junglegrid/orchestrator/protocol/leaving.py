@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 
 from ...model.job import Artifact, Job, Outcome
@@ -39,12 +40,17 @@ def leave_results(job: Job, state: State) -> bool:
         return False
     with state.store.transaction():
         state.store.changing(job)
+        if job.is_auto and not job.is_fetch:  # Or the notebook would take its older files for them.
+            files = {_path_of(each): each.size_bytes for each in left if not each.is_value}
+            with contextlib.suppress(OSError, ValueError):
+                state.jobs.files(job).add_written(files)
+                job.has_changes = True
         for artifact in left:
             artifact.status = "failed"
             state.store.save_artifact(job.id, artifact)
         numbers = {artifact.number for artifact in left}
         options = [f"-o {name}" for name, value in job.values.items() if value.number in numbers]
-        options += (_option_for(artifact) for artifact in left if not artifact.is_value)
+        options += (f"--output {shlex.quote(_path_of(a))}" for a in left if not a.is_value)
         for value in (value for value in job.values.values() if value.number in numbers):
             value.number, value.problem = None, "its download was stopped"
         advice = " ".join(options[:_MAX_NAMED]) + ", and so on" * (len(options) > _MAX_NAMED)
@@ -64,5 +70,5 @@ def _large_download(job: Job, state: State) -> list[Artifact]:
     return due if sum(artifact.size_bytes for artifact in due) > UNASKED_BYTES else []
 
 
-def _option_for(file: Artifact) -> str:
-    return f"--output {shlex.quote(file.path if file.is_output else f'artifacts/{file.path}')}"
+def _path_of(file: Artifact) -> str:
+    return file.path if file.is_output else f"artifacts/{file.path}"

@@ -42,10 +42,10 @@ class Blobs:
         if source["spool"]:
             return Path(source["spool"])
         folder, names = self._folder / str(source["owner"]), names or {}
-        lacking = [digest for digest in sizes if not (folder / digest).exists()]
+        lacking = [digest for digest in sizes if _is_lacking(folder / digest, sizes[digest])]
         if lacking:
             await asyncio.to_thread(_prune, folder, sizes)
-        while lacking := [digest for digest in lacking if not (folder / digest).exists()]:
+        while lacking := [d for d in lacking if _is_lacking(folder / d, sizes[d])]:
             ours = [digest for digest in lacking if folder / digest not in self._arriving]
             lacking = [digest for digest in lacking if folder / digest in self._arriving]
             if ours:
@@ -75,6 +75,14 @@ class Blobs:
             for path in large:
                 del self._arriving[path]
             is_over.set()
+
+
+def _is_lacking(path: Path, size: int) -> bool:
+    """Blobs are not synced to disk, so a loss of power can leave one short."""
+    try:
+        return path.stat().st_size < size
+    except OSError:
+        return True
 
 
 def _prune(folder: Path, needed: Mapping[str, int]) -> None:

@@ -26,6 +26,7 @@ _DEAD_ENDS = (
     ("types", "CodeType"),
     ("logging", "Logger"),
     ("io", "IOBase"),
+    ("comm.base_comm", "BaseComm"),
     ("IPython.core.interactiveshell", "InteractiveShell"),
 )
 _TABLES = (

@@ -68,8 +68,11 @@ class Twins:
         views = (self._by_memory.get(place, ()) for place in reach.memory.values())
         return set(filter(None, found)).union(*views)
 
+    def views_of(self, twin: Twin) -> set[Twin]:
+        return self._by_memory.get(twin.memory, set())
+
     def aliases_of(self, twin: Twin) -> list[Twin]:
-        views = self._by_memory.get(twin.memory, ())
+        views = self.views_of(twin)
         if not (1 < len(views) <= _MAX_COMPARED_VIEWS and (own := find_elements(twin.get()))):
             return []
         return [view for view in views if view is not twin and find_elements(view.get()) == own]

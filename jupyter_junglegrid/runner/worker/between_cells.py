@@ -13,6 +13,7 @@ from ..protocol.widget_messages import read_message
 from ..protocol.worker_messages import WorkerReport
 from ..values.forms import is_from
 from ..values.reach import Reach, is_constant
+from .changes import refer_to
 from .variables import is_users
 
 
@@ -21,7 +22,7 @@ class BetweenCells:
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
-        self._reached: dict[str, list[str]] = {}
+        self._reached: dict[str, tuple[list[str], set[str]]] = {}
 
     def serve(self, frame: Frame) -> WorkerReport:
         if frame.kind == "widget":
@@ -37,28 +38,32 @@ class BetweenCells:
         """Name the variables that may have changed, so that the notebook reads no stale copy."""
         shell, message = self._shell, read_message(body)
         before = {name: id(value) for name, value in shell.namespace.copy().items()}
+        reached, written = self._reach_of(message["id"])
+        tests = {name: refer_to(shell.namespace.get(name)) for name in written}
         shell.kernel.are_shown = True
         shell.run_callback(lambda: shell.kernel.deliver(message))
         now = shell.namespace.copy()
-        values: dict[str, messages.Change] = {
-            n: {} for n in self._reach_of(message["id"]) if n in now
-        }
-        values |= {
-            n: {"is_replaced": True} for n, value in now.items() if before.get(n) != id(value)
-        }
+        rebound = {name for name, value in now.items() if before.get(name) != id(value)}
+        rebound.update(name for name in tests.keys() & now.keys() if not tests[name](now[name]))
+        if not all(is_constant(now[name]) for name in rebound):
+            self._reached.clear()  # The next callback may change one of those in place.
+        values: dict[str, messages.Change] = {name: {} for name in reached if name in now}
+        values |= {name: {"is_replaced": True} for name in rebound}
         values |= {name: {"is_deleted": True} for name in before.keys() - now.keys()}
         values = {name: change for name, change in values.items() if is_users(name)}
         return {"values": values} if values else {}
 
-    def _reach_of(self, model: str) -> list[str]:
+    def _reach_of(self, model: str) -> tuple[list[str], set[str]]:
+        """Name what a widget's callbacks can change in place, and what they can bind."""
         if model not in self._reached:
             namespace, comm = self._shell.namespace, self._shell.kernel.comms.get(model)
-            reached = Reach([comm.widget if comm else None], namespace).objects
-            self._reached[model] = [
+            reach = Reach([comm.widget if comm else None], namespace)
+            reached = [
                 name
                 for name, value in namespace.copy().items()
-                if id(value) in reached and not _stays_as_it_is(value)
+                if id(value) in reach.objects and not _stays_as_it_is(value)
             ]
+            self._reached[model] = reached, reach.writes
         return self._reached[model]
 
 

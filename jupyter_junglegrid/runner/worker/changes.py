@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import re
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from ..protocol import messages
@@ -19,12 +22,13 @@ _COMPARED_OBJECTS = 3000
 _RETURNED_BYTES = 256 << 10
 _RETURNED_IN_ALL = 1 << 20
 _MAX_VIEWS = 20
+_GLOBALS = re.compile(r"\bglobal +([\w, ]+)")
 
 
 class Changes:
     """One cell's watch over the variables that it can reach."""
 
-    def __init__(self, side: NotebookSide, reads: list[str], code: str) -> None:
+    def __init__(self, side: NotebookSide, reads: list[str], assigns: list[str], code: str) -> None:
         self._side = side
         self._room = _RETURNED_IN_ALL
         namespace = self._namespace = side.namespace
@@ -40,7 +44,15 @@ class Changes:
                 packed = self._pack_if_small(value)
                 held = None if ".resize(" in code else value
                 self._before[name] = (held, packed.fingerprint()) if packed else None
+        declared = " ".join(_GLOBALS.findall(code)).replace(",", " ").split()
+        bound = {*reach.writes, *declared, *(() if ".resize(" in code else assigns)}
+        self._rebindable = {name: refer_to(namespace[name]) for name in bound & namespace.keys()}
         side.twins.let_go_of_arrays(code, reads)
+
+    def rebound(self) -> set[str]:
+        """Name what the cell or its functions have bound anew, though maybe under the old id."""
+        tests = self._rebindable.items()
+        return {n for n, is_same in tests if is_users(n) and not is_same(self._namespace.get(n))}
 
     def send_nothing_along(self) -> None:
         """What goes with a cell's end is journalled, and any value may hold what a user typed."""
@@ -115,3 +127,21 @@ class Changes:
 
 def _fits(reach: Reach, value: object) -> bool:
     return max(reach.size, estimate_size(value)) <= _COMPARED_BYTES
+
+
+def refer_to(value: Any) -> Callable[[Any], bool]:
+    """Return a test for this very object, whose id a new one may be given once it is freed.
+
+    Nothing large is kept alive by it, so that code can free one model to load the next.
+    """
+    if type(value).__weakrefoffset__:
+        reference = weakref.ref(value)
+        return lambda other: other is not None and other is reference()
+    if type(value) in (int, float) or estimate_size(value) <= _COMPARED_BYTES:
+        return lambda other: other is value
+    outline = _outline(value)
+    return lambda other: _outline(other) == outline
+
+
+def _outline(value: Any) -> tuple[int, int]:
+    return id(value), len(value) if type(value) in (list, tuple, dict, str, bytes) else 0

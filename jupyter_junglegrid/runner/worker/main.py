@@ -149,7 +149,7 @@ class _Worker:
         self._exit_if_forked()
         flush_streams()
         outcome = _report_failure(self._channel, *failure) if failure else _COMPLETED
-        replaced = variables.replaced()
+        replaced = variables.replaced() | (self._changes.rebound() if self._changes else set())
         # A cell that failed may not have got as far as its code says.
         assigned = variables.assigned(replaced, [] if failure else cell["assigns"])
         sent = [value["name"] for value in values if "file" in value]
@@ -215,7 +215,7 @@ class _Worker:
                     else ()
                 )
                 reads = [*auto.get("reads", ()), *everything] if cell["is_session"] else []
-                self._changes = Changes(side, reads, cell["code"])
+                self._changes = Changes(side, reads, cell["assigns"], cell["code"])
                 cell["code"] = side.relocate(cell["code"])
                 side.note_settings()
             failure = run_code(cell, self._shell.execute, self._channel)
