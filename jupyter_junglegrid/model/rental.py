@@ -107,6 +107,8 @@ class Rental(Struct, kw_only=True, omit_defaults=True):
     # It may have left work in the bucket; and that is now all that we hope to have of it.
     has_parcel: bool = False
     is_gone: bool = False
+    # Our name in the bucket at that time. A home that is moved or put back gets another.
+    parcel_owner: str | None = None
     released_at: float | None = None
     # What the machine waits for, or what stands in the way of releasing it.
     status_message: str = ""

@@ -117,6 +117,8 @@ class JobRequest(Struct, kw_only=True, omit_defaults=True):
     # Each is [LOCAL:]REMOTE, a port to forward for as long as the job or its session lasts.
     ports: Annotated[list[Label], Meta(max_length=MAX_FORWARDS)] | None = None
     background: bool | None = None
+    # It is given all that a borrowed machine saved.
+    trust: bool | None = None
     # A notebook waits for the cell, and can do these.
     accepts_input: bool | None = None
     shows_widgets: bool | None = None

@@ -41,6 +41,8 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     save_key: str | None = None
     saved_at: float | None = None
     has_run_since_save: bool = False
+    # A command changes only files, and the next save has those even if no process is there.
+    has_newer_files: bool = False
     # The machine that keeps its process alive, only to save it.
     saving_on: str | None = None
 

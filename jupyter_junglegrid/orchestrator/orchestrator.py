@@ -302,6 +302,8 @@ class Orchestrator(Tuning):
 
     async def _stop_runner(self, machine: Machine, cause: str, save_s: float = 0) -> None:
         jobs, machines = self.state.jobs, self.state.machines
+        if save_s and machine.id in machines.leaving:
+            return  # A second `down` would cancel the first one's save.
         machines.leaving.add(machine.id)
         try:
             # The jobs' last output and artifacts come in first, for as long as they keep coming.
@@ -312,17 +314,24 @@ class Orchestrator(Tuning):
                 await self._wait_until(lambda: not jobs.on_machine(machine))
                 if not (jobs.on_machine(machine) and self.rentals.is_delivering(machine)):
                     break
+            if save_s and machine.holdings:
+                cause += await self._save_borrowed(machine, save_s)
         finally:
             machines.leaving.discard(machine.id)
-        if save_s and machine.state is MachineState.READY:
-            while (news := self.saver.finish(machine, save_s)) is None:
-                self._passed.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._passed.wait(), 1)
-            cause += news
         if machine.is_usable or machine.state is MachineState.INVITED:
             self.state.machines.release(machine, cause)
         await self._wait_until(lambda: machine.state is MachineState.RELEASED)
+
+    async def _save_borrowed(self, machine: Machine, save_s: float) -> str:
+        await self._wait_until(lambda: machine.state is not MachineState.OFFLINE)
+        if machine.state is not MachineState.READY:
+            machine.losses.append(f"No session on {machine.name} was saved, since it is offline.")
+            return f" {machine.losses[-1]}"
+        while (news := self.saver.finish(machine, save_s)) is None:
+            self._passed.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._passed.wait(), 1)
+        return news
 
     def refuse_if_renting(self) -> None:
         clusters = [f"The cluster {cluster.plan.name}" for cluster in self.clusters.unreleased]

@@ -23,7 +23,7 @@ from .machines.fleet import Fleet
 from .machines.rentals import Rentals
 from .planning.gpu_choice import GpuChoice
 from .protocol.connection import Connection
-from .protocol.restoring import find_due_save
+from .protocol.restoring import check_saved
 from .spend.billing import start_meter
 from .state.gang_members import wait_for_gang
 from .state.job_secrets import explain_lost_secrets
@@ -149,6 +149,8 @@ class Reconciler:
             self._dispatch(job, machine, connection)
 
     def _wait_for_save(self, job: Job) -> str | None:
+        if job.machine_id in self._state.machines.leaving and not job.is_fetch:
+            return f"{job.machine_name} is being released."  # What it did now would not be saved.
         session = self._state.sessions.get(job.session_id)
         is_saving = session and session.saving_on and not job.is_save
         return "Waiting for its session to be saved on its last machine." if is_saving else None
@@ -248,7 +250,7 @@ class Reconciler:
 
     def _dispatch(self, job: Job, machine: Machine, connection: Connection) -> None:
         try:
-            find_due_save(job, machine, self._state)
+            check_saved(job, machine, self._state)
         except ConflictError as error:
             self._state.jobs.end(job, Outcome("start_failed", error.message))
             return

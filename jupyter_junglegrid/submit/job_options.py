@@ -195,7 +195,9 @@ class JobOptions:
         _VARIABLES, "-o c,d", "fetch these", is_one_off=True, action="extend", type=variable_names
     )
     no_auto: bool | None = _option(_VARIABLES, "--no-auto", "move only what -i, -o and --file name")
-    trust: bool | None = _option(_VARIABLES, "--trust", "take a borrowed machine's pickles")
+    trust: bool | None = _option(
+        _VARIABLES, "--trust", "take a borrowed machine's pickles", "trust"
+    )
 
     background: str | None = _option(
         _MANY, "-b --background NAME", "NAME becomes the job", is_one_off=True, type=variable_name

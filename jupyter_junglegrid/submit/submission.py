@@ -14,7 +14,7 @@ from ..client.blobs import Blob, send_blobs
 from ..display.printing import say
 from ..display.progress_bar import ProgressBar
 from ..errors import InvalidRequestError
-from ..text.secret_names import looks_secret
+from ..runner.secret_names import looks_secret
 from ..wire.omitting import if_known, pruned
 from .frontend import Frontend
 from .job_options import JobOptions

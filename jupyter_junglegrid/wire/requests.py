@@ -95,6 +95,7 @@ class Request(TypedDict, total=False):
     variables: list[Variable]
     origin: Origin
     background: bool
+    trust: bool
     accepts_input: bool
     shows_widgets: bool
     own_machine: bool

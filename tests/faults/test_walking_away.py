@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -136,6 +138,32 @@ def test_a_save_from_an_earlier_sleep_is_not_taken_for_the_newest(followed):
     followed.reclaim_a_droplet(0, pause=0)
     assert reasons(followed) == ["completed"] * 2
     assert "Nothing of a session" in machine_of(followed).losses[0]
+
+
+def test_a_home_that_is_put_back_from_a_copy_finds_its_parcel(followed):
+    followed.start_a_cell(RENTED | {"steps": 10}, pause=0)
+    close_the_lid(followed, 200)
+    seed = followed.world.home / "bucket/installation"
+    Path(shutil.copy(seed, seed.with_name("copy"))).replace(seed)
+    followed.wait(60)
+    assert first_job(followed).status == "completed" and not machine_of(followed).losses
+    followed.world.bucket.objects.clear()  # Under the old name, they are not ours to prune.
+
+
+def test_a_workspace_is_saved_though_the_store_was_lost():
+    with schedule() as followed:
+        world = followed.world
+        followed.start_a_cell(RENTED | {"steps": 60}, pause=5)
+        key = first_job(followed).save_key
+        world.has_borrowed_one, world.downtime_s = False, 1
+        world.laptop.kill()
+        world.store.close()
+        (world.home / "store.sqlite").write_bytes(b"")
+        world.clock.run(2)
+        world.open_store()
+        followed.judge = type(followed.judge)(world)
+        assert reasons(followed) == ["completed"]
+        assert world.runs[0].job_id in Saves(world.home).get(key, None).files
 
 
 def test_a_machine_keeps_its_results_while_the_bucket_refuses_them(followed):

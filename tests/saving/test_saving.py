@@ -11,6 +11,8 @@ import pytest
 
 from jupyter_junglegrid.model.save import MAX_LEFT_BYTES, Entry, Save
 from jupyter_junglegrid.orchestrator.state.saves import Saves
+from jupyter_junglegrid.runner.library_settings import LibrarySettings
+from tests.harness.renter import notices
 from tests.waiting import wait_until
 
 TRAINING = """
@@ -30,6 +32,7 @@ rate, model = 0.5, Model()
 optimizer, unused, batches = Optimizer(model), "x" * 2_000_000, (n for n in range(9))
 for folder in ("runs/empty", "runs/.cache", "env"):
     os.makedirs(folder)
+pathlib.Path("model").write_text("a namesake")
 for path in ("notes", "runs/log", "runs/.cache/big", "env/pyvenv.cfg", "artifacts/last.ckpt"):
     pathlib.Path(path).write_text("step 1")
 os.chmod("runs/log", 0o755); os.utime("runs/log", (1e9, 1e9)); os.symlink("log", "runs/latest")
@@ -66,6 +69,7 @@ def test_a_session_goes_on_where_it_stopped_on_another_machine(installation, ker
     assert "lost" not in cell.stderr
     assert "unused" not in installation.client.job("last").info["restored"]
     assert kernel.run("float(model.weights[0])").result == "1.0"
+    assert kernel.run("open('model').read()").result == "'a namesake'"
     assert kernel.fail("%%junglegrid -t second --session s\nunused").reply["ename"] == "NameError"
     assert (
         "batches was not saved" in kernel.fail("%%junglegrid -t second --session s\nbatches").stderr
@@ -87,6 +91,135 @@ def test_what_a_borrowed_machine_saved_stays_untrusted(installation, kernel):
     assert kernel.run(trusting).result == "('Own', True)"
 
 
+SETTING = """
+import decimal, json, os, random, numpy as np
+random.seed(1); np.random.seed(1); np.seterr(all="raise"); decimal.getcontext().prec = 3
+os.makedirs("sub"); os.chdir("sub")
+json.mine = 4
+os.environ["MODE"], os.environ["HUB_TOKEN"] = "fast", "long" * 3
+"""
+DRAWING = """
+print(random.random(), np.random.rand(), np.geterr()["over"], decimal.getcontext().prec)
+print(os.path.basename(os.getcwd()), json.mine, os.environ["MODE"])
+"""
+
+
+def test_settings_and_generators_go_on_as_if_the_machine_had_stayed(installation, kernel):
+    def run(code, session):
+        return installation.client.submit(code, target="box", session=session).wait().logs()
+
+    installation.join("box")
+    run(SETTING, "stays")
+    expected = [run(DRAWING, "stays") for _ in range(2)]
+    assert run(SETTING + DRAWING, "moves") == expected[0]
+    # Without --trust the notebook does not follow, so its own settings are the older ones.
+    kernel.run("import decimal, json, numpy")
+    assert kernel.run(f"%%junglegrid -t box{SETTING}{DRAWING}").stdout == expected[0]
+    told = installation.cli("down", "box").stdout
+    assert "Not saved: $HUB_TOKEN (it may hold a secret)" in told
+    assert not any(b"longlong" in path.read_bytes() for path in installation.home.glob("saves/*/*"))
+    installation.join("box")
+    assert kernel.run(f"%%junglegrid -t box{DRAWING}").stdout == expected[1]
+    # This process never imports NumPy, and has to pass its settings on.
+    assert run("'numpy' in __import__('sys').modules", "moves") == "False\n"
+    installation.cli("down", "box")
+    installation.join("box")
+    assert run(DRAWING, "moves") == expected[1]
+
+
+def test_a_gpus_generator_is_not_set_back_to_the_notebooks_seed(monkeypatch):
+    torch = pytest.importorskip("torch")
+    gpu = torch.Generator()  # The stand-in for a GPU's.
+    for name, function in {
+        "is_initialized": lambda: True,
+        "init": lambda: None,
+        "device_count": lambda: 1,
+        "initial_seed": gpu.initial_seed,
+        "manual_seed_all": gpu.manual_seed,
+        "get_rng_state_all": lambda: [gpu.get_state()],
+        "set_rng_state": lambda state, index: gpu.set_state(state),
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    first, second = LibrarySettings({}, ""), LibrarySettings({}, "")
+    first.agreed, second.agreed = {}, {}
+    first.take(seed := first.dump({"the GPU's seed": {"seed": (1, 7)}}), is_trusted=True)
+    torch.rand(5, generator=gpu)
+    saved = first.save({k: v for k, v in first.read_for_save([], []).items() if "GPU" in k})
+    expected = torch.rand(5, generator=gpu)
+    gpu.manual_seed(99)
+    second.restore(saved, pytest.fail, is_trusted=True)
+    second.take(seed, is_trusted=True)
+    assert torch.rand(5, generator=gpu).equal(expected)
+
+
+def test_a_session_that_comes_back_to_a_machine_gets_its_newer_files(installation):
+    def run(*words):
+        return installation.cli("run", "--session", "s", *words)
+
+    write = ("--", "sh", "-c", "for f; do echo $0 > $f; done")
+    run(*write, "10", "artifacts/ckpt", "both")
+    installation.cli("save", "--session", "s")
+    run(*write, "unsaved", "both")
+    installation.cli("down", "local")
+    installation.join("box")
+    run("-t", "box", *write, "99", "artifacts/ckpt")
+    installation.cli("down", "box")
+    told = run(
+        "--trust", "--", "cat", "artifacts/ckpt", "both", ".junglegrid/replaced/artifacts/ckpt"
+    )
+    assert told.stdout.split() == ["99", "unsaved", "10"]
+    assert "saved a newer artifacts/ckpt." in told.stderr
+
+
+def test_a_cell_is_told_what_its_functions_lack_and_down_names_odd_files(installation, kernel):
+    installation.join("box")
+    kernel.run("rows = bytes(2 << 20)\ndef count(): return len(rows)")
+    files = r"open('a\\b', 'w'); open(b'caf\xe9', 'w')"
+    kernel.run(f"%%junglegrid -t box --session s\n{files}\ncount()")
+    told = installation.cli("down", "box", expect=1).stderr
+    assert "a\\b (0 B: its name cannot" in told and "caf? (0 B: its name is not UTF-8)" in told
+    installation.join("box")
+    installation.client.submit(command="true", target="box", session="s").wait()
+    job = installation.client.submit("count()", target="box", session="s").wait()
+    assert "rows was not saved" in notices(job) and "after that is lost" not in notices(job)
+    assert "rows was" not in kernel.run("%%junglegrid -t box --session s\ncount()").stderr
+
+
+def test_a_second_down_waits_for_the_save_and_no_cell_runs_after_it(installation):
+    gate, packing = installation.gate(), installation.gate("packing")
+    code = f"""
+class Slow:
+    def __reduce__(self):
+        open({str(packing.path)!r}, "w")
+        {gate.wait}
+        return int, (7,)
+slow = Slow()
+"""
+    installation.join("box")
+    installation.client.submit(code, target="box", session="s").wait()
+    with installation.spawn_cli("down", "box") as first:
+        wait_until(packing.path.exists)
+        installation.http("POST", "machines/box/down").raise_for_status()
+        late = installation.client.submit("lost = 1", target="box", session="other")
+        wait_until(
+            lambda: "being released" in installation.client.job(late.id).info["status_message"]
+        )
+        gate.open()
+        assert first.wait() == 0
+    assert late.wait().status == "failed"
+    installation.join("box")
+    assert installation.client.submit("slow", target="box", session="s").wait().logs() == "7\n"
+
+
+def test_down_says_that_an_offline_machine_was_not_saved(installation):
+    installation.configure(Orchestrator_stop_wait_s=0.1, Orchestrator_offline_grace_s=0.1)
+    folder = installation.join("box")
+    installation.client.submit(command="touch model", target="box", session="s").wait()
+    os.kill(int((folder / "pid").read_text()), signal.SIGKILL)
+    wait_until(lambda: installation.machine("box")["state"] == "offline")
+    assert "No session on box was saved" in installation.cli("down", "box", expect=1).stderr
+
+
 def test_save_is_a_checkpoint_that_says_when_it_is_older_than_the_session(installation, kernel):
     kernel.run("%%junglegrid\nimport os\nkept, changed = ['a'] * 200_000, ['b'] * 200_000")
     assert "Saved 3 variables and 0 files" in kernel.run("%junglegrid save").stdout
@@ -101,7 +234,7 @@ def test_save_is_a_checkpoint_that_says_when_it_is_older_than_the_session(instal
     assert kernel.fail("%%junglegrid\nkept").reply["ename"] == "NameError"
 
 
-@pytest.mark.parametrize("harm", ["content", "list", "newer"])
+@pytest.mark.parametrize("harm", ["content", "absent", "list", "newer"])
 def test_a_damaged_or_newer_save_is_refused_with_a_way_out(installation, harm):
     def run(machine, command):
         return installation.client.submit(command=command, target=machine, session="s").wait()
@@ -111,10 +244,11 @@ def test_a_damaged_or_newer_save_is_refused_with_a_way_out(installation, harm):
     installation.cli("down", "first")
     installation.cli("stop")
     (document,) = installation.home.glob("saves/owner/*.json")
+    content = next(path for path in document.parent.iterdir() if path != document)
     if harm == "content":
-        next(path for path in document.parent.iterdir() if path != document).write_text(
-            "worthles\n"
-        )
+        content.write_text("worthles\n")
+    elif harm == "absent":
+        content.unlink()
     else:
         newer = json.dumps(json.loads(document.read_text()) | {"format": 2})
         document.write_text(newer if harm == "newer" else "{")
@@ -162,16 +296,19 @@ class Slow:
     packings = 0
     def __reduce__(self):
         Slow.packings += 1
-        time.sleep(600 * (Slow.packings > 1))
+        time.sleep(600 * (Slow.packings > 3))
         return bytes, (bytes(100_000),)
 large, small = Slow(), 5
 """
     installation.join("box")
     installation.client.submit(slow, target="box", session="s").wait()
+    installation.cli("save", "--session", "s")
+    installation.client.submit("small += 1", target="box", session="s").wait()
     told = installation.cli("down", "box", env={"JUNGLEGRID_SAVE_TIMEOUT": "15s"}, expect=1).stderr
     assert "Lost with box: large (" in told
     installation.join("next")
-    assert installation.client.submit("small", target="next", session="s").wait().logs() == "5\n"
+    job = installation.client.submit("small, len(large)", target="next", session="s").wait()
+    assert (job.logs(), "the large of an earlier save" in notices(job)) == ("(6, 100000)\n", True)
 
 
 def test_old_saves_are_pruned_with_the_contents_that_only_they_name(tmp_path, monkeypatch):

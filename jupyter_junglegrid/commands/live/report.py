@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ... import wire
 from ..._version import __version__
 from ...runner.masking import Masker
-from ...text.secret_names import looks_secret
+from ...runner.secret_names import looks_secret
 
 _PRIVATE = {
     r"(?<=://)[^/\s]*@": "***@",

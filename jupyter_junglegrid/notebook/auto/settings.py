@@ -15,27 +15,27 @@ from pathlib import Path
 from typing import Any
 
 from ...client.blobs import Blob
-from ...runner.library_settings import ATTRIBUTES, FOLDERS, LibrarySettings, Snapshot
+from ...runner.library_settings import (
+    ATTRIBUTES,
+    FOLDERS,
+    IN_THE_TABLE,
+    OF_ONE_COMPUTER,
+    LibrarySettings,
+    Snapshot,
+)
 from ...runner.library_settings.table import list_log_files
+from ...runner.secret_names import looks_secret
 from ...runner.values import CannotTravelError
 from ...runner.values.in_place import is_refreshable
 from ...spool import digest_of
-from ...text.secret_names import looks_secret
 from ...wire import requests as wire
 from ..magic_code import shell_call
 
-# These describe this computer, or are our own settings.
-_STAYS = re.compile(
-    r"(JUNGLEGRID|DIGITALOCEAN|ORCH|JPY|JUPYTER|CONDA)_.*|KUBE.*|.*_VISIBLE_DEVICES"
-    r"|GPU_DEVICE_ORDINAL|(LD_LIBRARY_|PYTHON)?PATH|LD_PRELOAD|HOME|VIRTUAL_ENV|MPLBACKEND"
-)
 # A module's functions may change the globals that they declare, and containers that start empty.
 _MODULE_STATE = re.compile(
     r"^\s+global +([\w, ]+)|^(\w+)(?:: [^=\n]+)? = (?:\[\]|\{\}|(?:set|dict|list)\(\))",
     re.MULTILINE,
 )
-# The table has rows for these.
-_IN_THE_TABLE = re.compile(r"(environ|path|rcParams|options|modules|stdout|stderr)\b")
 
 
 class NotebookSettings:
@@ -174,7 +174,7 @@ class NotebookSettings:
     def _may_go(self, name: str, secrets: Mapping[str, str]) -> bool:
         value = os.environ.get(name)
         tell = self._tell if name in self.local_words else lambda _: None
-        if _STAYS.fullmatch(name):
+        if OF_ONE_COMPUTER.fullmatch(name):
             if value and not name.startswith(("JUNGLEGRID", "DIGITALOCEAN", "ORCH", "KUBE")):
                 tell(f"{name} describes this computer, so it stays here. --env sets a job's.")
         elif looks_secret(name, (value or "").ljust(8)) or value in secrets.values():
@@ -193,7 +193,7 @@ class NotebookSettings:
         for dotted in self._dotted:
             name, _, path = dotted.partition(".")
             module = self._namespace.get(name)
-            if isinstance(module, types.ModuleType) and not _IN_THE_TABLE.match(path):
+            if isinstance(module, types.ModuleType) and not IN_THE_TABLE.match(path):
                 yield f"{module.__name__}:{path}"
 
     def _attributes(self, root: str) -> list[str]:

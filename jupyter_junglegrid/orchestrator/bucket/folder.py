@@ -31,10 +31,11 @@ def has_bucket(settings: Settings) -> bool:
 class Folder:
     """Making one and every method block, and may raise BucketError."""
 
-    def __init__(self, settings: Settings, home: Path) -> None:
+    def __init__(self, settings: Settings, home: Path, owner: str | None = None) -> None:
         self._service = open_service(settings)
         location = settings.of(BucketSettings).bucket
-        self.url = f"{location}/junglegrid/{name_installation(home / 'bucket')}/"
+        self.owner = owner or name_installation(home / "bucket")
+        self.url = f"{location}/junglegrid/{self.owner}/"
         self._bucket, _, self._root = self.url.removeprefix("s3://").partition("/")
 
     def prove(self) -> None:

@@ -61,6 +61,13 @@ class StoredLease:
             self._file.write(content)
             self._stored = content
 
+    def follow_holdings(self) -> None:
+        """Keep the copy's list of workspaces whole, so that they are saved if the store is lost."""
+        known = self._stored.get("machine", {}).get("holdings", {})
+        if self.machine.holdings.keys() != known.keys():
+            with contextlib.suppress(OSError):
+                self.save_secrets()
+
     def note_ordered(self) -> None:
         rental = self.rental
         rental.rented_at = rental.rented_at or time.time()

@@ -101,14 +101,14 @@ class Parcels:
             raise
 
     async def _sign(self, machine: Machine, rental: Rental, settings: Settings) -> None:
-        def sign() -> list[str]:
-            folder = Folder(settings, self._state.home)
+        def sign() -> tuple[str, list[str]]:
+            folder = Folder(settings, self._state.home, rental.parcel_owner)
             if not rental.has_parcel:
                 folder.prove()
-            return folder.sign_parcel(machine.id)
+            return folder.owner, folder.sign_parcel(machine.id)
 
         try:
-            self._urls[machine.id] = await asyncio.to_thread(sign)
+            rental.parcel_owner, self._urls[machine.id] = await asyncio.to_thread(sign)
             self._sign_at[machine.id] = time.time() + _SIGN_AGAIN_S
         except OSError as error:
             self._sign_at[machine.id] = time.time() + _PROVE_AGAIN_S
@@ -139,7 +139,9 @@ class Parcels:
         self._collecting.discard(machine.id)
 
     async def _open(self, machine: Machine) -> ParcelLink:
-        folder = await asyncio.to_thread(Folder, self._leases[machine].settings, self._state.home)
+        lease = self._leases[machine]
+        owner = lease.rental.parcel_owner
+        folder = await asyncio.to_thread(Folder, lease.settings, self._state.home, owner)
         try:
             index = await asyncio.to_thread(read_index, folder, machine)
         except ValueError as error:

@@ -85,6 +85,8 @@ class Rentals:
         self._arm_self_delete(machine, rental)
         self._fleet.keep_expiry_marked(machine, rental)
         self.parcels.arm(machine, rental)
+        if machine.holdings and machine.is_usable:
+            self._leases[machine].follow_holdings()
 
     def wind_down(self, machine: Machine, rental: Rental, why: WindDown) -> None:
         """Stop the machine's jobs, and release it once their results are back."""

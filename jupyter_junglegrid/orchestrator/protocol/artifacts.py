@@ -123,7 +123,8 @@ class Collector:
             for artifact in reversed(artifacts):
                 identity = (artifact.is_value, artifact.is_output, artifact.path)
                 is_spare = artifact.is_withdrawn and (is_all_here or artifact.status != "ready")
-                if identity in replaced or is_spare:
+                # No value replaces another, though a saved file and a variable may share a name.
+                if (identity in replaced and not artifact.is_value) or is_spare:
                     store.delete_artifact(job.id, artifact.number)
                     # Windows deletes no file that is being read. It then goes with the job.
                     with contextlib.suppress(PermissionError):

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 import time
 from pathlib import Path
 
@@ -24,9 +23,10 @@ from ...model.variables import Fetched
 from ...runner.disk import content_name
 from ...runner.files.output_paths import is_output
 from ...runner.protocol.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
+from ...runner.protocol.messages import SETTINGS
 from ...text.units import format_count, format_duration
 from ..logs.files import read_output
-from ..state.session_variables import explain_unsaved
+from ..state.session_variables import warn_of_unsaved
 from ..state.state import State
 from .restoring import describe_restore
 
@@ -173,13 +173,15 @@ class JournalReader:
             self._state.sessions.note_work(session, record.changes.get("values", ()))
 
     def _note_workspace(self, session: Session, key: str) -> None:
-        self._state.sessions.note_work(session)
+        if self.job.worker_id:
+            self._state.sessions.note_work(session)
+        else:
+            self._state.sessions.note_command(session)
         self._state.sessions.note_frameworks(session, self.job.setup.frameworks)
         self.job.is_resumed = session.saved_at is not None
-        if lost := [name for name, h in session.variables.items() if h.is_lost and h.unsaved]:
-            words = set(re.findall(r"\w+", self._state.store.request(self.job.id).code or ""))
-            if missing := [name for name in lost if name in words]:
-                self._state.jobs.notify(self.job, explain_unsaved(session, missing))
+        request = self._state.jobs.request_of(self.job) if self.job.is_resumed else None
+        if request and (warning := warn_of_unsaved(session, request)):
+            self._state.jobs.notify(self.job, warning)
         if machine := self._state.machines.unreleased.get(self.job.machine_id):
             had = machine.holdings[key].save_id if key in machine.holdings else None
             holding = Holding(
@@ -285,7 +287,8 @@ class JournalReader:
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
         job.received = record.received[:_MAX_LISTED_NAMES]
         session = self._state.sessions.get(job.session_id)
-        job.restored, job.failed_lines = record.restored, record.failed_lines
+        job.restored = [name for name in record.restored if name != SETTINGS]
+        job.failed_lines = record.failed_lines
         names = record.received or record.assigned or record.returned or record.restored
         if session and (names or job.values):
             request = self._state.store.request(job.id)

@@ -6,10 +6,12 @@ import re
 
 import msgspec
 
+from ...errors import ConflictError
 from ...model.job import Job
+from ...model.lifecycles import SessionState
 from ...model.machine import Machine
 from ...model.request import JobRequest
-from ...model.save import Save
+from ...model.save import Entry, Save
 from ...model.session import Session
 from ...model.variables import judge
 from ...runner.protocol import messages
@@ -24,7 +26,9 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
         return None
     request, folder = state.store.request(job.id), state.saves.folder(job.key_id)
     # A borrowed machine's work is safe on another such machine, and is no harm to itself.
-    takes_any = bool(request.auto and request.auto.trust) or not job.trusts_pickles
+    takes_any = (
+        bool(request.trust or (request.auto and request.auto.trust)) or not job.trusts_pickles
+    )
     files = [*save.files.values()] if save else []
     is_here = state.providers.facts(job.provider).is_this_computer
     return {
@@ -33,6 +37,24 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
         "withheld": sum(not (file.is_trusted or takes_any) for file in files),
         "variables": _choose_variables(request, session, takes_any) if session else [],
     }
+
+
+def check_saved(job: Job, machine: Machine, state: State) -> None:
+    """Raise ConflictError if the job is due something that is damaged or is no longer here."""
+    if (restore := describe_restore(job, machine, state)) is None:
+        return
+    session = state.sessions.get(job.session_id)
+    is_live = session is not None and session.state is SessionState.LIVE
+    for each in (
+        *restore["files"],
+        *(v for v in restore["variables"] if v["is_away"] or not is_live),
+    ):
+        if not state.saves.has(Entry(size=each["size"], sha256=each["sha256"]), job.key_id):
+            way_out = "save --discard" if "path" in each else "reset"
+            raise ConflictError(
+                f"The saved copy of {each.get('path') or ', '.join(each['names'])} is no longer "
+                f"here. To go on without what was saved, run `junglegrid {way_out}`."
+            )
 
 
 def find_due_save(job: Job, machine: Machine, state: State) -> Save | None:
@@ -52,7 +74,8 @@ def _choose_variables(
     reads = request.auto.reads if request.auto else re.findall(r"\w+", code)
     reads = [*saved] if _READS_ANY.search(code) else [*reads, *(request.outputs or ())]
     offered = {v.name: judge(v, saved.get(v.name), kernel) for v in request.variables or ()}
-    waiting = [(n, False) for n in dict.fromkeys([*reads, *offered]) if offered.get(n) != "send"]
+    wanted = dict.fromkeys([*reads, *offered, messages.SETTINGS])
+    waiting = [(name, False) for name in wanted if offered.get(name) != "send"]
     chosen: list[messages.Saved] = []
     seen: set[str] = set()
     while waiting:

@@ -28,6 +28,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
     is_bare = bool(machine.rental and not machine.rental.image)
     saving, setup = _describe_saving(job, machine, state), job.setup
     saved = restore["variables"] if (restore := saving.get("restore")) else []
+    saved = [value for value in saved if value["names"] != [messages.SETTINGS]]
     is_due = session and any(v["is_away"] or session.state is not SessionState.LIVE for v in saved)
     if session and is_due and is_bare and not setup.image:
         # A saved model needs its framework, though this cell may import none.

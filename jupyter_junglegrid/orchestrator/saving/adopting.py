@@ -13,11 +13,13 @@ from ...model.paths import is_contained_path
 from ...model.save import MAX_LEFT_BYTES, Entry, Kept, Save, name_some
 from ...model.session import Session
 from ...model.variables import SavedValue, SessionVariable
+from ...runner.protocol.messages import SETTINGS
 from ...text.plain_text import printable
 from ...text.units import format_bytes
 from ..state.state import State
 
 _MAX_PATHS = 10
+_A_NOTEBOOKS = "it is large, and was still as a notebook had sent it"
 
 
 def adopt(job: Job, state: State) -> None:
@@ -31,7 +33,7 @@ def adopt(job: Job, state: State) -> None:
         limit = format_bytes(MAX_LEFT_BYTES)
         state.jobs.notify(
             job,
-            f"Only {limit} of what a job leaves is kept. Not kept: {name_some(job.kept.missed)}. "
+            f"Not kept: {name_some(job.kept.missed)}. Up to {limit} of what a job leaves is kept. "
             "To get a larger file, write it under artifacts/ or name it with --output.",
         )
 
@@ -45,10 +47,13 @@ def _adopt(job: Job, key: str, state: State) -> Kept | None:
     if not job.has_saved:
         return None
     session = state.sessions.get(job.session_id)
-    if job.is_save and session and job.worker_id and session.worker_id == job.worker_id:
-        _note_variables(session, [entry for entry in entries if entry.names], job)
+    if job.is_save and session:
+        if job.worker_id and session.worker_id == job.worker_id:
+            _note_variables(session, [entry for entry in entries if entry.names], job)
+        session.has_newer_files = False
         state.store.save_session(session)
     here = [e for e in entries if e.sha256 and (job.is_save or not _is_artifact(e))]
+    here = [entry for entry in here if entry.names != [SETTINGS]]
     paths = ("".join(str(e.path).partition("/")[:2]) for e in here if e.path)
     absent = sorted((e for e in entries if not e.sha256), key=lambda entry: -entry.size)
     return Kept(
@@ -56,9 +61,13 @@ def _adopt(job: Job, key: str, state: State) -> Kept | None:
         sum(bool(entry.path) for entry in here),
         sum(entry.size for entry in here),
         sorted(set(paths))[:_MAX_PATHS],
-        [f"{e.title} ({_cause(e)})" for e in absent if e.names and e.problem][:1000],
-        [_with_size(e) for e in absent if not (e.names and e.problem)][:1000],
+        [f"{printable(e.title)} ({_cause(e)})" for e in absent if _is_unfit(e)][:1000],
+        [_with_size(e) for e in absent if not _is_unfit(e)][:1000],
     )
+
+
+def _is_unfit(entry: Entry) -> bool:
+    return bool(entry.names and entry.problem)
 
 
 def _store_contents(job: Job, state: State) -> list[Entry]:
@@ -80,11 +89,12 @@ def _store_contents(job: Job, state: State) -> list[Entry]:
         elif (artifact.number, entry.sha256) in numbers:
             state.store.delete_artifact(job.id, artifact.number)
             files.artifact(artifact.number).unlink(missing_ok=True)
-    return [
-        entry if state.saves.has(entry, job.key_id) else structs.replace(entry, sha256=None)
-        for entry in entries.values()
-        if entry.names or is_contained_path((entry.path or "").rstrip("/"))
-    ]
+    for entry in entries.values():
+        if not (entry.names or is_contained_path((entry.path or "").rstrip("/"))):
+            entry.sha256, entry.problem = None, "Its name cannot be used on every system."
+        elif not state.saves.has(entry, job.key_id):
+            entry.sha256 = None
+    return [*entries.values()]
 
 
 def _replace_files(job: Job, key: str, files: list[Entry], state: State) -> None:
@@ -109,8 +119,12 @@ def _replace_files(job: Job, key: str, files: list[Entry], state: State) -> None
 
 
 def _note_variables(session: Session, entries: list[Entry], job: Job) -> None:
+    earlier = {name: holding.saved for name, holding in session.variables.items()}
     for holding in session.variables.values():
-        holding.saved = holding.saved if holding.is_away else None
+        if not holding.is_away:
+            holding.saved = None
+            # Unless it is listed, it was passed over as a large copy of a notebook's.
+            holding.unsaved = _A_NOTEBOOKS if holding.digest else holding.unsaved
     for entry in entries:
         for name in entry.names:
             holding = session.variables.setdefault(name, SessionVariable(session.client_id, 0))
@@ -122,6 +136,9 @@ def _note_variables(session: Session, entries: list[Entry], job: Job) -> None:
                 holding.saved = SavedValue(
                     entry.sha256, entry.size, is_bundle, entry.needs, entry.is_trusted
                 )
+            elif older := earlier.get(name):
+                # That is better than none, and a cell that gets it is told.
+                holding.saved = structs.replace(older, is_stale=True)
     session.saved_at, session.has_run_since_save = job.created_at, False
 
 
@@ -136,4 +153,5 @@ def _cause(entry: Entry) -> str:
 
 
 def _with_size(entry: Entry) -> str:
-    return f"{printable(entry.title)} ({format_bytes(entry.size)})"
+    cause = f": {_cause(entry)}" if entry.problem else ""
+    return f"{printable(entry.title)} ({format_bytes(entry.size)}{cause})"

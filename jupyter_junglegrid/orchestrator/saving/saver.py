@@ -14,7 +14,8 @@ from ..deadlines import Deadlines
 from ..state.state import State
 from .adopting import adopt
 
-_ADVICE = "To allow longer, raise JUNGLEGRID_SAVE_TIMEOUT, or run `%junglegrid save` beforehand."
+_NO_ROOM = "This computer's disk was full until the time for saving ran out."
+_ADVICE = "If time ran out, raise JUNGLEGRID_SAVE_TIMEOUT, or run `%junglegrid save` beforehand."
 
 
 class Saver:
@@ -55,7 +56,8 @@ class Saver:
             if not self._deadlines.due_or_schedule(deadline - time.monotonic()):
                 return None
             for job in jobs:
-                self._stop(job, "The time for saving ran out.")
+                is_full = job.id in self._state.jobs.short_of_room
+                self._stop(job, _NO_ROOM if is_full else "The time for saving ran out.")
         del self._releases[machine.id]
         machine.saved = [news for job in jobs if (news := self._report(job, machine))]
         return "".join(f" {news}" for news in machine.saved)
@@ -109,5 +111,8 @@ class Saver:
             machine.losses.append(f"Nothing of a session on {machine.name} was saved. {cause}")
             return machine.losses[-1]
         if kept.missed:
-            machine.losses.append(f"Lost with {machine.name}: {name_some(kept.missed)}. {_ADVICE}")
-        return str(kept)
+            advice = cause if cause == _NO_ROOM else _ADVICE
+            machine.losses.append(f"Lost with {machine.name}: {name_some(kept.missed)}. {advice}")
+        session = self._state.sessions.get(job.session_id)
+        name = session.name if session and len(machine.holdings) > 1 else None
+        return f"Session {name}: " * bool(name) + str(kept) + f" {cause}" * (cause == _NO_ROOM)

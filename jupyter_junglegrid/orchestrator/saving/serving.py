@@ -50,7 +50,7 @@ def serve_values(job: Job, session: Session, names: list[str], state: State) -> 
 def serve_files(job: Job, session: Session, state: State) -> bool:
     """Return whether anything that the job asks for was saved."""
     save = state.saves.get(session.save_key, session.key_id) if session.save_key else None
-    if save is None or session.has_run_since_save:
+    if save is None or session.has_run_since_save or session.has_newer_files:
         return False
     numbers = itertools.count(2 * _FIRST_NUMBER)
     for path, entry in save.files.items():

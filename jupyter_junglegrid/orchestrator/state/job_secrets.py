@@ -16,7 +16,7 @@ from msgspec import structs
 from ...errors import JungleGridError
 from ...model.job import Job
 from ...model.request import JobRequest
-from ...text.secret_names import looks_secret
+from ...runner.secret_names import looks_secret
 from .private_file import PrivateFile
 
 # As in MAX_TOKENS, EOS_TOKEN and SSH_KEY_PATH. Masking these would blot out ordinary output.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from msgspec import structs
@@ -67,6 +68,26 @@ def explain_unsaved(session: Session, names: Sequence[str]) -> str:
     return " ".join(unsaved[:_MAX_WARNINGS])
 
 
+def warn_of_unsaved(session: Session, request: JobRequest) -> str:
+    """Name what a cell can read and the last save lacks, unless the cell brings that along."""
+    holdings = session.variables
+    gaps = {name for name, h in holdings.items() if h.unsaved and (h.is_lost or h.is_away)}
+    if not gaps:
+        return ""
+    reached = list(dict.fromkeys(re.findall(r"\w+", request.code or "")))
+    reached += request.auto.reads if request.auto else ()
+    seen = set(reached)
+    for name in reached:
+        if name in holdings and (saved := holdings[name].saved):
+            reached += (need for need in saved.needs if need not in seen)
+            seen.update(saved.needs)
+    sent = {v.name for v, verdict in _judge_all(request, session) if verdict == "send"}
+    names = sorted(gaps & seen - sent)
+    older = ", ".join(name for name in names if holdings[name].saved)
+    warning = f" This cell gets the {older} of an earlier save, which is older than the rest."
+    return explain_unsaved(session, names) + warning * bool(older)
+
+
 def refuse_stale_rerun(job: Job, request: JobRequest, session: Session | None) -> None:
     """A request holds the notebook's values, which are older than those that a session gave."""
     is_live = session is not None and session.state is SessionState.LIVE
@@ -112,6 +133,7 @@ def warn_of_conflicts(
             is_blind
             and verdict == "send"
             and holding.digest
+            and not holding.is_lost
             and variable.is_object
             and is_unassigned
         ):
@@ -162,7 +184,7 @@ def note_new_worker(session: Session) -> None:
     session.variables = {
         name: structs.replace(holding, is_lost=not holding.saved, is_away=bool(holding.saved))
         for name, holding in session.variables.items()
-        if holding.digest is None or holding.saved
+        if holding.digest is None or holding.saved or holding.unsaved
     }
 
 

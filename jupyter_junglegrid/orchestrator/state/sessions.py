@@ -149,6 +149,11 @@ class Sessions:
             session.has_run_since_save = True
             self._store.save_session(session)
 
+    def note_command(self, session: Session) -> None:
+        if session.saved_at and not session.has_newer_files:
+            session.has_newer_files = True
+            self._store.save_session(session)
+
     def note_loss(self, session: Session, cause: str) -> None:
         _advance(session, SessionStep.LOSE_WORKER)
         session.loss_reason = cause

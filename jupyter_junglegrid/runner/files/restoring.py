@@ -5,27 +5,49 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import os
+import stat
 from pathlib import Path
 
-from ..disk import content_name, require_room
+from ..disk import checksum_of, content_name, require_room
 from ..job import Job, SetupError
 from ..protocol.messages import Restore, RunSpec, Saved
 from .blobs import Blobs
 from .synced_files import OWN_FOLDER
 
 _PIECE_BYTES = 1 << 20
+_REPLACED = f"{OWN_FOLDER}/replaced/"
+_MAX_NAMED = 5
 
 
 async def restore_files(job: Job, restore: Restore, workspace: Path, blobs: Blobs) -> list[Saved]:
-    """Return the files that were missing. One that is here already may be newer, and stays."""
+    """Return the files that were put in place. One that is here already stays, if it is newer."""
     files = restore["files"]
-    missing = await asyncio.to_thread(
-        lambda: [file for file in files if not os.path.lexists(workspace / file["path"])]
-    )
-    source = await _fetch(job, restore, missing, blobs, "Restoring saved files")
-    await asyncio.to_thread(_place_files, job, missing, source, workspace)
+    due = await asyncio.to_thread(lambda: [f for f in files if _is_due(f, workspace / f["path"])])
+    source = await _fetch(job, restore, due, blobs, "Restoring saved files")
+    if replaced := await asyncio.to_thread(_place_files, job, due, source, workspace):
+        more = f" and {len(replaced) - _MAX_NAMED:,} more" if replaced[_MAX_NAMED:] else ""
+        message = (
+            f"Another machine saved a newer {', '.join(replaced[:_MAX_NAMED])}{more}. What this "
+            f"one had is now in the workspace's {_REPLACED}."
+        )
+        job.record("notice", level="warning", message=message)
     job.raise_if_stopped()
-    return missing
+    return due
+
+
+def _is_due(file: Saved, target: Path) -> bool:
+    try:
+        here = target.lstat()
+    except OSError:
+        return True
+    # Not its time of writing, which a copy or a move keeps.
+    if file["path"].endswith("/") or here.st_ctime >= file.get("modified", 0):
+        return False
+    if stat.S_ISLNK(here.st_mode):
+        return os.readlink(target) != file.get("link")
+    return stat.S_ISREG(here.st_mode) and (
+        here.st_size != file["size"] or checksum_of(target) != file["sha256"]
+    )
 
 
 async def lay_out_values(
@@ -50,7 +72,9 @@ async def _fetch(
     return await blobs.get(job, spec, sizes, title)
 
 
-def _place_files(job: Job, files: list[Saved], source: Path, workspace: Path) -> None:
+def _place_files(job: Job, files: list[Saved], source: Path, workspace: Path) -> list[str]:
+    """Return the paths of the older files that were moved out of the way."""
+    replaced = []
     draft = workspace / OWN_FOLDER / f"{job.id}.draft"
     draft.parent.mkdir(parents=True, exist_ok=True)
     require_room(workspace, sum(file["size"] for file in files))
@@ -64,14 +88,24 @@ def _place_files(job: Job, files: list[Saved], source: Path, workspace: Path) ->
             )
         except (FileExistsError, NotADirectoryError):  # A newer file has that folder's name.
             continue
+        if file["path"].endswith("/"):
+            continue
+        draft.unlink(missing_ok=True)
         if link := file.get("link"):
-            target.symlink_to(link)
-        elif not file["path"].endswith("/"):
+            draft.symlink_to(link)
+        else:
             _copy(file, source, draft)
             draft.chmod(0o755 if file.get("is_executable") else 0o644)
             # Code that resumes often looks for the newest checkpoint.
             os.utime(draft, (file.get("modified", 0),) * 2)
-            draft.replace(target)
+        if os.path.lexists(target):
+            (older := workspace / _REPLACED / file["path"]).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            target.replace(older)
+            replaced.append(file["path"])
+        draft.replace(target)
+    return replaced
 
 
 def _copy(entry: Saved, source: Path, target: Path) -> None:
@@ -82,7 +116,8 @@ def _copy(entry: Saved, source: Path, target: Path) -> None:
             writer.write(piece)
     if digest.hexdigest() != entry["sha256"]:
         target.unlink()
+        way_out = "save --discard" if entry.get("path") else "reset"
         raise SetupError(
             f"The saved copy of {entry.get('path') or ', '.join(entry['names'])} is damaged. To go "
-            "on without what was saved, run `junglegrid save --discard`."
+            f"on without what was saved, run `junglegrid {way_out}`."
         )

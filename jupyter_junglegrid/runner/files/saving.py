@@ -11,6 +11,7 @@ import contextlib
 import hashlib
 import math
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ from .synced_files import OWN_FOLDER, SyncedFiles
 _CACHES = (OWN_FOLDER, "__pycache__", ".cache", ".ipynb_checkpoints", "node_modules", ".triton")
 _CACHE_MARKS = frozenset(("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"))
 _HUB_FOLDERS = ("models--", "datasets--")
+_NOT_UTF8 = re.compile("[\\udc80-\\udcff]")
 _PIECE_BYTES = 1 << 20
 _ENTRIES_AT_ONCE = 200
 
@@ -66,6 +68,8 @@ class Saving:
                 file["base"] = base
             if limit_bytes < 0 or number >= MAX_ARTIFACTS:
                 file["problem"] = "It is over the limit."
+            elif _NOT_UTF8.search(file["path"] + file.get("link", "")):
+                file["problem"] = "Its name is not UTF-8."
         if rest := files[2 * MAX_ARTIFACTS :]:
             rest[0]["path"] = f"{len(rest):,} more files"
             rest[0]["size"] = sum(file["size"] for file in rest)
@@ -152,7 +156,8 @@ def _list_files(root: Path, is_known: Callable[[str], bool]) -> Iterator[Saved]:
                 elif is_known(path):
                     continue
                 elif stat.S_ISLNK(facts.st_mode):
-                    yield {"path": path, "size": 0, "link": os.readlink(root / path)}
+                    link = os.readlink(root / path)
+                    yield {"path": path, "size": 0, "link": link, "modified": facts.st_mtime}
                 elif stat.S_ISREG(facts.st_mode):
                     yield {
                         "path": path,

@@ -13,6 +13,7 @@ import importlib.util
 import io
 import operator
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -22,11 +23,18 @@ from ..after_import import AfterImport
 from ..values import CannotTravelError, estimate_size, pack, unpack
 from ..values.in_place import refresh
 from ..values.landing import Relocation
-from .table import ROWS, Row, Values
+from .table import ROWS, SAVED_ROWS, Row, Values
 
 # Rows by their names.
 Snapshot = dict[str, Values]
 ENVIRONMENT, ATTRIBUTES, FOLDERS = "the environment", "modules' attributes", "the folders"
+# These variables describe a computer, or are our own settings.
+OF_ONE_COMPUTER = re.compile(
+    r"(JUNGLEGRID|DIGITALOCEAN|ORCH|JPY|JUPYTER|CONDA)_.*|KUBE.*|.*_VISIBLE_DEVICES"
+    r"|GPU_DEVICE_ORDINAL|(LD_LIBRARY_|PYTHON)?PATH|LD_PRELOAD|HOME|VIRTUAL_ENV|MPLBACKEND"
+)
+# The table has rows for these attributes.
+IN_THE_TABLE = re.compile(r"(environ|path|rcParams|options|modules|stdout|stderr)\b")
 _MAX_ATTRIBUTE_BYTES = 256 << 10
 # Stands for the project's folder inside an environment variable, which can hold no NUL itself.
 _ROOT = "\0"
@@ -47,6 +55,9 @@ class LibrarySettings:
         self.at_import: Snapshot = {}
         self._namespace = namespace
         self._waiting: dict[str, list[Callable[[], None]]] = {}
+        # What a save gave: the rows whose libraries are yet to be imported, and the other rows.
+        self._unrestored: dict[str, bytes] = {}
+        self._restored: Snapshot = {}
         self._finder = AfterImport(self._on_import)
         self.rows = {
             ENVIRONMENT: Row("os", self._read_environment, self._write_environment),
@@ -65,11 +76,38 @@ class LibrarySettings:
 
     def dump(self, snapshot: Snapshot) -> bytes:
         """Each row is packed by itself, since unpacking one may need its library."""
+        return self._pack(self._pack_rows(snapshot))
+
+    def read_for_save(self, variables: list[str], attributes: list[str]) -> Snapshot:
+        """Read all rows, with these variables and attributes besides the notebook's."""
+        given, restored = (self.variables, self.attributes), self._restored.get(ATTRIBUTES, {})
+        self.variables = [*self.variables, *variables, *self._restored.get(ENVIRONMENT, ())]
+        self.attributes = [*self.attributes, *attributes, *restored]
+        try:
+            snapshot = self.read()
+        finally:
+            self.variables, self.attributes = given
+        waiting = {k: v for k, v in restored.items() if k.partition(":")[0] not in sys.modules}
+        snapshot[ATTRIBUTES] = {**waiting, **snapshot.get(ATTRIBUTES, {})}
+        return snapshot | {
+            name: values for name in SAVED_ROWS if (values := self._read(name)) is not None
+        }
+
+    def save(self, snapshot: Snapshot) -> bytes:
+        """With the notebook's last values, so that it later sets only what it has changed since."""
         rows = {}
-        for name, values in snapshot.items():
-            with contextlib.suppress(CannotTravelError):
-                rows[name] = self._pack(values)
-        return self._pack(rows)
+        for name, now in snapshot.items():
+            agreed = (self.agreed or {}).get(name, {})
+            rows[name] = {"now": now, "agreed": {k: v for k, v in agreed.items() if k in now}}
+        return self._pack({**self._unrestored, **self._pack_rows(rows)})
+
+    def restore(self, content: bytes, warn: Callable[[str], None], *, is_trusted: bool) -> None:
+        """Set what an earlier process saved, now or as soon as each library is imported."""
+        rows = self._unpack(content, is_trusted=False)
+        for name, row in {**self.rows, **SAVED_ROWS}.items():
+            if name in rows and (is_trusted or row.is_harmless):
+                self._unrestored[name] = rows[name]
+                self._once_imported(row.module, functools.partial(self._restore, name, row, warn))
 
     def take(self, content: bytes, *, is_trusted: bool) -> None:
         """Set what the other side has changed, now or as soon as its library is imported."""
@@ -77,14 +115,34 @@ class LibrarySettings:
         for name, row in self.rows.items():
             if name in rows and (is_trusted or row.is_harmless):
                 work = functools.partial(self._write, name, rows[name], is_trusted)
-                if row.module in sys.modules:
-                    work()
-                else:
-                    self._waiting.setdefault(row.module, []).append(work)
-                    self._watch(row.module)
+                self._once_imported(row.module, work)
+
+    def _once_imported(self, module: str, work: Callable[[], None]) -> None:
+        if module in sys.modules:
+            work()
+        else:
+            self._waiting.setdefault(module, []).append(work)
+            self._watch(module)
+
+    def _restore(self, name: str, row: Row, warn: Callable[[str], None]) -> None:
+        try:
+            # A harmless row may have come from any machine, by way of a trusted one's save.
+            saved = self._unpack(self._unrestored.pop(name), is_trusted=not row.is_harmless)
+            now, present = saved["now"], self._read(name) or {}
+            self.variables = [*now] if name == ENVIRONMENT else self.variables
+            for key in now if row.is_one_way else changed_keys(now, present, has_all=False):
+                # Another version may lack an option, but a generator changes what is computed.
+                lenience = () if row.is_generator else (Exception,)
+                with contextlib.suppress(*lenience), _quietly(row):
+                    row.write(sys.modules[row.module], key, now[key], None)
+            self._restored[name] = now
+            if self.agreed is not None:
+                self.agreed[name] = dict(saved["agreed"])
+        except Exception as error:
+            warn(f"Of the saved settings, {name} could not be restored: {error}")
 
     def _read(self, name: str) -> Values | None:
-        row = self.rows[name]
+        row = self.rows.get(name) or SAVED_ROWS[name]
         with contextlib.suppress(Exception):  # Another version may keep it elsewhere.
             return row.read(sys.modules[row.module]) if row.module in sys.modules else None
         return None
@@ -113,6 +171,13 @@ class LibrarySettings:
         for name, row in self.rows.items():
             if row.module == module:
                 self.at_import[name] = self._read(name) or {}
+
+    def _pack_rows(self, snapshot: Snapshot) -> dict[str, bytes]:
+        rows = {}
+        for name, values in snapshot.items():
+            with contextlib.suppress(CannotTravelError):
+                rows[name] = self._pack(values)
+        return rows
 
     def _pack(self, value: object) -> bytes:
         return b"".join(pack(value, self._namespace).pieces())
@@ -170,10 +235,8 @@ class LibrarySettings:
     def _write_attribute(self, _: object, key: str, content: bytes | None, __: object) -> None:
         module, _, path = key.partition(":")
         if content is not None and module not in sys.modules:
-            self._waiting.setdefault(module, []).append(
-                functools.partial(self._write_attribute, None, key, content, None)
-            )
-            self._watch(module)
+            work = functools.partial(self._write_attribute, None, key, content, None)
+            self._once_imported(module, work)
         elif content is not None:
             *way, name = path.split(".")
             owner = functools.reduce(getattr, way, sys.modules[module])

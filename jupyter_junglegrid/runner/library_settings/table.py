@@ -72,6 +72,18 @@ class _GpuSeed:
         return {"seed": (self._count, self._seed)} if note else {}
 
 
+def _read_gpu_generators(torch: Any) -> Values:
+    states = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return {str(index): bytes(state.tolist()) for index, state in enumerate(states)}
+
+
+def _write_gpu_generator(torch: Any, index: str, state: bytes, _: object) -> None:
+    if int(index) < torch.cuda.device_count():
+        torch.cuda.init()  # Or torch would put this off, and then set the seed after it.
+        words = torch.tensor(list(state), dtype=torch.uint8, device="cpu")
+        torch.cuda.set_rng_state(words, int(index))
+
+
 def _read_torch(torch: Any) -> Values:
     values = {
         "default_dtype": str(torch.get_default_dtype()).rpartition(".")[2],
@@ -235,6 +247,7 @@ ROWS = {
         "torch",
         _GpuSeed().read,
         lambda torch, _, value, __: torch.cuda.manual_seed_all(value[1]),
+        is_harmless=True,
         is_generator=True,
         is_one_way=True,
     ),
@@ -280,4 +293,10 @@ ROWS = {
     ),
     "the warning filters": Row("warnings", _read_filters, _write_filters),
     "logging's set-up": Row("logging", _read_logging, _write_logging),
+}
+# A notebook has no use for these, so they go only from a session to its next process.
+SAVED_ROWS = {
+    "the GPUs' generators": Row(
+        "torch", _read_gpu_generators, _write_gpu_generator, True, is_generator=True
+    )
 }

@@ -157,6 +157,10 @@ class Changes(TypedDict, total=False):
     deleted: list[str]
 
 
+# A session's settings are saved as if they were a variable of this name, which none can have.
+SETTINGS = "the settings"
+
+
 class Saved(TypedDict, total=False):
     """A file or some variables, on the way home or back. ``model.save.Entry`` explains most."""
 

@@ -115,6 +115,9 @@ class _Worker:
         # The names that are still as the notebook sent them, and those that this cell restored.
         self._unchanged: set[str] = set()
         self._restored: list[str] = []
+        # By these, a save tells which settings are the cells' own.
+        self._cells: set[str] = set()
+        self._first_env = dict(os.environ)
 
     def run_errand(self, frame: Frame) -> WorkerReport:
         self._prompting.begin_cell(is_allowed=False, secrets=[])
@@ -136,6 +139,7 @@ class _Worker:
         open_files, self._restored = count_open_files(), []
         try:
             with self._channel.running_cell():
+                self._restore_settings(cell)  # First, since the notebook's may be newer.
                 if side and cell["auto"] is not None:
                     side.begin_cell(cell["auto"], cell["secrets"], folder)
                 failure = None if cell["fetch"] else self._execute(cell, variables, side)
@@ -179,16 +183,33 @@ class _Worker:
         return SavedVariables(self._make_side(), self._workspace)
 
     def _save(self, frame: Frame) -> WorkerReport:
+        from .saved_settings import pack_settings  # noqa: PLC0415
+
         order, saved = json.loads(frame.body), self._saved_variables()
-        if order["names"]:
+        if order["names"] and order["names"] != [messages.SETTINGS]:
             return {"saved": [saved.write(order["names"], order["file"])]}
-        names = [*filter(is_users, self._shell.namespace.copy().keys() - self._own_names)]
-        return {"saved": saved.measure(sorted(names), self._unchanged, self._secrets)}
+        given, namespace = {**self._first_env, **self._last_env}, self._shell.namespace
+        content, left_out = pack_settings(
+            self._make_side().settings, namespace, self._cells, given, self._secrets
+        )
+        size = len(content)
+        if order["names"]:
+            return {"saved": [saved.write_pieces(order["names"], order["file"], size, [content])]}
+        names = [*filter(is_users, namespace.copy().keys() - self._own_names)]
+        groups = saved.measure(sorted(names), self._unchanged, self._secrets)
+        return {"saved": [*groups, {"names": [messages.SETTINGS], "size": size}, *left_out]}
+
+    def _restore_settings(self, cell: CellSpec) -> None:
+        for entry in [each for each in cell["saved"] if each["names"] == [messages.SETTINGS]]:
+            cell["saved"].remove(entry)
+            folder = self._workspace / cell["folder"]
+            self._saved_variables().restore_settings(entry, folder, self._warn)
+            self._restored.append(messages.SETTINGS)
 
     def _restore(self, cell: CellSpec) -> None:
         if cell["saved"]:
             folder = self._workspace / cell["folder"]
-            self._restored = self._saved_variables().restore(cell["saved"], folder, self._warn)
+            self._restored += self._saved_variables().restore(cell["saved"], folder, self._warn)
 
     def _make_side(self) -> NotebookSide:
         from .notebook_side import NotebookSide  # noqa: PLC0415 - only a notebook's cells need it
@@ -200,6 +221,7 @@ class _Worker:
         self, cell: CellSpec, variables: Variables, side: NotebookSide | None
     ) -> Failure | None:
         self._last_env, self._secrets = cell["env"], cell["secrets"]
+        self._cells.add(cell["code"])
         self._prompting.begin_cell(is_allowed=cell["accepts_input"], secrets=cell["secrets"])
         self._shell.begin_cell(shows_widgets=cell["shows_widgets"])
         with environment(cell["env"]):

@@ -34,14 +34,14 @@ class NotebookSide:
         self._places: Mapping[str, str] = {}
         self._secrets: list[str] = []
         self._is_trusted = self._is_every_cell = False
-        self._settings = LibrarySettings(namespace, self._workspace)
+        self.settings = LibrarySettings(namespace, self._workspace)
         self._agreed: Snapshot = {}
-        self._settings.agreed = self._agreed
-        self._settings.watch_imports()
+        self.settings.agreed = self._agreed
+        self.settings.watch_imports()
         self._before: Snapshot = {}
 
     def begin_cell(self, auto: messages.Auto, secrets: list[str], folder: Path) -> None:
-        self._secrets, settings = secrets, self._settings
+        self._secrets, settings = secrets, self.settings
         self._is_trusted = auto.get("is_trusted", False)
         self._is_every_cell = auto.get("is_every_cell", False)
         # On the notebook's own computer, its paths lead to the files themselves.
@@ -56,15 +56,15 @@ class NotebookSide:
             settings.take((folder / blob).read_bytes(), is_trusted=True)
 
     def note_settings(self) -> None:
-        self._before = self._settings.read()
-        self._settings.at_import = {}
+        self._before = self.settings.read()
+        self.settings.at_import = {}
 
     def changed_settings(self, *, is_session: bool, warn: Callable[[str], None]) -> str:
         """Return those that the cell has changed and the notebook will take, in base64."""
         changes: Snapshot = {}
-        for name, now in self._settings.read().items():
-            row = self._settings.rows[name]
-            before = self._before.get(name) or self._settings.at_import.get(name, {})
+        for name, now in self.settings.read().items():
+            row = self.settings.rows[name]
+            before = self._before.get(name) or self.settings.at_import.get(name, {})
             keys = [] if row.is_one_way or now == before else changed_keys(now, before)
             if not (keys and (is_session or row.is_generator)):
                 continue
@@ -76,7 +76,7 @@ class NotebookSide:
         for name in (ENVIRONMENT, ATTRIBUTES):
             if any(secret in str(changes.get(name)) for secret in self._secrets):
                 del changes[name]
-        return base64.b64encode(self._settings.dump(changes)).decode() if changes else ""
+        return base64.b64encode(self.settings.dump(changes)).decode() if changes else ""
 
     def pack(self, value: object) -> Packed:
         return pack(value, self.namespace, is_going_home=True, is_exact=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import io
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,10 @@ from .variables import explain
 
 # A smaller copy of a notebook's value is saved too, since another value's class may be one.
 _SPARED_BYTES = 1 << 20
+_UNTRUSTED_SETTINGS = (
+    "A borrowed machine saved this session's settings, and this cell has no --trust, so only the "
+    "random generators and PyTorch's settings are restored. Set any others again."
+)
 
 
 class SavedVariables:
@@ -53,27 +58,37 @@ class SavedVariables:
         return [*(group for group in groups if group not in spare), *problems]
 
     def write(self, names: list[str], file: str) -> Saved:
-        path, digest = self._workspace / file, hashlib.sha256()
         try:
             values = {name: self._side.namespace[name] for name in names}
             packed = self._side.pack(values if len(names) > 1 else values[names[0]])
+            pieces = itertools.chain([self._side.label(packed, values)], packed.pieces())
+        except Exception as error:
+            return {"names": names, "size": 0, "problem": explain(error)}
+        needs = [*packed.needs, *packed.uses]
+        return {**self.write_pieces(names, file, packed.size, pieces), "needs": needs}
+
+    def write_pieces(self, names: list[str], file: str, size: int, pieces: Iterable[Any]) -> Saved:
+        path, digest = self._workspace / file, hashlib.sha256()
+        try:
             path.parent.mkdir(exist_ok=True)
-            require_room(path.parent, packed.size)
+            require_room(path.parent, size)
             with path.open("wb") as writer:
-                digest.update(labels := self._side.label(packed, values))
-                writer.write(labels)
-                for piece in packed.pieces():
+                for piece in pieces:
                     digest.update(piece)
                     writer.write(piece)
         except Exception as error:
             path.unlink(missing_ok=True)
             return {"names": names, "size": 0, "problem": explain(error)}
-        return {
-            "names": names,
-            "size": path.stat().st_size,
-            "sha256": digest.hexdigest(),
-            "needs": [*packed.needs, *packed.uses],
-        }
+        return {"names": names, "size": path.stat().st_size, "sha256": digest.hexdigest()}
+
+    def restore_settings(self, entry: Saved, folder: Path, warn: Callable[[str], None]) -> None:
+        if not entry["is_trusted"]:
+            warn(_UNTRUSTED_SETTINGS)
+        try:
+            content = (folder / content_name(entry["sha256"])).read_bytes()
+            self._side.settings.restore(content, warn, is_trusted=entry["is_trusted"])
+        except Exception as error:
+            warn(f"The saved settings were not restored: {explain(error)}")
 
     def restore(self, entries: list[Saved], folder: Path, warn: Callable[[str], None]) -> list[str]:
         """Return the names that were bound."""
