@@ -27,6 +27,8 @@ class Auto(Struct, kw_only=True, omit_defaults=True):
     # The environment variables and the modules' attributes that count among those settings.
     variables: _Names = []
     attributes: _Names = []
+    # Those of them that cells have set, which outlast a reload of their module.
+    set_attributes: _Names = []
     # The notebook's folders, and where each is in the workspace.
     places: Annotated[dict[_Path, _Path], Meta(max_length=1000)] = {}
     # Folders that the notebook has, and in which the cell may write.

@@ -48,6 +48,7 @@ class Auto(TypedDict, total=False):
     settings_known_to: str | None
     variables: list[str]
     attributes: list[str]
+    set_attributes: list[str]
     places: dict[str, str]
     folders: list[str]
     newer_there: list[str]

@@ -71,7 +71,8 @@ class OneNotebook:
         self.variables = variables
         self.ledger = Ledger()
         self.hardware = Hardware(namespace)
-        self.settings = NotebookSettings(namespace, self.tell_once)
+        self._imports: dict[str, str] = {}
+        self.settings = NotebookSettings(namespace, self._imports, self.tell_once)
         self.arrivals = Arrivals(namespace, self.variables, self.ledger, self.hardware)
         self.sent_files = SentFiles(self.ledger, self.tell_once)
         self.written_files = WrittenFiles(self.ledger, say)
@@ -87,7 +88,6 @@ class OneNotebook:
         self.bound_later: set[str] = set()
         self.has_changed_search_path = False
         self._frontend = frontend
-        self._imports: dict[str, str] = {}
         self._told: set[str] = set()
         self._unread: list[str] = []
         self._root, self._followed = "", ""
@@ -117,7 +117,7 @@ class OneNotebook:
             self.variables.history.clear()
         for code in cells:
             statements, names = statements_of(code, self.transform), self.variables.analyse(code)
-            self.settings.learn(statements)
+            self.settings.learn(statements, is_remote=remote_code is not None)
             self.set_orders.learn(statements, is_remote=remote_code is not None)
             mentions = mentions_in_code(code, self.transform)
             self.path_words.update(text for text, is_sure in mentions.items() if is_sure)

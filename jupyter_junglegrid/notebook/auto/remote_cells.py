@@ -17,6 +17,7 @@ from ...runner.values import estimate_size
 from ...runner.values.reach import Reach
 from ...runner.values.views import parted_from
 from ...submit.job_options import JobOptions
+from ...submit.submission import MODULES
 from ...wire import requests as wire
 from ..names import Names
 from .named_paths import fill_templates, mentions_in_code, merge
@@ -71,6 +72,9 @@ class Departure:
         if names or self._names.imports:
             self.outgoing.bindings = notebook.settings.shared_with_modules(self._root)
             names |= dict.fromkeys(self.outgoing.bindings)
+            # A module's functions may read what is set on these, such as a device.
+            hardware, owners = notebook.hardware, notebook.settings.list_owners()
+            names |= {n: None for n in owners if hardware.recipe_of(n) or hardware.doubts_of(n)}
         for name in self._options.send or ():
             self._ledger.variables.pop(name, None)
         if not self._options.dry_run:
@@ -102,6 +106,11 @@ class Departure:
         files = notebook.sent_files.choose(
             self._project, self._root, self._key, self._mentions, groups, self._auto
         )
+        notebook.settings.sent_modules = {
+            file.path[:-3].removesuffix("/__init__").replace("/", "."): file.source
+            for file in groups.get(MODULES, ())
+            if file.path.endswith(".py")
+        }
         if files is not None:
             # Each kernel has its own, so that a restart deletes nothing that the last one sent.
             groups[f"named by {request['origin']['kernel']}"] = files

@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import base64
 import contextlib
-import functools
 import os
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,42 +29,43 @@ from ...runner.values.in_place import is_refreshable
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
-
-# A module's functions may change the globals that they declare, and containers that start empty.
-_MODULE_STATE = re.compile(
-    r"^\s+global +([\w, ]+)|^(\w+)(?:: [^=\n]+)? = (?:\[\]|\{\}|(?:set|dict|list)\(\))",
-    re.MULTILINE,
-)
+from .module_state import list_state, path_changed_by
 
 
 class NotebookSettings:
     """Learns from cells' text what counts as a setting, and describes those for a request."""
 
-    def __init__(self, namespace: dict[str, Any], tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, namespace: dict[str, Any], imports: Mapping[str, str], tell: Callable[[str], None]
+    ) -> None:
+        """``imports`` has the line with which a remote cell imported each name."""
         self._namespace = namespace
+        self._imports = imports
         self._tell = tell
         self._settings = LibrarySettings(namespace, "")
         self._variables: dict[str, None] = {}
-        self._dotted: dict[str, None] = {}
+        # The attributes that cells have set, and whether a local one has.
+        self._dotted: dict[str, bool] = {}
+        # The names whose values cells have changed in place.
+        self._changed: set[str] = set()
         # A cell has set variables whose names its text does not have next to `environ`.
         self._has_loose_variables = False
         self._keys: set[str] = set()
         # Of the local cells. What only remote ones have set needs no word that it stays here.
         self.local_words: set[str] = set()
+        # The files of the modules that remote cells import, which may not be imported here yet.
+        self.sent_modules: dict[str, str] = {}
         self._described: tuple[Snapshot, Blob] | None = None
         # The worker that has the settings as they were when its last cell ended.
         self._agreed: tuple[str | None, Snapshot] = (None, {})
         self._handed_out: Snapshot = {}
         self._own_modules: tuple[object, list[types.ModuleType]] = (None, [])
 
-    def learn(self, statements: Iterable[ast.stmt]) -> None:
+    def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool) -> None:
         for node in (node for statement in statements for node in ast.walk(statement)):
             match node:
-                case ast.Attribute() | ast.Subscript() if not isinstance(node.ctx, ast.Load):
-                    if isinstance(node, ast.Subscript) and _is_environ(node.value):
-                        self._learn_variable(node.slice)
-                    else:
-                        self._learn_attribute(ast.unparse(node).partition("[")[0])
+                case ast.Subscript(owner, name, ast.Store() | ast.Del()) if _is_environ(owner):
+                    self._learn_variable(name)
                 case ast.Call(ast.Attribute(owner, "setdefault" | "pop" | "update"), arguments) if (
                     _is_environ(owner)
                 ):
@@ -74,8 +74,12 @@ class NotebookSettings:
                     self._keys.update(str(k.value) for k in keys if isinstance(k, ast.Constant))
                 case ast.keyword(str(name)) | ast.Tuple([ast.Constant(str(name)), _]):
                     self._keys.add(name)
+                case _ if re.fullmatch(r"\w+(\.[\w*]+)*", dotted := path_changed_by(node)):
+                    self._changed.add(dotted.partition(".")[0])
+                    if "." in dotted:
+                        self._dotted[dotted] = self._dotted.get(dotted) or not is_remote
                 case ast.Call():
-                    self._learn_from_call(node)
+                    self._learn_from_magic(node)
 
     def describe(
         self, root: str, auto: wire.Auto, secrets: Mapping[str, str], *, has_own_stream: bool
@@ -84,10 +88,13 @@ class NotebookSettings:
         settings = self._settings
         settings.root = root
         settings.variables = [name for name in self._names() if self._may_go(name, secrets)]
-        settings.attributes = self._attributes(root)
+        files = self.sent_modules | {m.__name__: _file_of(m) for m in self.own_modules(root)}
+        keys = [*self._as_attributes(self._dotted), *self._assigned_only_there()]
+        assigned = [_in_submodule(key, files) for key in keys]
+        settings.attributes = list(dict.fromkeys([*assigned, *list_state(files)]))
         snapshot = settings.read()
-        for key in settings.attributes:
-            if key not in snapshot[ATTRIBUTES] and key.replace(":", ".") in self._set_here():
+        for key in self._as_attributes(filter(self._dotted.get, self._dotted)):
+            if _in_submodule(key, files) not in snapshot[ATTRIBUTES]:
                 self._tell(f"{key.replace(':', '.')} cannot go along. Set it in this cell too.")
         for path in list_log_files() if "logging" in self.local_words else ():
             self._tell(
@@ -105,7 +112,15 @@ class NotebookSettings:
             auto["settings_known_to"] = self._agreed[0]
         if settings.variables or settings.attributes:
             auto |= {"variables": settings.variables, "attributes": settings.attributes}
+        for name, homes in self._find_shared(root).items() if self._changed else ():
+            assigned += map(":".join, homes if name in self._changed else ())
+        if assigned:
+            auto["set_attributes"] = assigned
         return self._described[1]
+
+    def list_owners(self) -> list[str]:
+        """Name the modules and the imported classes on which cells have set something."""
+        return [d.partition(".")[0] for d in self._dotted if any(self._as_attributes([d]))]
 
     def hand_out_generators(self) -> bool:
         """Tell whether a job that nobody waits for may have them. Two must not share a stream."""
@@ -129,16 +144,24 @@ class NotebookSettings:
 
     def shared_with_modules(self, root: str) -> dict[str, str]:
         """For each variable that is a global of the project's modules too, code to keep it so."""
-        lines: dict[int, list[str]] = {}
+        return {
+            name: "\n".join(
+                f"__import__('importlib').import_module({module!r}).{attribute} = {name}"
+                for module, attribute in homes
+            )
+            for name, homes in self._find_shared(root).items()
+        }
+
+    def _find_shared(self, root: str) -> dict[str, list[tuple[str, str]]]:
+        homes: dict[int, list[tuple[str, str]]] = {}
         for module in self.own_modules(root):
             for attribute, value in vars(module).items():
                 if is_refreshable(value) and not attribute.startswith("__"):
-                    owner = f"__import__('importlib').import_module({module.__name__!r})"
-                    lines.setdefault(id(value), []).append(f"{owner}.{attribute} = ")
+                    homes.setdefault(id(value), []).append((module.__name__, attribute))
         return {
-            name: "\n".join(line + name for line in lines[id(value)])
-            for name, value in (list(self._namespace.items()) if lines else ())
-            if id(value) in lines and not name.startswith("_")
+            name: homes[id(value)]
+            for name, value in (list(self._namespace.items()) if homes else ())
+            if id(value) in homes and not name.startswith("_")
         }
 
     def own_modules(self, root: str) -> list[types.ModuleType]:
@@ -155,17 +178,11 @@ class NotebookSettings:
         else:
             self._has_loose_variables = True
 
-    def _learn_attribute(self, dotted: str) -> None:
-        if re.fullmatch(r"\w+(\.\w+)+", dotted):
-            self._dotted[dotted] = None
-
-    def _learn_from_call(self, call: ast.Call) -> None:
-        match shell_call(call), call.func:
-            case ("run_line_magic", "env" | "set_env", line), _:
+    def _learn_from_magic(self, call: ast.Call) -> None:
+        match shell_call(call):
+            case ("run_line_magic", "env" | "set_env", line):
                 if found := re.match(r"\s*(\w+)(=|\s+\S)", line):
                     self._variables[found[1]] = None
-            case _, ast.Attribute(owner, "append" | "extend" | "update" | "add" | "insert"):
-                self._learn_attribute(ast.unparse(owner))
 
     def _names(self) -> list[str]:
         loose = sorted(self._keys & os.environ.keys()) if self._has_loose_variables else []
@@ -186,24 +203,32 @@ class NotebookSettings:
             return True
         return False
 
-    def _set_here(self) -> set[str]:
-        return {key.replace(":", ".") for key in self._assigned_attributes()}
-
-    def _assigned_attributes(self) -> Iterator[str]:
-        for dotted in self._dotted:
+    def _as_attributes(self, dotted_names: Iterable[str]) -> Iterator[str]:
+        for dotted in dotted_names:
             name, _, path = dotted.partition(".")
-            module = self._namespace.get(name)
-            if isinstance(module, types.ModuleType) and not IN_THE_TABLE.match(path):
-                yield f"{module.__name__}:{path}"
+            owner = self._namespace.get(name)
+            if isinstance(owner, types.ModuleType) and not IN_THE_TABLE.match(path):
+                yield f"{owner.__name__}:{path}"
+            # An imported class travels as its name, which leaves behind what was set on it.
+            elif isinstance(owner, type) and owner.__module__ != "__main__":
+                yield f"{owner.__module__}:{owner.__qualname__}.{path}"
 
-    def _attributes(self, root: str) -> list[str]:
-        keys = list(self._assigned_attributes())
-        for module in self.own_modules(root):
-            with contextlib.suppress(OSError):
-                file = _file_of(module)
-                names = _state_of(file, os.stat(file).st_mtime_ns)
-                keys += (f"{module.__name__}:{name}" for name in names)
-        return list(dict.fromkeys(keys))
+    def _assigned_only_there(self) -> Iterator[str]:
+        """Name what remote cells set in own modules, under names that only they have imported."""
+        for name, _, path in (dotted.partition(".") for dotted in self._dotted):
+            match self._imports.get(name, "").split():
+                case ["import", module, *_] if module in self.sent_modules:
+                    yield f"{module}:{path}"
+                case ["from", module, "import", owner, *_] if module in self.sent_modules:
+                    yield f"{module}:{owner}.{path}"
+
+
+def _in_submodule(key: str, modules: Container[str]) -> str:
+    """An attribute is set as its module is imported, and a package is imported before its parts."""
+    module, _, path = key.partition(":")
+    first, _, rest = path.partition(".")
+    is_deeper = rest and f"{module}.{first}" in modules
+    return _in_submodule(f"{module}.{first}:{rest}", modules) if is_deeper else key
 
 
 def _is_environ(node: ast.expr) -> bool:
@@ -235,10 +260,3 @@ def _is_installed(file: str, start: str) -> bool:
     is_pythons = file.startswith(sys.base_prefix) and sys.base_prefix.startswith(start)
     is_ours = file.startswith(str(Path(__file__).parents[2]) + os.sep)
     return is_pythons or is_ours or "-packages" in file[len(start) :]
-
-
-@functools.lru_cache(maxsize=1024)
-def _state_of(file: str, _version: int) -> list[str]:
-    text = Path(file).read_bytes().decode("latin-1") if file.endswith(".py") else ""
-    found = (declared or empty for declared, empty in _MODULE_STATE.findall(text))
-    return re.findall(r"\w+", " ".join(found))

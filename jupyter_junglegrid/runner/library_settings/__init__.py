@@ -13,15 +13,17 @@ import importlib.util
 import io
 import operator
 import os
+import random
 import re
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from ..after_import import AfterImport
 from ..values import CannotTravelError, estimate_size, pack, unpack
-from ..values.in_place import refresh
+from ..values.in_place import is_refreshable, refresh
 from ..values.landing import Relocation
 from .table import ROWS, SAVED_ROWS, Row, Values
 
@@ -34,7 +36,7 @@ OF_ONE_COMPUTER = re.compile(
     r"|GPU_DEVICE_ORDINAL|(LD_LIBRARY_|PYTHON)?PATH|LD_PRELOAD|HOME|VIRTUAL_ENV|MPLBACKEND"
 )
 # The table has rows for these attributes.
-IN_THE_TABLE = re.compile(r"(environ|path|rcParams|options|modules|stdout|stderr)\b")
+IN_THE_TABLE = re.compile(r"(environ|path|rcParams|options|modules|stdout|stderr|root|filters)\b")
 _MAX_ATTRIBUTE_BYTES = 256 << 10
 # Stands for the project's folder inside an environment variable, which can hold no NUL itself.
 _ROOT = "\0"
@@ -167,7 +169,8 @@ class LibrarySettings:
 
     def _on_import(self, module: str) -> None:
         for work in self._waiting.pop(module, ()):
-            work()
+            with contextlib.suppress(Exception):  # The user's import must not fail for a setting.
+                work()
         for name, row in self.rows.items():
             if row.module == module:
                 self.at_import[name] = self._read(name) or {}
@@ -241,9 +244,17 @@ class LibrarySettings:
             *way, name = path.split(".")
             owner = functools.reduce(getattr, way, sys.modules[module])
             old, new = getattr(owner, name, None), self._unpack(content, is_trusted=True)
-            # In place, for the variables that were imported from the module.
-            if not (type(old) in (list, dict, set) and refresh(old, new, is_kept=False)):
+            if not _fill_in_place(old, new):
                 setattr(owner, name, new)
+
+
+def _fill_in_place(old: Any, new: Any) -> bool:
+    """Variables that were imported from a module go on sharing its collections and generators."""
+    if type(old) is type(new) is random.Random:
+        old.setstate(new.getstate())
+        return True
+    is_state = isinstance(old, (list, dict, set, deque)) or "numpy.random" in type(old).__module__
+    return bool(is_state and is_refreshable(old) and refresh(old, new, is_kept=False))
 
 
 def changed_keys(new: Values, before: Values, *, has_all: bool = True) -> list[str]:

@@ -278,6 +278,11 @@ ROWS = {
     "scikit-learn's settings": Row(
         "sklearn", lambda m: m.get_config(), lambda m, key, value, _: m.set_config(**{key: value})
     ),
+    "Transformers' verbosity": Row(
+        "transformers.utils.logging",
+        lambda m: {"level": m.get_verbosity()},
+        lambda m, _, value, __: m.set_verbosity(value),
+    ),
     "rcParams": Row(
         "matplotlib", _read_rc_params, lambda m, key, value, _: m.rcParams.update({key: value})
     ),

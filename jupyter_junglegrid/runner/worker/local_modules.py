@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,16 @@ class LocalModules:
         self._old_objects: dict[Any, Any] = {}
 
     def refresh(
-        self, digests: dict[str, str] | None, import_paths: list[str], tell: Callable[[str], None]
+        self,
+        digests: dict[str, str] | None,
+        import_paths: list[str],
+        kept: list[str],
+        tell: Callable[[str], None],
     ) -> None:
-        """``digests`` has those of all the synced modules, or is None if they are as before."""
+        """``digests`` has those of all the synced modules, or is None if they are as before.
+
+        ``kept`` names the attributes that cells have set, as ``module:path``.
+        """
         for path in reversed(import_paths):
             if (folder := os.path.normpath(self._workspace / path)) not in sys.path:
                 sys.path.insert(1, folder)
@@ -39,7 +47,8 @@ class LocalModules:
         # A module enters sys.modules anew when its import ends, so what it imports comes first.
         for module in list(sys.modules.values()):
             if (path := _source_of(module)) in self._due:
-                self._reload(module)  # If that fails, it stays due.
+                with _keeping(module, kept):
+                    self._reload(module)  # If that fails, it stays due.
                 self._due.discard(path)
                 tell(f"Reloaded {module.__name__}.")
         self._due.clear()
@@ -52,6 +61,25 @@ class LocalModules:
         else:
             # This also updates the old functions and classes, and so the objects made of them.
             autoreload.superreload(module, importlib.reload, self._old_objects)
+
+
+@contextlib.contextmanager
+def _keeping(module: types.ModuleType, keys: list[str]) -> Iterator[None]:
+    values = {}
+    for name, _, path in (key.partition(":") for key in keys):
+        with contextlib.suppress(AttributeError):
+            if name == module.__name__:
+                *way, last = path.split(".")
+                owner = functools.reduce(getattr, way, module)
+                values[path] = owner, getattr(owner, last)
+    try:
+        yield
+    finally:
+        for path, (old_owner, value) in values.items():
+            *way, last = path.split(".")
+            with contextlib.suppress(AttributeError):
+                setattr(old_owner, last, value)  # Variables may still refer to it.
+                setattr(functools.reduce(getattr, way, module), last, value)
 
 
 def _source_of(module: object) -> str:

@@ -250,7 +250,8 @@ class _Worker:
             self._channel.record("notice", level="info", message=message)
 
         try:
-            self._modules.refresh(cell["modules"], cell["import_paths"], tell)
+            kept = cell["auto"].get("set_attributes", []) if cell["auto"] else []
+            self._modules.refresh(cell["modules"], cell["import_paths"], kept, tell)
             self._restore(cell)
             variables.receive(cell["variables"])
         except VariableError as error:

@@ -71,6 +71,8 @@ class NotebookSide:
             if self._is_trusted or row.is_harmless:
                 changes[name] = {key: now.get(key) for key in keys}
                 self._agreed[name] = {**self._agreed.get(name, {}), **changes[name]}
+            elif name == ATTRIBUTES and before.keys().isdisjoint(keys):
+                continue  # Their module has only just been imported.
             elif name not in _NOISY_ROWS and name in self._before and not self._is_every_cell:
                 warn(f"This cell changed {name} on the machine only. To follow, add --trust.")
         for name in (ENVIRONMENT, ATTRIBUTES):

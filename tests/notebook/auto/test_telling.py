@@ -294,6 +294,11 @@ def test_hooks_on_a_gradient_are_said_to_stay(remote):
     assert "A tensor in clipped has hooks" in remote.run(f"{JG}\nclipped").stderr
 
 
+def test_attributes_that_a_loop_sets_on_an_imported_class_are_said_to_stay(remote):
+    remote.run("from string import Template\nfor name in 'ab':\n    setattr(Template, name, 1)")
+    assert "string.Template.* cannot go along" in remote.run(f"{JG}\npass").stderr
+
+
 def test_a_missing_file_is_named_by_its_place_in_the_project(shared, remote):
     (shared.folder / "words.txt").touch()
     cell = remote.fail(f"{JG}\nimport os; open(os.path.abspath('txt.sdrow'[::-1]))")
