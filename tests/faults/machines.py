@@ -138,6 +138,10 @@ class Worker:
         self._workspace = host.workspace
         self._is_interrupted = False
 
+    @property
+    def has_exited(self):
+        return self.exited.done()
+
     async def run(self, job, cell, *, is_quiet):
         self.report, self._is_interrupted = {}, False
         job.hand_to(self, is_warm=True)

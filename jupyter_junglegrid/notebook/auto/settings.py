@@ -93,8 +93,9 @@ class NotebookSettings:
         assigned = [_in_submodule(key, files) for key in keys]
         settings.attributes = list(dict.fromkeys([*assigned, *list_state(files)]))
         snapshot = settings.read()
-        for key in self._as_attributes(filter(self._dotted.get, self._dotted)):
-            if _in_submodule(key, files) not in snapshot[ATTRIBUTES]:
+        set_here = self._as_attributes(filter(self._dotted.get, self._dotted))
+        for key in [*(_in_submodule(key, files) for key in set_here), *settings.too_large]:
+            if key not in snapshot[ATTRIBUTES]:
                 self._tell(f"{key.replace(':', '.')} cannot go along. Set it in this cell too.")
         for path in list_log_files() if "logging" in self.local_words else ():
             self._tell(

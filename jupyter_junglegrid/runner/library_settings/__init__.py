@@ -53,6 +53,8 @@ class LibrarySettings:
         # Only what a cell's own text has set goes along: variables by name, and "module:attribute".
         self.variables: list[str] = []
         self.attributes: list[str] = []
+        # Those of them that the last reading left out for their size.
+        self.too_large: list[str] = []
         # How each library stood once it had been imported, if that was while we were watching.
         self.at_import: Snapshot = {}
         self._namespace = namespace
@@ -226,13 +228,15 @@ class LibrarySettings:
             importlib.invalidate_caches()
 
     def _read_attributes(self, _: object) -> Values:
-        values = {}
+        values, self.too_large = {}, []
         for key in self.attributes:
             module, _, path = key.partition(":")
             with contextlib.suppress(KeyError, AttributeError, CannotTravelError):
                 value = operator.attrgetter(path)(sys.modules[module])
                 if estimate_size(value) <= _MAX_ATTRIBUTE_BYTES:
                     values[key] = self._pack(value)
+                else:
+                    self.too_large.append(key)
         return values
 
     def _write_attribute(self, _: object, key: str, content: bytes | None, __: object) -> None:

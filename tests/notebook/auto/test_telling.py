@@ -299,6 +299,12 @@ def test_attributes_that_a_loop_sets_on_an_imported_class_are_said_to_stay(remot
     assert "string.Template.* cannot go along" in remote.run(f"{JG}\npass").stderr
 
 
+def test_a_large_value_that_an_own_module_keeps_is_said_to_stay(shared, remote):
+    (shared.folder / "keeper.py").write_text("def load():\n  global kept\n  kept = bytes(10**6)")
+    remote.run("import keeper\nkeeper.load()")
+    assert "keeper.kept cannot go along" in remote.run(f"{JG}\npass").stderr
+
+
 def test_a_missing_file_is_named_by_its_place_in_the_project(shared, remote):
     (shared.folder / "words.txt").touch()
     cell = remote.fail(f"{JG}\nimport os; open(os.path.abspath('txt.sdrow'[::-1]))")
