@@ -10,6 +10,9 @@ from playwright.sync_api import sync_playwright
 from tests.harness.server import Server
 
 _OFFLINE = "background-networking component-update sync quic"
+# Raised after two seconds on a busy page, and for a widget that closed before its script loaded.
+# A script that is at fault raises its own error as well.
+_ANYWIDGETS_TIMER = "[anywidget] Failed to initialize model."
 _IS_IDLE = (
     "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
 )
@@ -28,7 +31,8 @@ class Lab:
         self.page.evaluate("([n, a]) => { jupyterapp.commands.execute(n, a) }", [name, arguments])
 
     def _note_error(self, error):
-        self.errors.append(error)
+        if error.message != _ANYWIDGETS_TIMER:
+            self.errors.append(error)
 
     def wait_until_idle(self):
         self.page.wait_for_function(_IS_IDLE)

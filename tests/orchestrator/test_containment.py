@@ -90,7 +90,7 @@ def test_a_corrupt_lease_stops_neither_its_machines_release_nor_the_orphan_searc
     renter.cli("up", "-t", "digitalocean", "--no-wait")
     wait_until(lambda: renter.rented[0]["state"] == "starting")
     renter.kill_orchestrator_and_parent()
-    (lease,) = renter.home.glob("leases/*")
+    (lease,) = renter.home.glob("leases/*.json")  # The kill may have left a draft.
     lease.write_bytes(bytes(100))
     searches = len(renter.cloud.requests)
     assert "is gone" in renter.cli("down", "--all").stdout

@@ -12,8 +12,8 @@ from ...client.job import Job
 from ...errors import JungleGridError
 from ...model.paths import is_contained_path
 from ...runner.files.output_paths import WILDCARD, is_output
-from ...runner.files.synced_files import ARTIFACTS
 from ...runner.protocol import messages
+from ...runner.protocol.frames import ARTIFACTS
 from ...text.units import format_bytes
 from .named_paths import LISTING, Mentions
 from .newer import Ledger, Newer, Place

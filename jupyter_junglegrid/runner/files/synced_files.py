@@ -15,12 +15,12 @@ from ..bucket.downloads import Source, download_all
 from ..disk import require_room
 from ..job import Job, SetupError
 from ..protocol import messages
+from ..protocol.frames import ARTIFACTS
 from ..protocol.messages import RunSpec
 from .blobs import Blobs
 
 # In a workspace, the folder for what is ours.
 OWN_FOLDER = ".junglegrid"
-ARTIFACTS = "artifacts/"
 
 # The path, digest and size of a file, whether it is executable, and if a bucket has it, its URL.
 Entry = list[Any]

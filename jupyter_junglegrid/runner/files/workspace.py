@@ -20,10 +20,10 @@ from pathlib import Path
 
 from ..disk import NO_ROOM, require_room
 from ..job import Job
-from ..protocol.frames import MAX_ARTIFACTS
+from ..protocol.frames import ARTIFACTS, MAX_ARTIFACTS
 from ..protocol.messages import RunSpec
 from .output_paths import fixed_start, is_output
-from .synced_files import ARTIFACTS, OWN_FOLDER, SyncedFiles
+from .synced_files import OWN_FOLDER, SyncedFiles
 
 _COPY_BYTES = 1 << 20
 # A file is sent in mid-job once it has stood still from one look to the next.

@@ -15,6 +15,7 @@ PROTOCOL_VERSION = 1
 MAX_FRAME_BYTES = 8 << 20
 # A record holds one display, and one display can be a large image or a short video.
 MAX_RECORD_BYTES = 32 << 20
+ARTIFACTS = "artifacts/"
 MAX_ARTIFACTS = 10_000
 # Journals and artifacts travel in pieces, so that nothing waits long behind them.
 PIECE_BYTES = 256 << 10

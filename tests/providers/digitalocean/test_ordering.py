@@ -60,7 +60,7 @@ def test_a_droplet_is_tagged_placed_and_holds_no_secret(renter):
     assert not any(
         secret in droplet.user_data for secret in (cloud.token, self_delete, "hush-hush")
     )
-    (lease,) = renter.home.glob("leases/*")
+    (lease,) = renter.home.glob("leases/*.json")
     assert stat.S_IMODE(lease.stat().st_mode) == 0o600
     assert not any(cloud.token.encode() in path.read_bytes() for path in renter.home.glob("store*"))
 
