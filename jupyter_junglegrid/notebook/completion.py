@@ -16,7 +16,6 @@ from IPython.core.completer import (
 
 from ..client import launcher
 from ..client.client import Client
-from ..commands.main import build_parser
 from ..errors import JungleGridError
 from ..home import Home
 
@@ -32,6 +31,8 @@ def register_completion(shell: InteractiveShell, cell_parser: argparse.ArgumentP
     @context_matcher(identifier=__name__)  # type: ignore[untyped-decorator]
     def complete(context: CompletionContext) -> SimpleMatcherResult:
         if match := _MAGIC_LINE.fullmatch(context.text_until_cursor):
+            from ..commands.main import build_parser  # noqa: PLC0415 - keeps %load_ext quick
+
             parser = cell_parser if match[1] == "%%" else build_parser("%junglegrid")
             words = _complete_line(shell, parser, match[2], context.token)
             # With none to offer, IPython's own file names may be what is wanted.

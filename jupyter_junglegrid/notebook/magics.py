@@ -10,7 +10,6 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 from ..client.doors import Doors
-from ..commands.main import execute
 from ..errors import JungleGridError
 from ..submit.job_options import add_job_options
 from ..submit.magic_line import read_line
@@ -58,6 +57,8 @@ class JungleGridMagics(Magics):
         """
         words = read_line(line, self.shell.user_ns)
         if cell is None:
+            from ..commands.main import execute  # noqa: PLC0415 - a cell never needs the commands
+
             execute(words, self.runner.frontend)
             return
         try:
