@@ -39,6 +39,6 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     shell.register_magics(magics.JungleGridMagics)
 
 
-def _jupyter_server_extension_points() -> list[dict[str, Any]]:
+def _jupyter_server_extension_points() -> list[dict[str, object]]:
     module = importlib.import_module(".extension.app", __name__)
     return [{"module": module.__name__, "app": module.JungleGridExtension}]

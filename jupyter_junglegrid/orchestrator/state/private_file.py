@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class PrivateFile:
                 f"Cannot read {self._path}: {error}. Mend or delete it."
             ) from None
 
-    def write(self, content: dict[str, Any]) -> None:
+    def write(self, content: Mapping[str, object]) -> None:
         write_private(self._path, json.dumps(content, indent=2).encode(), sync=True)
 
     def delete(self) -> None:
