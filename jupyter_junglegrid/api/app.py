@@ -119,8 +119,10 @@ class OrchestratorApp(Application):
             address,
             keys,
             Signer(address.token, keys, self.signed_url_lifetime_s),
-            Uploads(home.path, state, self.max_upload_bytes, self.input_lifetime_s),
-            Callbacks(home.path, state, self.callback_retry_s),
+            Uploads(
+                home.path, state.store, state.jobs, self.max_upload_bytes, self.input_lifetime_s
+            ),
+            Callbacks(home.path, state.store, state.jobs, self.callback_retry_s),
         )
 
     def _bind(self, last: Address | None) -> list[socket.socket]:

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .. import wire
 from ..errors import ConflictError, InvalidRequestError
@@ -77,15 +77,21 @@ class Orchestrator(Tuning):
         self.resolver = SettingsResolver(home, variables, self.providers)
         self.state = state = State(home, self.providers, self.wake)
         state.idle_gpu_s, state.prompt_patience_s = self.idle_gpu_s, self.prompt_patience_s
-        leases, deadlines = Leases(home, state, self.resolver), Deadlines()
-        self.ledger = Ledger(state)
-        self.budgets = budgets = Budgets(state, self.ledger, self.resolver, self.collect_grace_s)
+        store, jobs, machines, sessions = state.store, state.jobs, state.machines, state.sessions
+        leases, deadlines = Leases(home, store, jobs, machines, self.resolver), Deadlines()
+        self.ledger = Ledger(home, store, machines)
+        self.budgets = budgets = Budgets(
+            home, jobs, machines, self.ledger, self.resolver, self.collect_grace_s
+        )
         self.fleet = Fleet(state, leases, self.ledger, tasks)
-        self.borrowing = Borrowing(state, self.fleet, self.providers, self.gone_timeout_s)
-        self.router = Router(state, self.providers, budgets)
+        self.borrowing = Borrowing(
+            home, store, jobs, machines, sessions, self.fleet, self.gone_timeout_s
+        )
+        cast("ByoProvider", self.providers[ByoProvider.name]).dialler = self.borrowing
+        self.router = Router(jobs, machines, sessions, self.providers, budgets)
         self.saver = Saver(state, deadlines)
-        self.places = Places(state, self.fleet, self.router)
-        self.forwards = Forwards(state, self.places, tasks)
+        self.places = Places(jobs, machines, sessions, self.providers, self.fleet, self.router)
+        self.forwards = Forwards(jobs, machines, sessions, self.places, tasks)
         parcels = Parcels(state, self.fleet, self.saver, tasks)
         self.rentals = Rentals(
             state, self.fleet, budgets, self.saver, parcels, deadlines, self.collect_grace_s
@@ -93,13 +99,17 @@ class Orchestrator(Tuning):
         self.clusters = Clusters(
             home, self.providers, self.resolver, self.ledger, budgets, parent=self
         )
-        self.clusters.pods = ClusterPods(state, self.fleet, self.rentals)
+        self.clusters.pods = ClusterPods(machines, self.providers, self.fleet, self.rentals)
         self._deadlines = deadlines
-        self._planner = Planner(state, self.router)
-        self._admission = Admission(home, state, self._planner, leases, self.rentals)
-        self.trials = Trials(state, self._admission, deadlines)
+        self._planner = Planner(sessions, self.router)
+        self._admission = Admission(state, self._planner, leases, self.rentals)
+        self.trials = Trials(
+            store, jobs, machines, state.secrets, self.providers, self._admission, deadlines
+        )
         self.sweeps = Sweeps(state, self.router, self._planner, self._admission, self.trials)
-        self._gangs = Gangs(state, self._admission, self._tasks.spawn)
+        self._gangs = Gangs(
+            store, jobs, machines, state.secrets, self._admission, self._tasks.spawn
+        )
         grace = GracePeriods(
             self.kernel_grace_s,
             self.offline_timeout_s,
@@ -111,9 +121,9 @@ class Orchestrator(Tuning):
             state, self.fleet, self.rentals, self.clusters, self.trials, deadlines, grace
         )
         self.orphans = orphans = Orphans(
-            state, self.providers.renters, leases, self.resolver, self.ledger.running_clusters
+            machines, self.providers.renters, leases, self.resolver, self.ledger.running_clusters
         )
-        state.jobs.on_end.append(lambda job: note_losses(job, state))
+        jobs.on_end.append(lambda job: note_losses(job, store, jobs, machines))
         reassigner = Reassigner(state, self._planner, self._admission, leases)
         self.fleet.on_sold_out, self.fleet.on_lost = reassigner.fall_back, reassigner.recover
         parcels.on_gone = reassigner.move_waiting

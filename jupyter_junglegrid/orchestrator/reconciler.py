@@ -24,7 +24,6 @@ from .machines.rentals import Rentals
 from .planning.gpu_choice import GpuChoice
 from .protocol.connection import Connection
 from .protocol.restoring import check_saved
-from .spend.billing import start_meter
 from .state.gang_members import wait_for_gang
 from .state.job_secrets import explain_lost_secrets
 from .state.state import State
@@ -71,7 +70,7 @@ class Reconciler:
         self._due_or_schedule = deadlines.due_or_schedule
         self._grace = grace
         self._trials = trials
-        self._queue = Queue()
+        self._queue = Queue(state.jobs)
         self._started_at = time.monotonic()
 
     def reconcile(self) -> float:
@@ -79,7 +78,9 @@ class Reconciler:
         has_slept = self._deadlines.begin_pass()
         if change_s := self._deadlines.clock_change_s:
             with self._deadlines.containing("The clock"):
-                follow_clock(change_s, self._state, self._clusters.unreleased)
+                follow_clock(
+                    change_s, self._state.jobs, self._state.machines, self._clusters.unreleased
+                )
         with self._deadlines.containing("The budgets"):
             self._rentals.budgets.step()
         with self._deadlines.containing("The cluster"):
@@ -137,7 +138,7 @@ class Reconciler:
             message = f"Waiting for the runner on {machine.name} to end its jobs and upgrade."
             self._state.jobs.advance(job, JobStep.WAIT_FOR_TURN, message)
         elif obstacle := (
-            wait_for_gang(machine, self._state)
+            wait_for_gang(machine, self._state.machines)
             or self._wait_for_save(job)
             or self._queue.take_turn(job, machine)
             or staging
@@ -194,7 +195,7 @@ class Reconciler:
             or (job.phase in WAITING_PHASES and rental.job_id != job.id)
         ):
             return
-        if start_meter(job, machine):
+        if self._state.jobs.start_meter(job, machine):
             self._state.jobs.save(job)
         # The job that a machine was rented for has its budget in that machine's lifetime.
         if job.meter and job.budget_usd is not None and rental.job_id != job.id and not job.stop:
@@ -254,13 +255,13 @@ class Reconciler:
         except ConflictError as error:
             self._state.jobs.end(job, Outcome("start_failed", error.message))
             return
-        job.diagnostics_id = machine.diagnostics_id
+        self._state.jobs.note_device(job, machine.diagnostics_id, job.device)
         if (report := machine.diagnostics) and not job.is_fetch:
             request = self._state.store.request(job.id)
             choice = GpuChoice.of(
                 job.demand, report, request, self._state.providers.facts(job.provider)
             )
-            job.device = choice.device
+            self._state.jobs.note_device(job, machine.diagnostics_id, choice.device)
             # A rented machine's model and count were chosen by its offer, and may go unreported.
             if not (report.has_amd_gpu if machine.rental else choice.is_enough):
                 self._state.jobs.end(job, Outcome("no_gpu", _explain_no_gpu(machine, choice)))
@@ -273,7 +274,7 @@ class Reconciler:
             ):
                 self._state.jobs.notify(job, f"{machine.name} has no rocm-smi. {_SMI_REMEDY}")
         if machine.rental and not job.is_save:
-            start_meter(job, machine)
+            self._state.jobs.start_meter(job, machine)
         # Stored before it is sent, so that a restart asks the runner instead of assuming.
         self._state.jobs.advance(job, JobStep.DISPATCH, f"Starting on {machine.name}.")
         connection.sync_job(job)

@@ -17,7 +17,6 @@ from ...model.job import Job
 from ...model.lifecycles import WAITING_PHASES, Phase
 from ...model.sweep import Sweep
 from ...orchestrator.orchestrator import Orchestrator
-from ...orchestrator.sweeps.reports import describe_sweep
 from ...wire import describe
 from .live import StreamingHandler
 from .panel_machines import describe_machine
@@ -61,7 +60,9 @@ class _Changes:
         update: wire.Update = {
             "time": time.time(),
             "jobs": [self._describe_job(job) for job in jobs.values()],
-            "machines": [describe_machine(machine, self._state) for machine in machines],
+            "machines": [
+                describe_machine(m, self._state.jobs, self._state.machines) for m in machines
+            ],
             "sweeps": list(filter(None, map(self._describe_sweep, self._sweep_ids))),
             # Nothing announces these three, so they are as fresh as the last heartbeat.
             "clusters": [
@@ -88,7 +89,7 @@ class _Changes:
             sweep = sweeps.find(sweep_id, None)
         except NotFoundError:  # It has just been pruned.
             return None
-        facts = describe_sweep(sweep, sweeps.request_of(sweep_id), self._state)
+        facts = sweeps.describe(sweep)
         del facts["trials"]
         return facts
 

@@ -22,7 +22,6 @@ from ...model.job import Artifact, Job
 from ...model.security.keys import Scope
 from ...model.uploads import UploadReceipt, UploadRequest, check_upload_size
 from ...orchestrator.jobs.uploads import Draft
-from ...orchestrator.protocol.artifacts import list_artifacts
 from ...serving.bodies import StreamedBodyHandler, declared_size
 from ...text.units import format_time
 from ...wire import describe
@@ -160,7 +159,7 @@ class ArtifactsHandler(Handler):
 
     def get(self, reference: str) -> None:
         job = self.find_job(reference)
-        artifacts = [_describe(job, artifact) for artifact in list_artifacts(job, self.state)]
+        artifacts = [_describe(job, artifact) for artifact in self.state.jobs.list_artifacts(job)]
         self.answer({"job_id": job.id, "artifacts": artifacts})
 
 

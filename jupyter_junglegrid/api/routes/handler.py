@@ -36,8 +36,8 @@ from ...model.sweep import Sweep
 from ...orchestrator.jobs.callbacks import Callbacks
 from ...orchestrator.jobs.uploads import Uploads
 from ...orchestrator.orchestrator import Orchestrator
+from ...orchestrator.state.damage import is_damage
 from ...orchestrator.state.keys import Keys
-from ...orchestrator.state.store import is_damage
 from ...runner.disk import NO_ROOM
 from ...serving.addresses import reached_at
 from ...settings import Settings, parse_base_url

@@ -12,7 +12,6 @@ from ... import wire
 from ...client.events import Event
 from ...model.request import JobRequest, Origin
 from ...orchestrator.logs.files import JobFiles, read_output
-from ...orchestrator.sweeps.reports import describe_sweep
 from ...wire import describe
 from ...wire.omitting import if_known, pruned
 from .handler import Handler
@@ -113,7 +112,7 @@ class OutputsHandler(_CellHandler):
         from ...display.sweep_table import render_sweep  # noqa: PLC0415 - keeps the start quick
 
         sweep = self.find_sweep(sweep_id)
-        facts = describe_sweep(sweep, self.orchestrator.sweeps.request_of(sweep.id), self.state)
+        facts = self.orchestrator.sweeps.describe(sweep)
         data, metadata = render_sweep(facts, [])
         table = {"output_type": "display_data", "data": data, "metadata": metadata}
         return [table], facts["status"] != "running"

@@ -11,22 +11,23 @@ from ...errors import ConflictError, NotFoundError
 from ...model.machine import Machine
 from ...model.request import JobRequest
 from ...orchestrator.spend.ledger import charge_for_machine
-from ...orchestrator.state.state import State
+from ...orchestrator.state.jobs import Jobs
+from ...orchestrator.state.machines import Machines
 from ...text.units import format_count, format_time
 from ...wire import describe
 from ...wire.omitting import if_known, pruned
 from .handler import Handler
 
 
-def describe_machine(machine: Machine, state: State) -> wire.Machine:
+def describe_machine(machine: Machine, jobs: Jobs, machines: Machines) -> wire.Machine:
     facts = describe.machine(machine)
     facts.pop("diagnostics", None)
-    jobs = state.jobs.on_machine(machine)
-    facts["job_count"] = sum(not job.is_fetch for job in jobs)
-    if any(job.is_save for job in jobs):
+    placed = jobs.on_machine(machine)
+    facts["job_count"] = sum(not job.is_fetch for job in placed)
+    if any(job.is_save for job in placed):
         facts["status_message"] = "Saving its sessions."
     facts["is_end_news"] = _is_end_news(machine)
-    if changed_at := state.machines.changed_at.get(machine.id):
+    if changed_at := machines.changed_at.get(machine.id):
         facts["seconds_in_state"] = time.monotonic() - changed_at
     if rental := machine.rental:
         facts |= {
@@ -57,7 +58,7 @@ class MachineHandler(Handler):
     def get(self, machine_id: str) -> None:
         if (machine := self.state.machines.get(machine_id)) is None:
             raise NotFoundError(f"There is no machine {machine_id!r}.")
-        self.answer(describe_machine(machine, self.state))
+        self.answer(describe_machine(machine, self.state.jobs, self.state.machines))
 
 
 class StartHandler(Handler):
@@ -77,4 +78,7 @@ class StartHandler(Handler):
         if machine.rental:
             machine.rental.is_private = False  # It had to be a new one, but any cell may use it.
             self.state.machines.save(machine)
-        self.answer({**describe_machine(machine, self.state), "notices": notices}, 202)
+        self.answer(
+            {**describe_machine(machine, self.state.jobs, self.state.machines), "notices": notices},
+            202,
+        )

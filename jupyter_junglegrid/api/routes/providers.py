@@ -35,9 +35,9 @@ class ProvidersHandler(_ProviderHandler):
         is_bucket = target.lower() == "bucket" and not self.state.machines.named(target)
         problems = self.orchestrator.providers.problems
         checks = [
-            await check_borrowed(target, self.state, borrowing)
+            await check_borrowed(target, self.state.machines, borrowing)
             if isinstance(provider, ByoProvider)
-            else await check_provider(provider, settings, self.state)
+            else await check_provider(provider, settings, self.state.machines)
             for provider in (
                 () if target.lower() in problems or is_bucket else self.chosen_providers()
             )

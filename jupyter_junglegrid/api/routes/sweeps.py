@@ -12,7 +12,6 @@ from ...model.job import Job
 from ...model.request import check_secrets
 from ...model.security.keys import Scope
 from ...model.sweep import Sweep
-from ...orchestrator.sweeps.reports import describe_sweep
 from ...wire.aliases import read_sweep
 from .handler import Handler
 from .jobs import CancelRequest
@@ -22,7 +21,7 @@ class _SweepsHandler(Handler):
     def report(self, sweep: Sweep) -> wire.Sweep:
         sweeps = self.orchestrator.sweeps
         current = sweeps.unfinished.get(sweep.id, sweep)
-        return describe_sweep(current, sweeps.request_of(sweep.id), self.state)
+        return sweeps.describe(current)
 
 
 class SweepsHandler(_SweepsHandler):

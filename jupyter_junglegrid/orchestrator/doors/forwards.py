@@ -14,7 +14,9 @@ from ...model.job import Job, Outcome
 from ...model.machine import Machine
 from ...model.ports import MAX_FORWARDS, Port, read_port
 from ...runner.protocol.streams import join
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.machines import Machines
+from ..state.sessions import Sessions
 from ..tasks import Tasks
 from .places import Place, Places
 from .requests import Traffic
@@ -62,15 +64,19 @@ class Forward:
 class Forwards:
     """Holds them all, by the id of their place and the machine's port."""
 
-    def __init__(self, state: State, places: Places, tasks: Tasks) -> None:
-        self._state = state
+    def __init__(
+        self, jobs: Jobs, machines: Machines, sessions: Sessions, places: Places, tasks: Tasks
+    ) -> None:
+        self._jobs = jobs
+        self._machines = machines
+        self._sessions = sessions
         self._places = places
         self._tasks = tasks
         self._all: dict[tuple[str, int], Forward] = {}
         self._served_jobs: dict[str, str] = {}
         # For a session's next job, of ports that opened while it had none.
         self._untold: dict[tuple[str, int], Forward] = {}
-        state.machines.on_listening.append(self._offer_all)
+        machines.on_listening.append(self._offer_all)
 
     def on(self, machine: Machine) -> list[Forward]:
         return [forward for forward in self._all.values() if forward.place.machine is machine]
@@ -116,7 +122,7 @@ class Forwards:
         self._tell()
 
     def _offer(self, machine: Machine, holder: str, ports: list[int]) -> None:
-        session, job = self._state.sessions.get(holder), self._state.jobs.unfinished.get(holder)
+        session, job = self._sessions.get(holder), self._jobs.unfinished.get(holder)
         if session and session.is_open and session.machine_name == machine.name:
             place, key_id = Place(machine, session), session.key_id
         elif job and job.machine_id == machine.id:
@@ -135,17 +141,17 @@ class Forwards:
         for key, forward in list(self._all.items()):
             if forward.place.id != key[0] or not self._is_current(forward.place):
                 self._close(key)
-        for session in self._state.sessions.open:
+        for session in self._sessions.open:
             for local, remote in session.ports:
-                machines = self._state.machines.named(session.machine_name)
+                machines = self._machines.named(session.machine_name)
                 if (session.id, remote) not in self._all and machines and machines[0].is_usable:
                     with contextlib.suppress(JungleGridError):
                         place = Place(machines[0], session)
                         self._all[session.id, remote] = self._start(place, Port(local, remote))
-        jobs = self._state.jobs.unfinished
+        jobs = self._jobs.unfinished
         self._served_jobs = {id_: at for id_, at in self._served_jobs.items() if id_ in jobs}
         for job in [job for job in jobs.values() if job.ports and not job.rank_ids]:
-            machine = self._state.machines.unreleased.get(job.machine_id)
+            machine = self._machines.unreleased.get(job.machine_id)
             if machine and self._served_jobs.get(job.id) != machine.id:
                 self._served_jobs[job.id] = machine.id
                 self._serve_job(job, machine)
@@ -154,7 +160,7 @@ class Forwards:
     def _is_current(self, place: Place) -> bool:
         machine, session, job = place
         if session and session.is_open:
-            is_kept = self._state.sessions.get(session.id) is session
+            is_kept = self._sessions.get(session.id) is session
             return machine.is_usable and is_kept and session.machine_name == machine.name
         return machine.is_usable and (job is None or job.machine_id == machine.id)
 
@@ -162,25 +168,25 @@ class Forwards:
         try:
             for port in map(read_port, job.ports):
                 forward = self.add(self._places.of_job(job, machine), port)
-                self._state.jobs.notify(job, str(forward), "info", forward.url)
+                self._jobs.notify(job, str(forward), "info", forward.url)
         except JungleGridError as error:
             if job.runner_started_at is None:
-                self._state.jobs.end(job, Outcome("start_failed", error.message))
+                self._jobs.end(job, Outcome("start_failed", error.message))
             else:
-                self._state.jobs.notify(job, error.message)
+                self._jobs.notify(job, error.message)
 
     def _tell(self) -> None:
-        for job in self._state.jobs.unfinished.values() if self._untold else ():
+        for job in self._jobs.unfinished.values() if self._untold else ():
             for key in [key for key in self._untold if key[0] in (job.id, job.session_id)]:
                 if not job.is_fetch:
                     forward = self._untold.pop(key)
-                    self._state.jobs.notify(job, str(forward), "info", forward.url)
+                    self._jobs.notify(job, str(forward), "info", forward.url)
 
     def _remember(self, place: Place) -> None:
         if session := place.session:
             asked = (f for (id_, _), f in self._all.items() if id_ == session.id)
             ports = [(forward.local, forward.remote) for forward in asked if not forward.is_offered]
-            self._state.sessions.note_ports(session, ports)
+            self._sessions.note_ports(session, ports)
 
     def _start(self, place: Place, port: Port, *, is_offered: bool = False) -> Forward:
         forward = Forward(place, port.remote, port.remote, is_offered)
@@ -220,7 +226,7 @@ class Forwards:
     async def _carry(
         self, forward: Forward, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
-        machines, machine = self._state.machines, forward.place.machine
+        machines, machine = self._machines, forward.place.machine
         traffic = Traffic(lambda: machines.note_use(machine), forward.recent_requests)
         with contextlib.closing(writer), contextlib.suppress(JungleGridError):
             stream = await self._places.open(

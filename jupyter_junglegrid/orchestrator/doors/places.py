@@ -11,12 +11,15 @@ from ...model.job import Job
 from ...model.machine import Machine
 from ...model.security.caller import Caller
 from ...model.session import Session
+from ...providers.loading import Providers
 from ...runner.protocol.door_messages import Door
 from ...runner.protocol.streams import Stream
 from ...wire import Wish
 from ..machines.fleet import Fleet
 from ..planning.routing import Router
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.machines import Machines
+from ..state.sessions import Sessions
 
 # How long a stream waits for a link that was cut to come back.
 _RELINK_WAIT_S = 15.0
@@ -41,8 +44,19 @@ class Place(NamedTuple):
 class Places:
     """The caller's newest job that fits the wish decides, as that is what they last worked on."""
 
-    def __init__(self, state: State, fleet: Fleet, router: Router) -> None:
-        self._state = state
+    def __init__(
+        self,
+        jobs: Jobs,
+        machines: Machines,
+        sessions: Sessions,
+        providers: Providers,
+        fleet: Fleet,
+        router: Router,
+    ) -> None:
+        self._jobs = jobs
+        self._machines = machines
+        self._sessions = sessions
+        self._providers = providers
         self._fleet = fleet
         self._router = router
 
@@ -50,7 +64,7 @@ class Places:
         machines = self._machines_for(wish, caller)
         job: Job | None
         if "job" in wish:
-            job = self._state.jobs.find(wish["job"], caller.key_id)
+            job = self._jobs.find(wish["job"], caller.key_id)
             if job.machine_id not in machines:
                 raise ConflictError(
                     f"{job.machine_name}, where {job.id} ran, is gone.", code="GONE"
@@ -58,7 +72,7 @@ class Places:
             return self.of_job(job, machines[job.machine_id])
         if "session" in wish:
             return self._of_named_session(wish["session"], caller, machines)
-        newest = self._state.jobs.newest(_RECENT_JOBS, key_id=caller.key_id)
+        newest = self._jobs.newest(_RECENT_JOBS, key_id=caller.key_id)
         jobs = [job for _, job in newest if job.machine_id in machines and not job.rank_ids]
         if job := _find_own(jobs, wish):
             return self.of_job(job, machines[job.machine_id])
@@ -76,13 +90,13 @@ class Places:
         job = self.last_job(wish, caller)
         if job is None or not (job.has_ended and job.save_key):
             return None
-        machine = self._state.machines.unreleased.get(job.machine_id)
+        machine = self._machines.unreleased.get(job.machine_id)
         return None if job.session_id and machine and machine.is_usable else job
 
     def last_job(self, wish: Wish, caller: Caller) -> Job | None:
         if "job" in wish:
-            return self._state.jobs.find(wish["job"], caller.key_id)
-        jobs = [job for _, job in self._state.jobs.newest(_RECENT_JOBS, key_id=caller.key_id)]
+            return self._jobs.find(wish["job"], caller.key_id)
+        jobs = [job for _, job in self._jobs.newest(_RECENT_JOBS, key_id=caller.key_id)]
         if "session" in wish:
             return next((job for job in jobs if job.session_name == wish["session"]), None)
         if targets := tuple(filter(None, wish.get("target", "").lower().split(","))):
@@ -94,11 +108,11 @@ class Places:
         return _find_own(jobs, wish) or next(iter(jobs), None)
 
     def of_job(self, job: Job, machine: Machine) -> Place:
-        job = self._state.jobs.unfinished.get(job.id, job)
-        return Place(machine, self._state.sessions.get(job.session_id), job)
+        job = self._jobs.unfinished.get(job.id, job)
+        return Place(machine, self._sessions.get(job.session_id), job)
 
     def is_this_computer(self, machine: Machine) -> bool:
-        return self._state.providers.facts(machine.provider).is_this_computer
+        return self._providers.facts(machine.provider).is_this_computer
 
     async def open(self, place: Place, door: Door, wait_s: float = _RELINK_WAIT_S) -> Stream:
         machine, session, job = place
@@ -117,7 +131,7 @@ class Places:
         def of(targets: list[str]) -> dict[str, Machine]:
             return {m.id: m for target in targets for m in self._router.machines_of(target.strip())}
 
-        machines = {machine.id: machine for machine in self._state.machines.usable}
+        machines = {machine.id: machine for machine in self._machines.usable}
         machines = of(wish["target"].split(",")) if "target" in wish else machines
         if not caller.key_id:
             return machines
@@ -128,7 +142,7 @@ class Places:
 
     def _of_named_session(self, name: str, caller: Caller, machines: dict[str, Machine]) -> Place:
         by_name = {machine.name: machine for machine in machines.values()}
-        for session in self._state.sessions.all:
+        for session in self._sessions.all:
             is_it = (session.name, session.key_id) == (name, caller.key_id)
             if is_it and session.machine_name in by_name:
                 return Place(by_name[session.machine_name], session)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec import structs
 
@@ -39,15 +38,13 @@ _TIMEOUT_MARGIN_S = 300
 class Admission:
     """Accepts a job in one transaction, or refuses it and changes nothing."""
 
-    def __init__(
-        self, home: Path, state: State, planner: Planner, leases: Leases, rentals: Rentals
-    ) -> None:
-        self._risk_was_told = home / "sleep-risk-was-told"
+    def __init__(self, state: State, planner: Planner, leases: Leases, rentals: Rentals) -> None:
+        self._risk_was_told = state.home / "sleep-risk-was-told"
         self._state = state
         self._planner = planner
         self._leases = leases
         self._rentals = rentals
-        self._unwatched = UnwatchedJobs(state)
+        self._unwatched = UnwatchedJobs(state.jobs, state.sessions)
 
     async def plan(self, context: RequestContext) -> Plan:
         """Plan a job, first making a warm machine's life long enough for its timeout."""
@@ -77,8 +74,7 @@ class Admission:
     ) -> Job:
         request, settings, caller = context
         warnings = self.check(context, plan.route)
-        job = new_job(request, caller.key_id, settings.boot_timeout_s)
-        job.inputs = list(inputs)
+        job = new_job(request, caller.key_id, settings.boot_timeout_s, inputs)
         with self._state.store.transaction():
             machine, news = self.machine_for(plan.route, context, job.id)
             self.place(job, machine, plan, context)
@@ -128,19 +124,16 @@ class Admission:
         session = self._state.sessions.open_for(
             context.request, context.caller, machine, plan.setup.image
         )
-        job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
-        job.session_id, job.setup, job.meter = session.id if session else None, plan.setup, None
-        # What a sweep's many trials or an API's client leave is not kept.
-        keeps_files = (context.request.origin or context.request.recover) and not (
-            job.sweep_id or job.gang_id
+        self._state.jobs.place(job, machine, session, context.request)
+        self._state.jobs.note_plan(
+            job,
+            setup=plan.setup,
+            demand=plan.route.demand,
+            reason=plan.route.reason,
+            findings=[finding.to_json() for finding in plan.findings],
+            estimated_usd=plan.route.cost_range_usd,
+            fallbacks=plan.route.fallbacks if plan.route.rental else (),
         )
-        job.save_key = session.save_key if session else job.id if keeps_files else None
-        job.files = session.files if session else context.request.files or {}
-        job.trusts_pickles = plan.route.provider.trusts_pickles
-        job.demand, job.route_reason = plan.route.demand, plan.route.reason
-        job.findings = [dict(finding.to_json()) for finding in plan.findings]
-        job.estimated_usd = plan.route.cost_range_usd
-        job.fallbacks = list(plan.route.fallbacks) if plan.route.rental else []
 
     def machine_for(
         self, route: Route, context: RequestContext, job_id: str | None
@@ -180,7 +173,9 @@ class Admission:
         return machine, news
 
 
-def new_job(request: JobRequest, key_id: str | None, boot_timeout_s: float) -> Job:
+def new_job(
+    request: JobRequest, key_id: str | None, boot_timeout_s: float, inputs: Sequence[InputFile] = ()
+) -> Job:
     """Return a job that is yet to be given its machine."""
     now = time.time()
     return Job(
@@ -192,6 +187,7 @@ def new_job(request: JobRequest, key_id: str | None, boot_timeout_s: float) -> J
         notebook=request.origin.notebook if request.origin else None,
         kernel_id=request.origin.kernel if request.origin else None,
         key_id=key_id,
+        inputs=list(inputs),
         secret_names=list(request.secrets or ()),
         is_background=bool(request.background),
         outputs=request.outputs or [],

@@ -12,8 +12,9 @@ from ...errors import JungleGridError
 from ...model.job import Job
 from ...model.security.callbacks import Callback, Delivery
 from ...wire import describe
+from ..state.jobs import Jobs
 from ..state.private_file import PrivateFile
-from ..state.state import State
+from ..state.store import Store
 
 MAX_ATTEMPTS = 8
 _BACKOFF = 3
@@ -23,23 +24,24 @@ _CALLS_AT_ONCE = 16
 class Callbacks:
     """The callbacks that are still to be delivered."""
 
-    def __init__(self, home: Path, state: State, first_retry_s: float) -> None:
+    def __init__(self, home: Path, store: Store, jobs: Jobs, first_retry_s: float) -> None:
         self._folder = home / "callbacks"
-        self._state = state
+        self._store = store
+        self._jobs = jobs
         self._first_retry_s = first_retry_s
         self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._tasks: set[asyncio.Task[None]] = set()
         # Those whose jobs have not ended.
         self._waiting: dict[str, Delivery] = {}
-        state.jobs.on_end.append(self._on_end)
-        pending = state.store.pending_deliveries()
+        jobs.on_end.append(self._on_end)
+        pending = store.pending_deliveries()
         # A crash can leave the file of a callback that is done, or was never recorded.
         job_ids = {delivery.job_id for delivery in pending}
         for path in self._folder.glob("*"):
             if path.stem not in job_ids:
                 path.unlink()
         for delivery in pending:
-            if job := state.jobs.get(delivery.job_id):
+            if job := jobs.get(delivery.job_id):
                 self._await_end(job, delivery)
 
     @property
@@ -48,14 +50,14 @@ class Callbacks:
 
     def register(self, job: Job, callback: Callback) -> None:
         """Have a job's end told. A repeated submit of the same job adds nothing."""
-        if self._state.store.delivery(job.id) is None:
+        if self._store.delivery(job.id) is None:
             self._file(job).write(msgspec.to_builtins(callback))
             delivery = Delivery(job.id)
-            self._state.store.save_delivery(delivery)
+            self._store.save_delivery(delivery)
             self._await_end(job, delivery)
 
     async def close(self) -> None:
-        self._state.jobs.on_end.remove(self._on_end)
+        self._jobs.on_end.remove(self._on_end)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -83,10 +85,10 @@ class Callbacks:
             delivery.due_at = time.time() + self._first_retry_s * _BACKOFF**delivery.attempts
             delivery.attempts += 1
             delivery.is_pending = bool(problem) and delivery.attempts < MAX_ATTEMPTS
-            self._state.store.save_delivery(delivery)
+            self._store.save_delivery(delivery)
             if problem and not delivery.is_pending:
                 message = f"The callback was given up after {MAX_ATTEMPTS} attempts: {problem}."
-                self._state.jobs.notify(self._latest(job), message)
+                self._jobs.notify(self._latest(job), message)
         self._file(job).delete()
 
     async def _call(self, job: Job) -> str | None:
@@ -107,4 +109,4 @@ class Callbacks:
 
     def _latest(self, job: Job) -> Job:
         # An ended job still changes, as when its machine's bill becomes final.
-        return self._state.jobs.get(job.id) or job
+        return self._jobs.get(job.id) or job

@@ -14,6 +14,7 @@ from ...model.security.caller import Caller
 from ...model.session import Session
 from ...model.variables import Fetched
 from ..saving.serving import find_saved, serve_files, serve_values
+from ..state.jobs import Jobs
 from ..state.session_variables import explain_loss
 from ..state.state import State
 from .admission import new_job
@@ -36,7 +37,7 @@ def admit_fetch(
     machine = next((m for m in state.machines.usable if m.name == session.machine_name), None)
     machine = machine if session.is_open and (has_variables if names else True) else None
     if machine and (rest or not names):
-        _check_reach(machine, session, state)
+        _check_reach(machine, session, state.jobs)
     else:
         machine = None
     request = JobRequest(
@@ -49,23 +50,21 @@ def admit_fetch(
         fetch=fetch,
     )
     job = new_job(request, caller.key_id, 0)
-    job.provider, job.machine_name, job.outputs = session.provider, session.machine_name, names
-    job.session_id, job.machine_id = session.id, machine.id if machine else ""
     with state.store.transaction():
-        state.jobs.add(job, request, key)
+        state.jobs.add_fetch(job, session, machine, names, request, key)
         serve_values(job, session, saved, state)
         if machine is None:
             lost = f"Its session has ended. {explain_loss(session, rest)}".strip()
             if not (saved or (not names and serve_files(job, session, state))):
                 raise ConflictError(lost, code="VARIABLES_LOST")
-            job.values |= {name: Fetched(problem=lost) for name in rest}
+            state.jobs.note_values(job, {name: Fetched(problem=lost) for name in rest})
             state.jobs.end(job, Outcome("completed", "Completed.", 0))
     return job
 
 
-def _check_reach(machine: Machine, session: Session, state: State) -> None:
+def _check_reach(machine: Machine, session: Session, jobs: Jobs) -> None:
     if machine.state is not MachineState.READY:
         raise ConflictError(f"{machine.name} is offline.")
-    for other in state.jobs.unfinished.values():
+    for other in jobs.unfinished.values():
         if other.session_id == session.id and not other.is_fetch:
             raise ConflictError(f"Its session is busy with {other.id}.")

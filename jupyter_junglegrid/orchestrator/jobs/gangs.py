@@ -28,7 +28,10 @@ from ...model.request import JobRequest
 from ..logs.gang_log import LINE_WAIT_S, GangLog
 from ..planning.planner import Plan
 from ..planning.routing import RequestContext
-from ..state.state import State
+from ..state.job_secrets import JobSecrets
+from ..state.jobs import Jobs
+from ..state.machines import Machines
+from ..state.store import Store
 from .admission import Admission, new_job, without_secrets
 
 log = logging.getLogger(__name__)
@@ -47,16 +50,21 @@ class Gangs:
 
     def __init__(
         self,
-        state: State,
+        store: Store,
+        jobs: Jobs,
+        machines: Machines,
+        secrets: JobSecrets,
         admission: Admission,
         spawn: Callable[[Coroutine[Any, Any, None]], object],
     ) -> None:
-        self._state = state
-        self._jobs = state.jobs
+        self._store = store
+        self._machines = machines
+        self._secrets = secrets
+        self._jobs = jobs
         self._admission = admission
         self._spawn = spawn
-        state.jobs.on_end.append(self._on_job_end)
-        for job in state.jobs.unfinished.values():
+        jobs.on_end.append(self._on_job_end)
+        for job in jobs.unfinished.values():
             if job.rank_ids:
                 spawn(self._follow(job))
 
@@ -75,28 +83,20 @@ class Gangs:
         inputs: Sequence[InputFile],
     ) -> Job:
         request, settings, caller = context
-        size, machines = request.nodes or 1, self._state.machines
-        gang = new_job(request, caller.key_id, settings.boot_timeout_s)
-        with self._state.store.transaction():
+        size, machines = request.nodes or 1, self._machines
+        gang = new_job(request, caller.key_id, settings.boot_timeout_s, inputs)
+        with self._store.transaction():
             ranks = [
                 self._admission.admit(_ask_for_rank(context, number), plan, None, inputs)
                 for number in range(size)
             ]
             for number, rank in enumerate(ranks):
-                rank.gang_id, rank.secret_names, rank.fallbacks = gang.id, gang.secret_names, []
-                self._jobs.save(rank)
                 machine = machines.unreleased[rank.machine_id]
                 if machine.rental:
                     machine.rental.seat = GangMember(ranks[0].machine_id, number, size)
                     machines.save(machine)
-            first = ranks[0]
-            gang.rank_ids, gang.inputs = [rank.id for rank in ranks], list(inputs)
-            gang.provider, gang.machine_name = first.provider, f"{size} nodes"
-            gang.setup, gang.demand, gang.findings = first.setup, first.demand, first.findings
-            gang.route_reason = first.route_reason
-            # Last, so that it is the job that `last` stands for.
-            self._jobs.add(gang, without_secrets(request), idempotency_key)
-        self._state.secrets.keep(gang.id, request.secrets)
+            self._jobs.add_gang(gang, ranks, without_secrets(request), idempotency_key)
+        self._secrets.keep(gang.id, request.secrets)
         self._spawn(self._follow(gang))
         return gang
 
@@ -148,14 +148,14 @@ class Gangs:
                 jobs.notify(gang, event.message, event.level)
         if gang.phase in WAITING_PHASES:
             if first := next((rank for rank in ranks if rank.diagnostics_id), None):
-                gang.device, gang.diagnostics_id = first.device, first.diagnostics_id
+                jobs.note_device(gang, first.diagnostics_id, first.device)
                 jobs.advance(gang, JobStep.DISPATCH, f"Starting on {gang.machine_name}.")
             elif waiting := [n for n, r in enumerate(ranks) if r.phase is Phase.PROVISIONING]:
                 message = f"Rank {waiting[-1]}: {ranks[waiting[-1]].status_message}"
                 jobs.advance(gang, JobStep.WAIT_FOR_MACHINE, message)
         starts = [rank.runner_started_at for rank in ranks if rank.runner_started_at]
         if gang.phase is Phase.STARTING and starts:
-            gang.runner_started_at = min(starts)
+            jobs.note_start(gang, min(starts))
             jobs.advance(gang, JobStep.START, f"Running on {gang.machine_name}: {gang.device}.")
 
     def _copy_readings(self, gang: Job, first: Job) -> bool:
@@ -166,16 +166,13 @@ class Gangs:
         return bool(lines)
 
     def _finish(self, gang: Job, ranks: list[Job]) -> None:
-        first = ranks[0]
-        with self._state.store.transaction():
+        with self._store.transaction():
             self._adopt_results(gang, ranks)
-            gang.values, gang.received = first.values, first.received
-            gang.run_s = max((rank.run_s for rank in ranks if rank.run_s), default=None)
-            self._jobs.end(gang, gang.outcome or first.outcome or Outcome("completed"))
+            self._jobs.end_gang(gang, ranks)
 
     def _adopt_results(self, gang: Job, ranks: list[Job]) -> None:
         """Rank 0's results keep their names and numbers; the others' go under rank-N/."""
-        store, files = self._state.store, self._jobs.files
+        store, files = self._store, self._jobs.files
         numbers = itertools.count(
             max((a.number for a in store.artifacts(ranks[0].id)), default=0) + 1
         )
@@ -194,8 +191,7 @@ class Gangs:
                 except OSError:  # Not every file system has links.
                     shutil.copyfile(source, target)
                 store.save_artifact(gang.id, artifact)
-                gang.artifact_count += not artifact.is_value
-        gang.artifact_revision += 1
+                self._jobs.count_artifact(gang, is_new=not artifact.is_value)
 
     def _on_job_end(self, job: Job) -> None:
         """Stop the other ranks in the same transaction, so that no crash can leave them running."""
@@ -206,8 +202,7 @@ class Gangs:
                 return
             number = gang.rank_ids.index(job.id)
             message = outcome.message if gang.stop else f"Rank {number}: {outcome.message}"
-            gang.outcome = structs.replace(outcome, message=message)
-            self._jobs.save(gang)
+            self._jobs.note_failed_rank(gang, structs.replace(outcome, message=message))
             if not gang.stop:  # Killed, since a rank that waits for a lost peer hears no interrupt.
                 self._kill(gang, f"Stopped, because rank {number} did not complete.")
 

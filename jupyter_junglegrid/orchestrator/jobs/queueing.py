@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from ...model.job import Job
 from ...model.lifecycles import WAITING_PHASES
 from ...model.machine import Machine
+from ..state.jobs import Jobs
 
 # Jobs outside sessions that a machine runs at once: this many, or one for each processor.
 _MIN_SLOTS = 4
@@ -19,7 +20,8 @@ _LAST_TOLD_PLACE = 20
 class Queue:
     """Callers take turns, so that one teammate's hundred jobs do not hold up another's one."""
 
-    def __init__(self) -> None:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
         self._turns = itertools.count(1)
         self._last_turn: Counter[str | None] = Counter()
         self._ahead: dict[str, Job] = {}
@@ -62,7 +64,7 @@ class Queue:
     def _wait(self, job: Job, machine: Machine, limit: int) -> str:
         self._places[machine.id] += 1
         place = self._places[machine.id]
-        job.queue_place = place if place <= _LAST_TOLD_PLACE else None
+        self._jobs.note_queue_place(job, place if place <= _LAST_TOLD_PLACE else None)
         where = f"number {place}" if job.queue_place else f"behind {_LAST_TOLD_PLACE} or more"
         return (
             f"Waiting for one of the {limit} jobs on {machine.name} to end: {where} in the queue."

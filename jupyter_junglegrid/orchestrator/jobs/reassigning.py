@@ -100,9 +100,7 @@ class Reassigner:
             for artifact in state.store.artifacts(job.id):
                 if artifact.status != "ready":
                     state.store.delete_artifact(job.id, artifact.number)
-            job.attempt, job.earlier_cost_usd = job.attempt + 1, spent_usd
-            job.journal_offset, job.runner_started_at = 0, None
-            job.log_start = state.jobs.files(job).log.end
+            state.jobs.note_new_attempt(job, spent_usd)
             self._admission.place(job, machine, plan, context)
             state.jobs.advance(job, JobStep.RECOVER, f"Queued for {machine.name}.")
             again = f"Starting again ({job.attempt} of {context.request.recover})"

@@ -15,7 +15,8 @@ from ...model.inputs import InputFile
 from ...model.request import JobRequest
 from ...model.security.tokens import new_id
 from ...model.uploads import Upload, UploadReceipt, UploadRequest, check_upload_size
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.store import Store
 
 _FOLDER = "uploads"
 _DRAFT_SUFFIX = ".draft"
@@ -54,11 +55,13 @@ class Draft:
 class Uploads:
     """The uploads of all callers, each of which sees only its own."""
 
-    def __init__(self, home: Path, state: State, max_bytes: int, lifetime_s: float) -> None:
+    def __init__(
+        self, home: Path, store: Store, jobs: Jobs, max_bytes: int, lifetime_s: float
+    ) -> None:
         self.max_bytes = max_bytes
         self._folder = home / _FOLDER
-        self._state = state
-        self._store = state.store
+        self._jobs = jobs
+        self._store = store
         self._lifetime_s = lifetime_s
         for draft in self._folder.glob(f"*{_DRAFT_SUFFIX}"):
             draft.unlink()
@@ -175,7 +178,7 @@ class Uploads:
         self._store.save_upload(upload)
 
     def _jobs_by_input(self) -> dict[str, str]:
-        jobs = self._state.jobs.unfinished.values()
+        jobs = self._jobs.unfinished.values()
         return {Path(file.source).name: job.id for job in jobs for file in job.inputs}
 
     def _remove(self, upload: Upload) -> None:

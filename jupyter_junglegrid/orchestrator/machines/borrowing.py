@@ -7,7 +7,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import cast
+from pathlib import Path
 
 import msgspec
 
@@ -19,13 +19,16 @@ from ...model.lifecycles import WAITING_PHASES, MachineState
 from ...model.machine import Machine, Problem, RemoteFolder
 from ...model.save import name_some
 from ...model.security.tokens import new_id
-from ...providers.base import NotYetError, Provider
+from ...providers.base import NotYetError
 from ...providers.byo import ByoProvider, calling
 from ...runner.protocol.frames import ProtocolError
 from ...runner.protocol.streams import StreamError
 from ...text.plain_text import printable
+from ..state.jobs import Jobs
+from ..state.machines import Machines
 from ..state.private_file import PrivateFile
-from ..state.state import State
+from ..state.sessions import Sessions
+from ..state.store import Store
 from .fleet import Fleet
 
 _FIRST_LINK_S = 900
@@ -41,10 +44,20 @@ class Borrowing:
     """Manages the machines that are reached through Jupyter or SSH."""
 
     def __init__(
-        self, state: State, fleet: Fleet, providers: dict[str, Provider], gone_timeout_s: float
+        self,
+        home: Path,
+        store: Store,
+        jobs: Jobs,
+        machines: Machines,
+        sessions: Sessions,
+        fleet: Fleet,
+        gone_timeout_s: float,
     ) -> None:
-        cast("ByoProvider", providers[ByoProvider.name]).dialler = self
-        self._state = state
+        self._home = home
+        self._store = store
+        self._jobs = jobs
+        self._machines = machines
+        self._sessions = sessions
         self._fleet = fleet
         self._gone_timeout_s = gone_timeout_s
         # By name. Two calls at once would take the kernel and the runner from each other.
@@ -59,7 +72,7 @@ class Borrowing:
         A name that was added before keeps its machine's id, and so its folder. If that folder is
         still there, as when only the token has changed, jobs and variables carry on.
         """
-        if not any(machine.url for machine in self._state.machines.named(name)):
+        if not any(machine.url for machine in self._machines.named(name)):
             await self._refuse_to_replace_joined(name)
         try:
             access = await calling.locate(access)
@@ -74,13 +87,13 @@ class Borrowing:
 
     async def refuse_if_in_use(self, name: str, way_out: str) -> None:
         """Raise if a runner that answers under this name has a job, or files of its own."""
-        for machine in self._state.machines.named(name):
+        for machine in self._machines.named(name):
             if machine.provider != ByoProvider.name:
                 continue
             files = await self._list_own_files(machine)
             if files is None:
                 continue
-            held = [f"still has {job.id}" for job in self._state.jobs.on_machine(machine)[:1]]
+            held = [f"still has {job.id}" for job in self._jobs.on_machine(machine)[:1]]
             if files:
                 held.append(f"has files that exist only there: {name_some(files)}")
             if held:
@@ -151,7 +164,7 @@ class Borrowing:
         )
 
     async def _adopt(self, name: str, access: Access) -> tuple[Machine, list[str]]:
-        machines = self._state.machines
+        machines = self._machines
         known = next((m for m in machines.named(name) if m.url), None)
         machine_id = known.id if known else new_id("mac")
         if (call := self._calls.get(machine_id)) and not call.expired():
@@ -187,8 +200,8 @@ class Borrowing:
 
     async def _refuse_to_replace_joined(self, name: str) -> None:
         await self.refuse_if_in_use(name, ANOTHER_NAME)
-        for machine in self._state.machines.named(name):
-            for job in self._state.jobs.on_machine(machine):
+        for machine in self._machines.named(name):
+            for job in self._jobs.on_machine(machine):
                 raise ConflictError(
                     f"{machine.name} is offline, and may still be running {job.id}. "
                     f"Remove it first, or {ANOTHER_NAME}.",
@@ -215,17 +228,17 @@ class Borrowing:
 
     def _note_arrival(self, machine: Machine, arrival: calling.MachineProbe) -> list[str]:
         cause = ""
-        with self._state.store.transaction():
+        with self._store.transaction():
             if machine.foothold and not _is_same(machine, arrival):
                 cause = f"{machine.name} was wiped or replaced."
                 self._fail_jobs(machine, f"{cause} The job was lost with it; run it again.")
             elif machine.foothold and not arrival.was_running:
                 cause = f"{machine.name} was restarted."
-            for session in self._state.sessions.open:
+            for session in self._sessions.open:
                 if cause and session.machine_name == machine.name and session.worker_id:
-                    self._state.sessions.note_loss(session, cause)
+                    self._sessions.note_loss(session, cause)
             machine.foothold, machine.problem = RemoteFolder(arrival.folder, arrival.mark), None
-            self._state.machines.save(machine)
+            self._machines.save(machine)
         self._gone_since.pop(machine.id, None)
         told = f"{cause} Its variables are gone; files and packages come back with the next cell."
         return [told] if cause else []
@@ -234,7 +247,7 @@ class Borrowing:
         now = self._failed_at[machine.id] = time.monotonic()
         if (problem := Problem(error.code, str(error), error.fix)) != machine.problem:
             machine.problem = problem
-            self._state.machines.save(machine)
+            self._machines.save(machine)
         # Silence or a refused token may hide a job that is doing well, so only this ends one.
         if error.code != "GONE":
             self._gone_since.pop(machine.id, None)
@@ -242,15 +255,15 @@ class Borrowing:
             self._fail_jobs(machine, f"{machine.name} was shut down or wiped. {error} {error.fix}")
 
     def _fail_jobs(self, machine: Machine, message: str) -> None:
-        for job in self._state.jobs.on_machine(machine):
+        for job in self._jobs.on_machine(machine):
             if job.phase not in WAITING_PHASES:
-                self._state.jobs.end(job, Outcome("machine_lost", message))
+                self._jobs.end(job, Outcome("machine_lost", message))
 
     def _read_access(self, machine: Machine) -> Access:
         return msgspec.convert({"url": machine.url, **self._access_file(machine.id).read()}, Access)
 
     def _access_file(self, machine_id: str) -> PrivateFile:
-        return PrivateFile(self._state.home / "borrowed" / f"{machine_id}.json")
+        return PrivateFile(self._home / "borrowed" / f"{machine_id}.json")
 
 
 def _is_same(machine: Machine, arrival: calling.MachineProbe) -> bool:

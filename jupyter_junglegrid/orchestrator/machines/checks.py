@@ -10,14 +10,14 @@ from ...model.machine import Machine
 from ...providers.base import FreeProvider, Provider, RentingProvider
 from ...providers.byo import ByoProvider
 from ...settings import Settings
-from ..state.state import State
+from ..state.machines import Machines
 from .borrowing import Borrowing
 
 
 async def check_provider(
-    provider: Provider, settings: Settings, state: State
+    provider: Provider, settings: Settings, known: Machines
 ) -> wire.ProviderCheck:
-    machines = [m for m in state.machines.unreleased.values() if m.provider == provider.name]
+    machines = [m for m in known.unreleased.values() if m.provider == provider.name]
     report: wire.CheckReport
     if provider.obstacle:
         message, fix = provider.obstacle
@@ -40,10 +40,10 @@ async def check_provider(
     return {"name": provider.name, **report, "machines": troubles}
 
 
-async def check_borrowed(target: str, state: State, borrowing: Borrowing) -> wire.ProviderCheck:
+async def check_borrowed(target: str, known: Machines, borrowing: Borrowing) -> wire.ProviderCheck:
     """Check the borrowed machine that ``target`` names, or else all of them."""
-    named = state.machines.named(target)
-    machines = named or [m for m in state.machines.usable if m.provider == ByoProvider.name]
+    named = known.named(target)
+    machines = named or [m for m in known.usable if m.provider == ByoProvider.name]
     await asyncio.gather(*(borrowing.examine(machine) for machine in machines if machine.url))
     report = _report_connected(machines)
     # A machine's own name also stands for its CPU, but the provider's stands only for GPUs.

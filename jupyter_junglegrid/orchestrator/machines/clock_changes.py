@@ -9,7 +9,8 @@ import sqlite3
 from msgspec.structs import replace
 
 from ...model.cluster import Cluster
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.machines import Machines
 
 log = logging.getLogger(__name__)
 
@@ -17,22 +18,22 @@ _RENTAL_TIMES = ("rented_at", "ends_at", "marked_until", "idle_since", "kept_unt
 _CLUSTER_TIMES = ("created_at", "kubeconfig_renews_at", "vacated_by", "metered_at")
 
 
-def follow_clock(change_s: float, state: State, clusters: list[Cluster]) -> None:
+def follow_clock(change_s: float, jobs: Jobs, machines: Machines, clusters: list[Cluster]) -> None:
     log.warning("This computer's clock was changed by %+.0f s.", change_s)
     for cluster in clusters:
         _shift(cluster, _CLUSTER_TIMES, change_s)
         cluster.readings = [(moment + change_s, usd) for moment, usd in cluster.readings]
-    for machine in state.machines.unreleased.values():
+    for machine in machines.unreleased.values():
         machine.expires_at += change_s
         if rental := machine.rental:
             _shift(rental, _RENTAL_TIMES, change_s)
             rental.cutoff = rental.cutoff and replace(rental.cutoff, at=rental.cutoff.at + change_s)
-        state.machines.save(machine)
-    metered = [job for job in state.jobs.unfinished.values() if job.meter]
+        machines.save(machine)
+    metered = [job for job in jobs.unfinished.values() if job.meter]
     for job in metered:
         _shift(job.meter, ("since",), change_s)
         with contextlib.suppress(sqlite3.Error):
-            state.jobs.save(job)
+            jobs.save(job)
 
 
 def _shift(record: object, names: tuple[str, ...], change_s: float) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from ...model.machine import Machine
 from ...model.rental import Rental, WindDown
 from ...providers.clusters import RunsPods
-from ..state.state import State
+from ...providers.loading import Providers
+from ..state.machines import Machines
 from .fleet import Fleet
 from .rentals import Rentals
 
@@ -15,8 +16,11 @@ from .rentals import Rentals
 class ClusterPods:
     """Releases a cluster's pods."""
 
-    def __init__(self, state: State, fleet: Fleet, rentals: Rentals) -> None:
-        self._state = state
+    def __init__(
+        self, machines: Machines, providers: Providers, fleet: Fleet, rentals: Rentals
+    ) -> None:
+        self._machines = machines
+        self._providers = providers
         self._fleet = fleet
         self._rentals = rentals
 
@@ -35,14 +39,14 @@ class ClusterPods:
         """With the cluster gone, nobody is left to confirm that they are."""
         for machine, _ in self._find(kubeconfig):
             if machine.is_usable:
-                self._state.machines.release(machine, cause)
+                self._machines.release(machine, cause)
             self._fleet.forget(machine)
 
     def _find(self, kubeconfig: Path) -> list[tuple[Machine, Rental]]:
-        runners = {name: p for name, p in self._state.providers.items() if isinstance(p, RunsPods)}
+        runners = {name: p for name, p in self._providers.items() if isinstance(p, RunsPods)}
         return [
             (machine, machine.rental)
-            for machine in self._state.machines.unreleased.values()
+            for machine in self._machines.unreleased.values()
             if machine.rental
             and machine.provider in runners
             and runners[machine.provider].runs_on(machine.rental, kubeconfig)

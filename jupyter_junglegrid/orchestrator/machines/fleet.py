@@ -279,7 +279,7 @@ class Fleet:
     def _confirm_gone(self, machine: Machine) -> None:
         # If this cannot be stored, the release is confirmed again, and its lease is kept for that.
         with self._state.store.transaction():
-            settle_machine(machine, self._state)
+            settle_machine(machine, self._state.jobs)
             self._state.machines.save(machine)
         self._state.machines.advance(machine, MachineStep.CONFIRM_GONE)
         with contextlib.suppress(OSError):  # The next start fills the ledger in from the store.

@@ -15,9 +15,11 @@ from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...settings import Settings
+from ..state.jobs import Jobs
+from ..state.machines import Machines
 from ..state.private_file import PrivateFile
 from ..state.settings_resolver import SettingsResolver
-from ..state.state import State
+from ..state.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +28,21 @@ class StoredLease:
     """The Lease of providers.base. Its secrets are in a file of their own, not in the store."""
 
     def __init__(
-        self, machine: Machine, rental: Rental, home: Path, state: State, resolver: SettingsResolver
+        self,
+        machine: Machine,
+        rental: Rental,
+        home: Path,
+        store: Store,
+        jobs: Jobs,
+        machines: Machines,
+        resolver: SettingsResolver,
     ) -> None:
         self.machine = machine
         self.rental = rental
         self.answered_at = -math.inf
-        self._state = state
+        self._store = store
+        self._jobs = jobs
+        self._machines = machines
         self._resolver = resolver
         self._file = PrivateFile(home / "leases" / f"{machine.id}.json")
         try:
@@ -48,9 +59,9 @@ class StoredLease:
 
     def save(self) -> None:
         self.save_secrets()
-        with self._state.store.transaction():  # So that a failure is raised, and no order is sent.
-            self._state.machines.save(self.machine)
-        self._state.store.flush_to_disk()
+        with self._store.transaction():  # So that a failure is raised, and no order is sent.
+            self._machines.save(self.machine)
+        self._store.flush_to_disk()
 
     def save_secrets(self) -> None:
         content = {"settings": self.settings.variables, "secrets": dict(self.secrets)}
@@ -77,20 +88,20 @@ class StoredLease:
 
     def note_queued(self) -> None:
         self.rental.is_queued, self.rental.ends_at = True, None
-        self._state.machines.save(self.machine)
+        self._machines.save(self.machine)
 
     def note_scheduled(self) -> None:
         rental, now = self.rental, time.time()
         rental.is_queued, rental.rented_at, rental.ends_at = False, now, now + rental.lifetime_s
         self.machine.expires_at = now + rental.boot_timeout_s
-        self._state.machines.save(self.machine)
+        self._machines.save(self.machine)
 
     def tell(self, message: str) -> None:
-        for job in self._state.jobs.on_machine(self.machine):
-            self._state.jobs.notify(job, message)
+        for job in self._jobs.on_machine(self.machine):
+            self._jobs.notify(job, message)
 
     def issue_invite(self) -> str:
-        return self._state.machines.issue_invite(self.machine)
+        return self._machines.issue_invite(self.machine)
 
     def newer_settings(self) -> list[Settings]:
         return self._resolver.with_credentials(self.machine.provider)
@@ -102,18 +113,20 @@ class StoredLease:
 class Leases:
     """The leases of all rented machines, kept in private files."""
 
-    def __init__(self, home: Path, state: State, resolver: SettingsResolver) -> None:
-        self._parts = (home, state, resolver)
+    def __init__(
+        self, home: Path, store: Store, jobs: Jobs, machines: Machines, resolver: SettingsResolver
+    ) -> None:
+        self._parts = (home, store, jobs, machines, resolver)
         self._open: dict[str, StoredLease] = {}
         # The credentials of machines of which nothing else is known, which may yet be billing.
         self.unclaimed: dict[Path, Settings] = {}
-        state.store.on_undo.append(self._undo)
+        store.on_undo.append(self._undo)
         for path in home.glob("leases/*"):
             # A crash can fall between a change to the store and the change to the file.
-            if path.suffix != ".json" or _is_released(state.machines.get(path.stem)):
+            if path.suffix != ".json" or _is_released(machines.get(path.stem)):
                 path.unlink()
-            elif path.stem not in state.machines.unreleased:
-                self._recover(path, state)
+            elif path.stem not in machines.unreleased:
+                self._recover(path, machines)
 
     def __getitem__(self, machine: Machine) -> StoredLease:
         if machine.rental is None:
@@ -127,12 +140,12 @@ class Leases:
             with contextlib.suppress(OSError):
                 self.close(record)
 
-    def _recover(self, path: Path, state: State) -> None:
+    def _recover(self, path: Path, machines: Machines) -> None:
         self.unclaimed[path] = Settings()
         with contextlib.suppress(JungleGridError, OSError, KeyError, msgspec.ValidationError):
             stored = PrivateFile(path).read()
             self.unclaimed[path] = Settings.from_variables(stored["settings"])
-            state.machines.recover(msgspec.convert(stored["machine"], Machine))
+            machines.recover(msgspec.convert(stored["machine"], Machine))
             del self.unclaimed[path]
 
     def close(self, machine: Machine) -> None:

@@ -12,8 +12,8 @@ from ...model.cluster import Cluster
 from ...model.machine import Machine
 from ...providers.base import RentingProvider
 from ...settings import Settings
+from ..state.machines import Machines
 from ..state.settings_resolver import SettingsResolver
-from ..state.state import State
 from ..tasks import log_fault
 from .leases import Leases
 
@@ -30,13 +30,13 @@ class Orphans:
 
     def __init__(
         self,
-        state: State,
+        machines: Machines,
         renters: list[RentingProvider],
         leases: Leases,
         resolver: SettingsResolver,
         clusters: Callable[[], list[Cluster]],
     ) -> None:
-        self._state = state
+        self._machines = machines
         self._renters = renters
         self._leases = leases
         self._resolver = resolver
@@ -65,7 +65,7 @@ class Orphans:
     async def keep_looking(self, interval_s: float) -> None:
         while True:
             self._is_due.clear()
-            leased = [self._leases[machine].settings for machine in self._state.machines.rented]
+            leased = [self._leases[machine].settings for machine in self._machines.rented]
             leased += self._leases.unclaimed.values()
             self._has_failed = False
             strangers: list[str] = []
@@ -115,7 +115,7 @@ class Orphans:
         return unconfirmed
 
     def _find(self, machine_id: str) -> Machine | None:
-        return self._state.machines.unreleased.get(machine_id)
+        return self._machines.unreleased.get(machine_id)
 
     def _is_known(self, record_id: str) -> bool:
         return bool(self._find(record_id)) or any(c.id == record_id for c in self._clusters())

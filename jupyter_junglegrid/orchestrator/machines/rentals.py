@@ -13,7 +13,6 @@ from ...model.rental import Rental, WindDown
 from ...text.units import format_duration
 from ..deadlines import Deadlines
 from ..saving.saver import Saver
-from ..spend.billing import stop_meter
 from ..spend.budgets import Budgets
 from ..state.gang_members import is_behind_another_gang, is_needed_by_gang, members_of
 from ..state.state import State
@@ -108,7 +107,7 @@ class Rentals:
         return self._state.machines.quiet_s(machine) < self._collect_grace_s
 
     async def extend(self, machine: Machine, seconds: float) -> None:
-        for member in members_of(machine, self._state) or [machine]:
+        for member in members_of(machine, self._state.machines) or [machine]:
             await self._extend(member, seconds)
 
     async def _extend(self, machine: Machine, seconds: float) -> None:
@@ -139,7 +138,7 @@ class Rentals:
         self._leases[machine].save()
 
     def _why_unwanted(self, machine: Machine, rental: Rental) -> str | None:
-        if rental.is_held or is_needed_by_gang(machine, self._state):
+        if rental.is_held or is_needed_by_gang(machine, self._state.machines, self._state.jobs):
             return None
         if rental.is_dedicated:
             return "Its job has ended."
@@ -166,7 +165,7 @@ class Rentals:
         self._state.machines.advance(machine, MachineStep.RENT)
 
     def _order_in_turn(self, machine: Machine, rental: Rental) -> None:
-        if not is_behind_another_gang(machine, self._state):
+        if not is_behind_another_gang(machine, self._state.machines):
             self._order(machine, rental)
         elif not rental.status_message:
             rental.status_message = "An earlier job on several nodes gets its nodes first."
@@ -301,7 +300,7 @@ class Rentals:
         machine = self._state.machines.unreleased.get(job.machine_id)
         if machine is None or (rental := machine.rental) is None:
             return
-        stop_meter(job, machine)
+        self._state.jobs.stop_meter(job, machine)
         if not (job.keepalive and job.status == "failed" and machine.is_usable) or rental.wind_down:
             return
         # Holding a machine that others rented would outrun this job's budget.

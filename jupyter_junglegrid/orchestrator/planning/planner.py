@@ -11,7 +11,7 @@ from ...model.job import Setup
 from ...screening import Finding, Verdict, Workload, is_rocm_image, screen
 from ...wire.omitting import if_known, pruned
 from ..spend.billing import describe_terms
-from ..state.state import State
+from ..state.sessions import Sessions
 from .image_labels import ImageFacts, ImageInspector
 from .machine_images import set_up_in_image
 from .routing import RequestContext, Route, Router
@@ -34,8 +34,8 @@ class Plan(NamedTuple):
 class Planner:
     """Makes the plan that both an estimate and a submission use."""
 
-    def __init__(self, state: State, router: Router) -> None:
-        self._state = state
+    def __init__(self, sessions: Sessions, router: Router) -> None:
+        self._sessions = sessions
         self._router = router
         self._inspector = ImageInspector()
 
@@ -127,7 +127,7 @@ class Planner:
         request, settings, caller = context
         route = await self._router.route(context, targets)
         machine = route.machine
-        session = self._state.sessions.find(request, caller, machine.name) if machine else None
+        session = self._sessions.find(request, caller, machine.name) if machine else None
         if route.terms and route.terms.image:
             setup, notices = set_up_in_image(route.terms.image, request, settings, session)
         else:

@@ -28,7 +28,9 @@ from ...providers.loading import Providers
 from ...settings import Settings
 from ..spend.billing import cost_range
 from ..spend.budgets import Budgets
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.machines import Machines
+from ..state.sessions import Sessions
 from .gpu_choice import GpuChoice
 from .offers import plan_rental
 from .reuse import may_share, require_fit, takes_jobs
@@ -73,9 +75,18 @@ class Route(NamedTuple):
 class Router:
     """Finds the route for a request among the providers."""
 
-    def __init__(self, state: State, providers: Providers, budgets: Budgets) -> None:
+    def __init__(
+        self,
+        jobs: Jobs,
+        machines: Machines,
+        sessions: Sessions,
+        providers: Providers,
+        budgets: Budgets,
+    ) -> None:
         self.budgets = budgets
-        self._state = state
+        self._jobs = jobs
+        self._machines = machines
+        self._sessions = sessions
         self._providers = providers
         self.provider_names = {
             name: provider
@@ -85,7 +96,7 @@ class Router:
 
     def machines_of(self, target: str) -> list[Machine]:
         """Return the usable machines that a provider's or a machine's name stands for."""
-        provider, machines = self.provider_of(target), self._state.machines
+        provider, machines = self.provider_of(target), self._machines
         if target.lower() in self.provider_names:
             return [machine for machine in machines.usable if machine.provider == provider.name]
         return [machine for machine in machines.named(target) if machine.is_usable]
@@ -93,13 +104,13 @@ class Router:
     def provider_of(self, target: str) -> Provider:
         if provider := self.provider_names.get(target.lower()):
             return provider
-        named = self._state.machines.named(target)
+        named = self._machines.named(target)
         name = named[0].provider if named else target.lower()
         if name not in self._providers and (named or name in self._providers.problems):
             raise ProviderError(self._providers.explain_absence(name))
         if named:
             return self._providers[named[0].provider]
-        machines = (machine.name for machine in self._state.machines.usable)
+        machines = (machine.name for machine in self._machines.usable)
         known = list(dict.fromkeys([*self.provider_names, *machines]))
         guess = difflib.get_close_matches(target.lower(), known, n=1)
         hint = f"Did you mean {guess[0]!r}?" if guess else _INVITE_HINT
@@ -162,7 +173,7 @@ class Router:
 
     def _spelled_targets(self, context: RequestContext) -> str:
         request, settings, caller = context
-        pinned = self._state.sessions.home_of(request, caller)
+        pinned = self._sessions.home_of(request, caller)
         default = caller.targets[0] if caller.key_id else settings.target
         return request.provider_target or pinned or default
 
@@ -175,7 +186,7 @@ class Router:
         return target in names or any(
             machine.provider in providers
             and (not machine.rental or machine.key_id == caller.key_id)
-            for machine in self._state.machines.named(target)
+            for machine in self._machines.named(target)
         )
 
     def _is_amd_target(self, target: str) -> bool:
@@ -257,7 +268,7 @@ class Router:
         request, settings, caller = context
         if (request.nodes or 1) > 1:
             return None
-        homes = self._state.sessions.homes_of(request, caller)
+        homes = self._sessions.homes_of(request, caller)
         is_named, able = target not in self.provider_names, []
         for machine in self.machines_of(target):
             if not ((rental := machine.rental) and takes_jobs(machine, rental, is_named=is_named)):
@@ -277,8 +288,8 @@ class Router:
         """Prefer the machine that has the session's variables, then a linked and idle one."""
         if len(machines) == 1:
             return machines[0]
-        homes = self._state.sessions.homes_of(context.request, context.caller)
-        load = Counter(job.machine_id for job in self._state.jobs.unfinished.values())
+        homes = self._sessions.homes_of(context.request, context.caller)
+        load = Counter(job.machine_id for job in self._jobs.unfinished.values())
         return min(
             machines,
             key=lambda m: (m.name not in homes, m.state is not MachineState.READY, load[m.id]),
@@ -286,7 +297,7 @@ class Router:
 
     def _check_session_home(self, route: Route, context: RequestContext) -> None:
         request = context.request
-        pinned = self._state.sessions.home_of(request, context.caller)
+        pinned = self._sessions.home_of(request, context.caller)
         chosen = route.machine.name if route.machine else route.provider.name
         if pinned and chosen != pinned:
             raise ConflictError(

@@ -9,7 +9,8 @@ from ...model.job import Job
 from ...model.lifecycles import WAITING_PHASES, JobStep
 from ...model.machine import Machine
 from ...model.request import JobRequest
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.store import Store
 
 # A runner is not trusted, and must not get to fill the store.
 _MAX_ADOPTED = 64
@@ -19,8 +20,8 @@ _NOTICE = (
 )
 
 
-def adopt_jobs(job_ids: list[str], machine: Machine, state: State) -> None:
-    jobs, unknown = state.jobs, []
+def adopt_jobs(job_ids: list[str], machine: Machine, store: Store, jobs: Jobs) -> None:
+    unknown = []
     for job_id in job_ids:
         job = jobs.get(job_id)
         if job is None:
@@ -30,10 +31,10 @@ def adopt_jobs(job_ids: list[str], machine: Machine, state: State) -> None:
             if job.phase in WAITING_PHASES:
                 jobs.advance(job, JobStep.DISPATCH, f"Starting on {machine.name}.")
     for job_id in unknown[:_MAX_ADOPTED]:
-        _adopt(job_id, machine, state)
+        _adopt(job_id, machine, store, jobs)
 
 
-def _adopt(job_id: str, machine: Machine, state: State) -> None:
+def _adopt(job_id: str, machine: Machine, store: Store, jobs: Jobs) -> None:
     job = Job(
         id=job_id,
         name=f"found on {machine.name}",
@@ -49,8 +50,8 @@ def _adopt(job_id: str, machine: Machine, state: State) -> None:
         boot_timeout_s=0,
         is_adopted=True,
     )
-    with state.store.transaction():
-        state.jobs.add(job, JobRequest(name=job.name, code=""), None)
-        state.jobs.advance(job, JobStep.DISPATCH, f"Found on {machine.name}.")
-        state.jobs.notify(job, _NOTICE.format(machine.name))
-    state.jobs.in_doubt.add(job_id)
+    with store.transaction():
+        jobs.add(job, JobRequest(name=job.name, code=""), None)
+        jobs.advance(job, JobStep.DISPATCH, f"Found on {machine.name}.")
+        jobs.notify(job, _NOTICE.format(machine.name))
+    jobs.in_doubt.add(job_id)

@@ -14,7 +14,8 @@ from ...model.job import Artifact, Job, Outcome
 from ...runner.disk import NO_ROOM, checksum_of, require_room
 from ...runner.protocol.pieces import Download, Inbox
 from ..logs.files import sync_file
-from ..state.state import State
+from ..state.jobs import Jobs
+from ..state.store import Store
 from .cargo import Cargo
 from .journal_reader import JournalReader
 
@@ -23,36 +24,30 @@ _FILES_AT_ONCE = 8
 _PROGRESS_INTERVAL_S = 0.25
 
 
-def list_artifacts(job: Job, state: State) -> list[Artifact]:
-    """Return one version of each file: the newest that has arrived, if any has."""
-    by_path: dict[tuple[bool, str], Artifact] = {}
-    for artifact in state.store.artifacts(job.id):
-        older = by_path.get((artifact.is_output, artifact.path))
-        is_better = older is None or older.status != "ready" or artifact.status == "ready"
-        if is_better and not artifact.is_value:
-            by_path[artifact.is_output, artifact.path] = artifact
-    return list(by_path.values())
-
-
 class Collector:
     """Cancelling its work loses no progress."""
 
     def __init__(
         self,
         job: Job,
-        state: State,
+        store: Store,
+        jobs: Jobs,
         inbox: Inbox,
         cargo: Cargo,
         confirm: Callable[[list[int]], None],
+        local_runner: Path | None,
     ) -> None:
+        """``local_runner`` is the runner's folder, if that is on this computer."""
         self._job = job
-        self._state = state
-        self._files = state.jobs.files(job)
+        self._store = store
+        self._jobs = jobs
+        self._files = jobs.files(job)
         self._inbox = inbox
         self._cargo = cargo
         self._queued: dict[int, Download] = {}
         self._confirm = confirm
-        self._is_here = state.providers.facts(job.provider).is_this_computer
+        self._local_runner = local_runner
+        self._is_here = local_runner is not None
         self._no_room: OSError | None = None
         self._done_bytes = self._total_bytes = 0
         self._next_report = time.monotonic() + _PROGRESS_INTERVAL_S
@@ -64,7 +59,7 @@ class Collector:
             try:
                 await self._fetch_pending()
                 if not reader.has_news:
-                    self._state.jobs.note_room(self._job)
+                    self._jobs.note_room(self._job)
                     if reader.is_complete:
                         self._end_job()
                     return
@@ -79,7 +74,7 @@ class Collector:
     async def _fetch_pending(self) -> None:
         """Fetch what there is room for, and then raise OSError if there was none for some."""
         self._no_room = None
-        artifacts = self._state.store.artifacts(self._job.id)
+        artifacts = self._store.artifacts(self._job.id)
         # What failed in mid-job gets another try at the end.
         due = ("pending", "failed") if self._job.journal_is_complete else ("pending",)
         pending = [a for a in artifacts if a.status in due and not a.is_withdrawn]
@@ -99,7 +94,7 @@ class Collector:
         finally:
             while self._queued:
                 self._queued.popitem()[1].close()
-        artifacts = self._state.store.artifacts(self._job.id)
+        artifacts = self._store.artifacts(self._job.id)
         self._confirm([a.number for a in artifacts if a.status == "ready" or a.is_withdrawn])
         self._drop_replaced(artifacts)
         if self._no_room:
@@ -108,15 +103,15 @@ class Collector:
     def _end_job(self) -> None:
         job = self._job
         outcome = job.outcome or Outcome("completed")
-        is_whole = all(a.status == "ready" for a in self._state.store.artifacts(job.id))
+        is_whole = all(a.status == "ready" for a in self._store.artifacts(job.id))
         if outcome.reason == "completed" and not is_whole:
             message = "The job's code finished, but a result did not arrive. Run the job again."
             outcome = Outcome("artifact_lost", message, outcome.exit_code)
-        self._state.jobs.end(job, outcome)
+        self._jobs.end(job, outcome)
 
     def _drop_replaced(self, artifacts: list[Artifact]) -> None:
         """Only now, so that an old checkpoint is kept until the one that follows it is here."""
-        job, store = self._job, self._state.store
+        job, store = self._job, self._store
         replaced: set[tuple[bool, bool, str]] = set()
         is_all_here = True
         with store.transaction():
@@ -133,12 +128,10 @@ class Collector:
                     replaced.add(identity)
                 else:
                     is_all_here = False
-            job.artifact_count = len(list_artifacts(job, self._state))
-            job.artifact_revision += 1
-            self._state.jobs.save(job)
+            self._jobs.recount_artifacts(job)
 
     async def _fetch_each(self, artifacts: Iterator[Artifact]) -> None:
-        store = self._state.store
+        store = self._store
         for artifact in artifacts:
             path = self._files.artifact(artifact.number)
             try:
@@ -161,14 +154,14 @@ class Collector:
             if problem:
                 path.unlink(missing_ok=True)
                 name = artifact.path if artifact.is_value else f"artifacts/{artifact.path}"
-                self._state.jobs.notify(self._job, f"{name} did not arrive: {problem}.")
+                self._jobs.notify(self._job, f"{name} did not arrive: {problem}.")
 
     async def _fetch(self, artifact: Artifact, path: Path) -> str | None:
         """Return what went wrong, if anything did."""
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         is_resumed = path.exists()
-        if self._is_here:
-            self._link_from_local_runner(artifact, path)
+        if self._local_runner:
+            self._link_from(self._local_runner, artifact, path)
         if not await self._download(artifact, path):
             return "the runner no longer has all of it"
         if artifact.sha256 and await asyncio.to_thread(checksum_of, path) != artifact.sha256:
@@ -191,8 +184,8 @@ class Collector:
                     os.link(same, path)
         return path.exists()
 
-    def _link_from_local_runner(self, artifact: Artifact, path: Path) -> None:
-        outbox = self._state.home / "runner" / "jobs" / f"{self._job.id}.artifacts"
+    def _link_from(self, runner: Path, artifact: Artifact, path: Path) -> None:
+        outbox = runner / "jobs" / f"{self._job.id}.artifacts"
         source = outbox / str(artifact.number)
         with contextlib.suppress(OSError):
             # With a second name it is the job's own file, which may yet change.
@@ -220,5 +213,4 @@ class Collector:
         self._done_bytes += arrived_bytes
         if self._job.journal_is_complete and time.monotonic() > self._next_report:
             self._next_report = time.monotonic() + _PROGRESS_INTERVAL_S
-            self._job.progress = (self._done_bytes, self._total_bytes)
-            self._state.jobs.announce(self._job)
+            self._jobs.report_download(self._job, self._done_bytes, self._total_bytes)

@@ -257,7 +257,7 @@ class Connection:
         if not self._machine.is_usable:
             raise ProtocolError("the machine has been released")
         if self._machine.id in self._state.machines.unheard:
-            adopt_jobs(hello.jobs, self._machine, self._state)
+            adopt_jobs(hello.jobs, self._machine, self._state.store, self._state.jobs)
             self._state.machines.unheard.discard(self._machine.id)
         self._is_ready = True
         round_trip_ms = round((time.monotonic() - self._hello_time) * 1000, 1)
@@ -354,7 +354,9 @@ class Connection:
             self._send("collected", job=job.id, numbers=numbers)
 
         async def collect() -> None:
-            collector = Collector(job, self._state, inbox, self.cargo, confirm)
+            state = self._state
+            runner = state.home / "runner" if self._is_here else None
+            collector = Collector(job, state.store, state.jobs, inbox, self.cargo, confirm, runner)
             await collector.keep_up(reader, lambda error: self._note_no_room(reader, error))
             del self._collectors[job.id]
             if reader.is_complete:

@@ -23,14 +23,12 @@ from ...model.variables import Fetched
 from ...runner.disk import content_name
 from ...runner.files.output_paths import is_output
 from ...runner.protocol.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
-from ...runner.protocol.messages import SETTINGS
-from ...text.units import format_count, format_duration
+from ...text.units import format_duration
 from ..logs.files import read_output
 from ..state.session_variables import warn_of_unsaved
 from ..state.state import State
 from .restoring import describe_restore
 
-_MAX_LISTED_NAMES = 100
 _KILLED = "The session's process had to be killed, so the variables that only it held are gone."
 _DIED = "The session's process has ended, so the variables that only it held are gone."
 _OLD_RUNNER = (
@@ -129,7 +127,7 @@ class JournalReader:
             for record, end in changes:
                 if self.job.journal_is_complete:
                     break
-                self.job.journal_offset = end
+                self._state.jobs.note_journal_offset(self.job, end)
                 match record:
                     case records.Started() if self.job.runner_started_at is None:
                         self._start(record)
@@ -158,7 +156,7 @@ class JournalReader:
 
     def _start(self, record: records.Started) -> None:
         job, jobs, sessions = self.job, self._state.jobs, self._state.sessions
-        job.runner_started_at, job.worker_id = record.time, record.worker
+        jobs.note_start(job, record.time, record.worker)
         session = sessions.get(job.session_id)
         if session and record.worker and (news := sessions.note_start(session, record.worker)):
             jobs.notify(job, news)
@@ -167,8 +165,7 @@ class JournalReader:
         jobs.advance(job, JobStep.START, f"Running on {job.machine_name}: {job.device}.")
 
     def _note_changes(self, record: records.Changes) -> None:
-        self._state.jobs.files(self.job).write_changes(record.changes)
-        self.job.has_changes = True
+        self._state.jobs.note_changes(self.job, record)
         if session := self._state.sessions.get(self.job.session_id):
             self._state.sessions.note_work(session, record.changes.get("values", ()))
 
@@ -178,7 +175,7 @@ class JournalReader:
         else:
             self._state.sessions.note_command(session)
         self._state.sessions.note_frameworks(session, self.job.setup.frameworks)
-        self.job.is_resumed = session.saved_at is not None
+        self._state.jobs.note_resumption(self.job, session)
         request = self._state.jobs.request_of(self.job) if self.job.is_resumed else None
         if request and (warning := warn_of_unsaved(session, request)):
             self._state.jobs.notify(self.job, warning)
@@ -195,11 +192,7 @@ class JournalReader:
         job = self.job
         if not (job.is_save or job.session_id is None):
             return
-        offered = self._state.jobs.files(job).saved
-        offered.repair()
-        offered.append([msgspec.json.encode(record.entries)])
-        offered.sync()
-        job.has_saved = True
+        self._state.jobs.note_saved(job, record)
         for entry in record.entries:
             if entry.number is None or not entry.sha256 or self._is_taken(entry.number):
                 continue
@@ -222,7 +215,7 @@ class JournalReader:
             self._state.jobs.notify(self.job, f"{message} and was left out. Rename it.")
             return
         self._paths.add(_place(record))
-        self.job.artifact_count += is_new
+        self._state.jobs.count_artifact(self.job, is_new=is_new)
         artifact = Artifact(record.number, record.path, record.size, record.sha256, record.time)
         artifact.is_output, artifact.base = record.is_output, record.base
         self._expect(artifact)
@@ -248,7 +241,7 @@ class JournalReader:
             record.preview,
             record.problem,
         )
-        self.job.values[record.name] = fetched
+        self._state.jobs.note_values(self.job, {record.name: fetched})
         if record.number is not None:
             value = Artifact(record.number, record.name, record.size, record.sha256, record.time)
             value.is_value = True
@@ -280,15 +273,10 @@ class JournalReader:
 
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs
-        job.journal_is_complete = True
-        if job.runner_started_at is not None:
-            job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
+        jobs.note_exit(job, record)
         reason = job.stop_reason if record.reason == "cancelled" else record.reason
         outcome = Outcome(reason, record.message or self._explain(record), record.exit_code)
-        job.received = record.received[:_MAX_LISTED_NAMES]
         session = self._state.sessions.get(job.session_id)
-        job.restored = [name for name in record.restored if name != SETTINGS]
-        job.failed_lines = record.failed_lines
         names = record.received or record.assigned or record.returned or record.restored
         if session and (names or job.values):
             request = self._state.store.request(job.id)
@@ -305,9 +293,8 @@ class JournalReader:
             jobs.notify(job, _OLD_RUNNER)
         self._miss_expected_artifacts()
         if job.has_results:
-            job.outcome, self.has_news = outcome, True
-            results = format_count(job.artifact_count + len(job.values), "result")
-            jobs.advance(job, JobStep.EXIT, f"Collecting {'files' if job.has_saved else results}.")
+            self.has_news = True
+            jobs.start_collecting(job, outcome)
         else:
             jobs.end(job, outcome)
 

@@ -39,7 +39,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
         "cells": msgspec.to_builtins(request.cells),
         "command": request.argv,
         "script": msgspec.to_builtins(request.script),
-        "env": with_rank_variables(request.environment or {}, machine, state),
+        "env": with_rank_variables(request.environment or {}, machine, state.machines),
         "timeout_s": job.timeout_s,
         "setup": describe_setup(
             setup,

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import time
 
-from ...model.job import Job, Meter
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...text.units import format_duration
-from ..state.state import State
+from ..state.jobs import Jobs
 
 
 def describe_terms(rental: Rental) -> str:
@@ -50,45 +49,15 @@ def cost_range(rental: Rental, *, is_new: bool) -> tuple[float, float]:
     return round(least, 2), round(max(least, most), 2)
 
 
-def start_meter(job: Job, machine: Machine) -> bool:
-    """Charge the job that a machine was rented for from the order, and any other from now.
-
-    Return whether that changed the job.
-    """
-    rental = machine.rental
-    if rental is None or rental.rented_at is None:
-        is_changed, job.meter = job.meter is not None, None  # The order was refused after all.
-        return is_changed
-    if job.meter and job.meter.offer == rental.offer:
-        return False
-    since = rental.rented_at if rental.job_id == job.id else time.time()
-    warm_for_s = None if rental.is_dedicated else rental.idle_timeout_s
-    job.meter = Meter(offer=rental.offer, since=since, warm_for_s=warm_for_s, share=job.share)
-    return True
-
-
-def stop_meter(job: Job, machine: Machine) -> None:
-    if machine.rental and machine.rental.job_id == job.id:
-        start_meter(job, machine)
-    # A job with a machine of its own pays until that is gone.
-    if job.meter and (job.meter.warm_for_s is not None or job.sweep_id):
-        job.meter.final_usd = job.meter.cost_usd
-        if (rental := machine.rental) and (rental.wind_down or not machine.is_usable):
-            job.meter.warm_for_s = None
-            # The machine deletes itself at its deadline, so cap the cost there.
-            if rental.can_delete_itself:
-                job.meter.final_usd = min(job.meter.final_usd, rental.worst_case_usd)
-
-
-def settle_machine(machine: Machine, state: State) -> None:
+def settle_machine(machine: Machine, jobs: Jobs) -> None:
     """Stop the meter of a machine that is confirmed gone."""
     rental = machine.rental
     if rental is None:
         return
     rental.released_at, rental.status_message = rental.released_at or time.time(), ""
-    job = state.jobs.get(rental.job_id or "")
+    job = jobs.get(rental.job_id or "")
     if job and rental.is_dedicated and job.machine_id == machine.id:
-        start_meter(job, machine)
+        jobs.start_meter(job, machine)
         if job.meter:
             job.meter.final_usd = rental.cost_usd
-        state.jobs.save(job)
+        jobs.save(job)

@@ -10,6 +10,7 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import structs
 
@@ -31,9 +32,10 @@ from ...model.spending import (
 )
 from ...settings import Settings
 from ...text.units import format_duration
+from ..state.jobs import Jobs
+from ..state.machines import Machines
 from ..state.private_file import PrivateFile
 from ..state.settings_resolver import SettingsResolver
-from ..state.state import State
 from .ledger import Ledger
 
 _WARNING_SHARE = 0.8
@@ -48,14 +50,21 @@ class Budgets:
     """A home has one budget for each period: the one that was last given."""
 
     def __init__(
-        self, state: State, ledger: Ledger, resolver: SettingsResolver, collect_grace_s: float
+        self,
+        home: Path,
+        jobs: Jobs,
+        machines: Machines,
+        ledger: Ledger,
+        resolver: SettingsResolver,
+        collect_grace_s: float,
     ) -> None:
-        self._state = state
+        self._jobs = jobs
+        self._machines = machines
         self._ledger = ledger
         self._resolver = resolver
         # A machine bills for this long after its end, while it hands over and is deleted.
         self._parting_s = collect_grace_s + _DELETION_S
-        self._file = PrivateFile(state.home / "spend" / "budgets.json")
+        self._file = PrivateFile(home / "spend" / "budgets.json")
         self._standing = _limits_in(resolver.standing)
         # Those from a client's environment, which last while anything is rented.
         self._given: Limits = {}
@@ -145,7 +154,7 @@ class Budgets:
             if machine.is_usable and _has_moved(rental.cutoff, cutoff):
                 self._move_end(machine, rental, cutoff)
         for warning in self.warnings():
-            for machine in self._state.machines.rented:
+            for machine in self._machines.rented:
                 self._tell(machine, warning)
 
     def _move_end(self, machine: Machine, rental: Rental, cutoff: Cutoff | None) -> None:
@@ -156,7 +165,7 @@ class Budgets:
         rental.cutoff = cutoff
         if rental.rented_at:
             rental.ends_at = rental.rented_at + rental.lifetime_s
-        self._state.machines.save(machine)
+        self._machines.save(machine)
         if cutoff and now < cutoff.at < before - _NOTEWORTHY_S and not is_ending:
             left = format_duration(cutoff.at - now)
             self._tell(
@@ -166,9 +175,9 @@ class Budgets:
             )
 
     def _tell(self, machine: Machine, message: str) -> None:
-        for job in self._state.jobs.on_machine(machine):
+        for job in self._jobs.on_machine(machine):
             if not job.is_fetch and all(event.message != message for event in job.events):
-                self._state.jobs.notify(job, message)
+                self._jobs.notify(job, message)
 
     def _require_room(self, offer: Offer, limits: Limits, rental: Rental | None = None) -> None:
         if cutoff := self._obstacle(offer, limits, rental):
@@ -224,7 +233,7 @@ class Budgets:
         """Those that cost money, and have had their turn to be ordered."""
         return [
             (machine, rental)
-            for machine in self._state.machines.rented
+            for machine in self._machines.rented
             if (rental := machine.rental)
             and rental.offer.is_billed
             and machine.state is not MachineState.PLANNED
@@ -232,7 +241,7 @@ class Budgets:
 
     @property
     def _is_anything_rented(self) -> bool:
-        return bool(self._state.machines.rented or self._ledger.running_clusters())
+        return bool(self._machines.rented or self._ledger.running_clusters())
 
     def _least_life_s(self, offer: Offer) -> float:
         return max(_LEAST_LIFE_S, offer.minimum_billed_s)

@@ -7,6 +7,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -14,16 +15,18 @@ from ...model.cluster import Cluster
 from ...model.machine import Machine
 from ...model.spending import Charge, Limits, day_of, start_of
 from ..logs.files import RecordFile
-from ..state.state import State
+from ..state.machines import Machines
+from ..state.store import Store
 
 
 class Ledger:
     """Keeps the charges that have ended, and reckons the others from their running meters."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, home: Path, store: Store, machines: Machines) -> None:
         self.running_clusters: Callable[[], list[Cluster]] = list
-        self._state = state
-        self._folder = state.home / "spend"
+        self._store = store
+        self._machines = machines
+        self._folder = home / "spend"
         self._file = RecordFile(self._folder / "ledger.jsonl")
         # Budgets ask at every pass of the reconciler, and the ledger only grows.
         self._ended_since = functools.lru_cache(maxsize=4)(self._add_up_ended)
@@ -39,7 +42,7 @@ class Ledger:
 
     @property
     def price_per_hour(self) -> float:
-        rentals = (machine.rental for machine in self._state.machines.rented)
+        rentals = (machine.rental for machine in self._machines.rented)
         return sum(r.offer.price_per_hour for r in rentals if r and r.is_billing) + sum(
             cluster.price_per_hour for cluster in self.running_clusters() if cluster.metered_at
         )
@@ -57,7 +60,7 @@ class Ledger:
     @property
     def _running(self) -> list[Charge]:
         running = [
-            *map(charge_for_machine, self._state.machines.rented),
+            *map(charge_for_machine, self._machines.rented),
             *map(charge_for_cluster, self.running_clusters()),
         ]
         return [charge for charge in running if charge and charge.id not in self._ended]
@@ -80,7 +83,7 @@ class Ledger:
 
     def _find_elsewhere(self) -> list[Charge]:
         """Return what is on record from before there was a ledger, or while it had no room."""
-        charges = [charge_for_machine(machine) for machine in self._state.store.paid_machines()]
+        charges = [charge_for_machine(machine) for machine in self._store.paid_machines()]
         for path in self._folder.glob("cluster_*.json"):
             with contextlib.suppress(ValueError):
                 cluster = msgspec.json.decode(path.read_bytes(), type=Cluster)

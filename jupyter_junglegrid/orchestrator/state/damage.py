@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import sqlite3
 import time
 from pathlib import Path
 
-from .store import DamagedStoreError, Store
+from ...errors import JungleGridError
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +20,13 @@ _ADVICE = {
 }
 
 
-def open_store(path: Path) -> Store:
-    try:
-        return Store(path)
-    except DamagedStoreError as error:
-        set_aside(path, path.parent, error)
-        return Store(path)
+class DamagedStoreError(JungleGridError):
+    """The store's file is not what was written."""
+
+
+def is_damage(error: object) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def set_aside(path: Path, home: Path, error: Exception) -> None:

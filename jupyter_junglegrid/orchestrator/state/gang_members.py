@@ -5,29 +5,30 @@ from __future__ import annotations
 from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...text.units import format_count
-from .state import State
+from .jobs import Jobs
+from .machines import Machines
 
 _MASTER_PORT = "29500"
 _JAX_PORT = "29501"
 
 
-def members_of(machine: Machine, state: State) -> list[Machine]:
+def members_of(machine: Machine, machines: Machines) -> list[Machine]:
     """Return the machine's gang in the order of their ranks; nobody, if it is in none."""
     if not (machine.rental and (seat := machine.rental.seat)):
         return []
     seated = {
         other.rental.seat.rank: other
-        for other in state.machines.rented
+        for other in machines.rented
         if other.rental and other.rental.seat and other.rental.seat.gang_id == seat.gang_id
     }
     return [seated[rank] for rank in sorted(seated)]
 
 
-def is_behind_another_gang(machine: Machine, state: State) -> bool:
+def is_behind_another_gang(machine: Machine, machines: Machines) -> bool:
     """Two gangs that were queued together could each get half of the nodes, and wait for ever."""
     if not ((own := machine.rental) and own.seat):
         return False
-    for other in state.machines.usable:  # Oldest first.
+    for other in machines.usable:  # Oldest first.
         rental = other.rental
         if not (rental and rental.seat and rental.offer.region == own.offer.region):
             continue
@@ -38,27 +39,27 @@ def is_behind_another_gang(machine: Machine, state: State) -> bool:
     return False
 
 
-def is_needed_by_gang(machine: Machine, state: State) -> bool:
+def is_needed_by_gang(machine: Machine, machines: Machines, jobs: Jobs) -> bool:
     """Releasing one member releases them all, so each stays until the last is done."""
     return any(
-        member.is_usable
-        and member.rental
-        and (member.rental.is_held or state.jobs.on_machine(member))
-        for member in members_of(machine, state)
+        member.is_usable and member.rental and (member.rental.is_held or jobs.on_machine(member))
+        for member in members_of(machine, machines)
     )
 
 
-def wait_for_gang(machine: Machine, state: State) -> str | None:
+def wait_for_gang(machine: Machine, machines: Machines) -> str | None:
     """Return what a job on this machine still waits for, since all ranks start together."""
-    missing = [member for member in members_of(machine, state) if member.diagnostics is None]
+    missing = [member for member in members_of(machine, machines) if member.diagnostics is None]
     return f"Waiting for {format_count(len(missing), 'more node')}." if missing else None
 
 
-def with_rank_variables(env: dict[str, str], machine: Machine, state: State) -> dict[str, str]:
+def with_rank_variables(
+    env: dict[str, str], machine: Machine, machines: Machines
+) -> dict[str, str]:
     """Add what torch.distributed, torchrun, jax.distributed and SkyPilot's tasks look for."""
     if not ((rental := machine.rental) and rental.seat):
         return env
-    members = members_of(machine, state)
+    members = members_of(machine, machines)
     addresses = [str(m.rental.address) for m in members if m.rental]
     rank, size, gpus = str(rental.seat.rank), str(rental.seat.size), str(rental.offer.gpu_count)
     master, port = addresses[0], env.get("MASTER_PORT", _MASTER_PORT)

@@ -9,23 +9,33 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ...errors import InvalidRequestError, NotFoundError
+from ...model import records
+from ...model.demand import Demand
 from ...model.diagnostics import Diagnostics
-from ...model.job import Artifact, Event, Job, Outcome
+from ...model.job import Artifact, Event, Job, Meter, Outcome, Setup
 from ...model.lifecycles import JOB_TRANSITIONS, WAITING_PHASES, JobStep, Phase, advance
 from ...model.machine import Machine
 from ...model.request import JobRequest
+from ...model.session import Session
+from ...model.sweep import Sweep
+from ...model.variables import Fetched
 from ...providers.loading import Providers
+from ...runner.protocol.messages import SETTINGS
+from ...text.units import format_count
 from ..logs.files import JobFiles, RecordFile
 from .store import Store
 
 log = logging.getLogger(__name__)
 
 _MAX_EVENTS = 100
+_MAX_LISTED_NAMES = 100
 NO_ROOM_NOTICE = (
     "This computer's disk is full, so the job's output and results wait on its machine. "
     "They arrive once there is room in JUNGLEGRID_HOME."
@@ -91,6 +101,47 @@ class Jobs:
         self._store.add_job(job, request, idempotency_key)
         self.unfinished[job.id] = job
 
+    def add_fetch(
+        self,
+        job: Job,
+        session: Session,
+        machine: Machine | None,
+        names: list[str],
+        request: JobRequest,
+        idempotency_key: str | None,
+    ) -> None:
+        """The request has only those of the ``names`` that its machine is asked for."""
+        job.provider, job.machine_name, job.outputs = session.provider, session.machine_name, names
+        job.session_id, job.machine_id = session.id, machine.id if machine else ""
+        self.add(job, request, idempotency_key)
+
+    def add_trial(
+        self,
+        job: Job,
+        sweep: Sweep,
+        trial: int,
+        machine: Machine,
+        share: float,
+        request: JobRequest,
+    ) -> None:
+        job.sweep_id, job.trial, job.secret_names = sweep.id, trial, sweep.secret_names
+        job.demand, job.setup, job.share = sweep.demand, sweep.setup, share
+        self.place(job, machine, None, request)
+        self.add(job, request, None)
+
+    def add_gang(
+        self, gang: Job, ranks: list[Job], request: JobRequest, idempotency_key: str | None
+    ) -> None:
+        """Add it after its ranks, so that it is the job that `last` stands for."""
+        for rank in ranks:
+            rank.gang_id, rank.secret_names, rank.fallbacks = gang.id, gang.secret_names, []
+            self.save(rank)
+        first = ranks[0]
+        gang.rank_ids, gang.route_reason = [rank.id for rank in ranks], first.route_reason
+        gang.provider, gang.machine_name = first.provider, f"{len(ranks)} nodes"
+        gang.setup, gang.demand, gang.findings = first.setup, first.demand, first.findings
+        self.add(gang, request, idempotency_key)
+
     def newest(self, limit: int, **filters: Any) -> list[tuple[int, Job]]:
         return self._store.newest_jobs(limit, **filters)
 
@@ -107,6 +158,16 @@ class Jobs:
 
     def artifact(self, job: Job, number: int) -> Artifact | None:
         return self._store.artifact(job.id, number)
+
+    def list_artifacts(self, job: Job) -> list[Artifact]:
+        """Return one version of each file: the newest that has arrived, if any has."""
+        by_path: dict[tuple[bool, str], Artifact] = {}
+        for artifact in self._store.artifacts(job.id):
+            older = by_path.get((artifact.is_output, artifact.path))
+            is_better = older is None or older.status != "ready" or artifact.status == "ready"
+            if is_better and not artifact.is_value:
+                by_path[artifact.is_output, artifact.path] = artifact
+        return list(by_path.values())
 
     def drop_values(self, job: Job) -> None:
         """Free the disk of values that their notebook has taken."""
@@ -149,6 +210,29 @@ class Jobs:
             job.outcome = outcome
             self.advance(job, JobStep.END, outcome.message)
 
+    def end_gang(self, gang: Job, ranks: list[Job]) -> None:
+        first = ranks[0]
+        gang.values, gang.received = first.values, first.received
+        gang.run_s = max((rank.run_s for rank in ranks if rank.run_s), default=None)
+        gang.artifact_revision += 1
+        self.end(gang, gang.outcome or first.outcome or Outcome("completed"))
+
+    def note_failed_rank(self, gang: Job, outcome: Outcome) -> None:
+        """Settle how the gang will end, once its other ranks have."""
+        gang.outcome = outcome
+        self.save(gang)
+
+    def start_collecting(self, job: Job, outcome: Outcome) -> None:
+        """Settle how the job will end, once its results have arrived."""
+        job.outcome = outcome
+        results = format_count(job.artifact_count + len(job.values), "result")
+        self.advance(job, JobStep.EXIT, f"Collecting {'files' if job.has_saved else results}.")
+
+    def recount_artifacts(self, job: Job) -> None:
+        job.artifact_count = len(self.list_artifacts(job))
+        job.artifact_revision += 1
+        self.save(job)
+
     def abandon(self, job: Job, outcome: Outcome) -> None:
         """End a job now, and leave its runner to be told."""
         if not job.has_ended:
@@ -186,6 +270,10 @@ class Jobs:
             job.status_message, job.progress = message, progress
             self.announce(job)
 
+    def report_download(self, job: Job, done_bytes: int, total_bytes: int) -> None:
+        job.progress = (done_bytes, total_bytes)
+        self.announce(job)
+
     def notify(
         self, job: Job, message: str, level: str = "warning", url: str | None = None
     ) -> None:
@@ -219,6 +307,106 @@ class Jobs:
         self._store.flush_to_disk()
         for job in jobs:
             self._unsynced.pop(job.id, None)
+
+    # From here to `save`, a change is part of a larger step, whose end stores the job.
+
+    def place(
+        self, job: Job, machine: Machine, session: Session | None, request: JobRequest
+    ) -> None:
+        job.provider, job.machine_id, job.machine_name = machine.provider, machine.id, machine.name
+        job.session_id, job.meter = session.id if session else None, None
+        # What a sweep's many trials or an API's client leave is not kept.
+        keeps_files = (request.origin or request.recover) and not (job.sweep_id or job.gang_id)
+        job.save_key = session.save_key if session else job.id if keeps_files else None
+        job.files = session.files if session else request.files or {}
+        job.trusts_pickles = self._providers.facts(job.provider).trusts_pickles
+
+    def note_plan(
+        self,
+        job: Job,
+        *,
+        setup: Setup,
+        demand: Demand,
+        reason: str,
+        findings: Iterable[Mapping[str, object]],
+        estimated_usd: tuple[float, float],
+        fallbacks: Sequence[str],
+    ) -> None:
+        job.setup, job.demand, job.route_reason = setup, demand, reason
+        job.findings = [dict(finding) for finding in findings]
+        job.estimated_usd, job.fallbacks = estimated_usd, list(fallbacks)
+
+    def note_new_attempt(self, job: Job, spent_usd: float) -> None:
+        job.attempt, job.earlier_cost_usd = job.attempt + 1, spent_usd
+        job.journal_offset, job.runner_started_at = 0, None
+        job.log_start = self.files(job).log.end
+
+    def note_queue_place(self, job: Job, place: int | None) -> None:
+        job.queue_place = place
+
+    def note_device(self, job: Job, diagnostics_id: str | None, device: str | None) -> None:
+        job.diagnostics_id, job.device = diagnostics_id, device
+
+    def note_journal_offset(self, job: Job, offset: int) -> None:
+        job.journal_offset = offset
+
+    def note_start(self, job: Job, at: float, worker_id: str | None = None) -> None:
+        job.runner_started_at, job.worker_id = at, worker_id
+
+    def note_resumption(self, job: Job, session: Session) -> None:
+        job.is_resumed = session.saved_at is not None
+
+    def note_changes(self, job: Job, record: records.Changes) -> None:
+        self.files(job).write_changes(record.changes)
+        job.has_changes = True
+
+    def note_saved(self, job: Job, record: records.Saved) -> None:
+        offered = self.files(job).saved
+        offered.repair()
+        offered.append([msgspec.json.encode(record.entries)])
+        offered.sync()
+        job.has_saved = True
+
+    def note_values(self, job: Job, values: dict[str, Fetched]) -> None:
+        job.values |= values
+
+    def count_artifact(self, job: Job, *, is_new: bool = True) -> None:
+        job.artifact_count += is_new
+
+    def note_exit(self, job: Job, record: records.Ended) -> None:
+        job.journal_is_complete = True
+        if job.runner_started_at is not None:
+            job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
+        job.received, job.failed_lines = record.received[:_MAX_LISTED_NAMES], record.failed_lines
+        job.restored = [name for name in record.restored if name != SETTINGS]
+
+    def start_meter(self, job: Job, machine: Machine) -> bool:
+        """Charge the job that a machine was rented for from the order, and any other from now.
+
+        Return whether that changed the job.
+        """
+        rental = machine.rental
+        if rental is None or rental.rented_at is None:
+            is_changed, job.meter = job.meter is not None, None  # The order was refused after all.
+            return is_changed
+        if job.meter and job.meter.offer == rental.offer:
+            return False
+        since = rental.rented_at if rental.job_id == job.id else time.time()
+        warm_for_s = None if rental.is_dedicated else rental.idle_timeout_s
+        job.meter = Meter(offer=rental.offer, since=since, warm_for_s=warm_for_s, share=job.share)
+        return True
+
+    def stop_meter(self, job: Job, machine: Machine) -> None:
+        if machine.rental and machine.rental.job_id == job.id:
+            self.start_meter(job, machine)
+        # A job with a machine of its own pays until that is gone.
+        if job.meter and (job.meter.warm_for_s is not None or job.sweep_id):
+            job.meter.final_usd = job.meter.cost_usd
+            if (rental := machine.rental) and (rental.wind_down or not machine.is_usable):
+                job.meter.warm_for_s = None
+                # The machine deletes itself at its deadline, so cap the cost there.
+                if rental.can_delete_itself:
+                    job.meter.final_usd = min(job.meter.final_usd, rental.worst_case_usd)
 
     def save(self, job: Job) -> None:
         job.updated_at = time.time()

@@ -8,12 +8,12 @@ from pathlib import Path
 from ...providers.loading import Providers
 from ...runner.protocol.messages import Staged
 from .blobs import Blobs
-from .damage import open_store
 from .job_secrets import JobSecrets
 from .jobs import Jobs
 from .machines import Machines
 from .saves import Saves
 from .sessions import Sessions
+from .store import open_store
 
 
 class State:

@@ -22,6 +22,7 @@ from ...model.security.keys import ApiKey
 from ...model.session import Session
 from ...model.sweep import Sweep, SweepRequest
 from ...model.uploads import Upload
+from .damage import DamagedStoreError, is_damage, set_aside
 from .schema import MIGRATIONS
 
 T = TypeVar("T")
@@ -30,15 +31,6 @@ log = logging.getLogger(__name__)
 Record = Job | Sweep | Machine | Session
 _TABLES = {Job: "jobs", Sweep: "sweeps", Machine: "machines", Session: "sessions"}
 _IS_LISTED = " AND json_extract(CAST(document AS TEXT), '$.is_fetch') IS NULL"
-
-
-class DamagedStoreError(JungleGridError):
-    """The store's file is not what was written."""
-
-
-def is_damage(error: object) -> bool:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class Store:
@@ -439,3 +431,11 @@ class Store:
 
     def _one(self, shape: type[T], query: str, *values: object) -> T | None:
         return next(iter(self._all(shape, query, *values)), None)
+
+
+def open_store(path: Path) -> Store:
+    try:
+        return Store(path)
+    except DamagedStoreError as error:
+        set_aside(path, path.parent, error)
+        return Store(path)

@@ -20,7 +20,7 @@ from ..planning.gpu_choice import GpuChoice
 from ..planning.planner import Plan
 from ..planning.routing import RequestContext, Router
 from ..spend.billing import describe_lifetime
-from ..state.state import State
+from ..state.machines import Machines
 
 # How many trials wait in a provider's own queue at once, unless --parallel says.
 QUEUED_AT_ONCE = 64
@@ -63,14 +63,14 @@ def choose_pool(
     trial_count: int,
     parallel: int | None,
     router: Router,
-    state: State,
+    known: Machines,
 ) -> Pool:
     route, budget_usd = plan.route, context.request.budget_usd
     if route.rental and route.provider.has_own_queue:
         return Pool([], [], route.rental)
     if rental := route.rental:
         slots = count_slots(rental.offer.gpu_count, route.demand.count, None)
-        billing = sum(machine.provider == route.provider.name for machine in state.machines.rented)
+        billing = sum(machine.provider == route.provider.name for machine in known.rented)
         room = max(1, rental.max_machines - billing)
         count = min(room, math.ceil(min(parallel or trial_count, trial_count) / slots))
         shares = _share_out(rental, count, budget_usd)

@@ -9,24 +9,26 @@ from ... import wire
 from ...model.sweep import Sweep, SweepRequest
 from ...text.units import format_time
 from ...wire.omitting import if_known, pruned
-from ..state.state import State
+from ..state.job_secrets import JobSecrets
+from ..state.jobs import Jobs
+from ..state.machines import Machines
 
 _UNRUN = ("cancelled", "This trial has not been run.")
 
 
-def cost_of(sweep: Sweep, state: State) -> float:
+def cost_of(sweep: Sweep, machines: Machines) -> float:
     """Return what its own machines cost, boot time included, and its time on a warm one."""
-    machines = (
-        state.machines.unreleased.get(i) or state.store.machine(i) for i in sweep.rented_ids
-    )
-    own_usd = sum(machine.rental.cost_usd for machine in machines if machine and machine.rental)
+    rented = map(machines.get, sweep.rented_ids)
+    own_usd = sum(machine.rental.cost_usd for machine in rented if machine and machine.rental)
     return own_usd + sweep.earlier_usd + (sweep.meter.cost_usd if sweep.meter else 0)
 
 
-def describe_sweep(sweep: Sweep, request: SweepRequest, state: State) -> wire.Sweep:
+def describe_sweep(
+    sweep: Sweep, request: SweepRequest, jobs: Jobs, machines: Machines, secrets: JobSecrets
+) -> wire.Sweep:
     waiting = set(sweep.waiting)
     trials = [
-        _describe_trial(sweep, request, number, state, is_waiting=number in waiting)
+        _describe_trial(sweep, request, number, jobs, is_waiting=number in waiting)
         for number in range(len(sweep.job_ids))
     ]
     counts = Counter[str](trial["status"] for trial in trials)
@@ -47,12 +49,12 @@ def describe_sweep(sweep: Sweep, request: SweepRequest, state: State) -> wire.Sw
         "provider": sweep.provider,
         "notices": sweep.notices,
         "secret_names": sweep.secret_names,
-        "needs_secrets": bool(sweep.secret_names) and not state.secrets.has(sweep.id),
+        "needs_secrets": bool(sweep.secret_names) and not secrets.has(sweep.id),
         "parameters": list(request.grid),
         "outputs": request.job.outputs or [],
         "trial_count": len(trials),
         "counts": counts,
-        "cost_usd": round(cost_of(sweep, state), 4),
+        "cost_usd": round(cost_of(sweep, machines), 4),
         "max_cost_usd": round(sweep.max_cost_usd, 2),
         "budget_usd": if_known(sweep.budget_usd),
         "trials": trials,
@@ -61,7 +63,7 @@ def describe_sweep(sweep: Sweep, request: SweepRequest, state: State) -> wire.Sw
 
 
 def _describe_trial(
-    sweep: Sweep, request: SweepRequest, number: int, state: State, *, is_waiting: bool
+    sweep: Sweep, request: SweepRequest, number: int, jobs: Jobs, *, is_waiting: bool
 ) -> wire.Trial:
     parameters = {name: point.label for name, point in request.points_of(number).items()}
     status, message = ("queued", "Waiting for a GPU.") if is_waiting else sweep.stop or _UNRUN
@@ -73,7 +75,7 @@ def _describe_trial(
         "status_message": message,
         "cost_usd": 0.0,
     }
-    job = None if is_waiting else state.jobs.get(sweep.job_ids[number] or "")
+    job = None if is_waiting else jobs.get(sweep.job_ids[number] or "")
     if job is None:
         return row
     row |= {

@@ -20,7 +20,7 @@ from ..planning.planner import Plan, Planner
 from ..planning.routing import RequestContext, Router
 from ..state.state import State
 from .pools import Pool, choose_pool
-from .reports import cost_of
+from .reports import cost_of, describe_sweep
 from .trials import Trials
 
 
@@ -51,6 +51,10 @@ class Sweeps:
         if len(found) != 1:
             raise NotFoundError(f"There is no one sweep {reference!r}. Give more of its id.")
         return self.unfinished.get(found[0].id, found[0])
+
+    def describe(self, sweep: Sweep) -> wire.Sweep:
+        state, request = self._state, self.request_of(sweep.id)
+        return describe_sweep(sweep, request, state.jobs, state.machines, state.secrets)
 
     async def estimate(
         self, request: SweepRequest, settings: Settings, caller: Caller
@@ -109,7 +113,7 @@ class Sweeps:
                 f"The sweep uses {', '.join(missing)}, which is never stored. "
                 "Retry it from a notebook or a shell that has that set."
             )
-        left_usd = sweep.budget_usd and sweep.budget_usd - cost_of(sweep, self._state)
+        left_usd = sweep.budget_usd and sweep.budget_usd - cost_of(sweep, self._state.machines)
         if left_usd is not None and left_usd <= 0 < (sweep.budget_usd or 0):
             raise ConflictError("The sweep has used up its budget. Start another.")
         context = RequestContext(
@@ -151,7 +155,7 @@ class Sweeps:
         if is_for_gang(context.request):
             raise InvalidRequestError("Each trial of a sweep runs on one node. Leave --nodes out.")
         plan = await self._planner.plan(context)
-        return plan, choose_pool(plan, context, count, parallel, self._router, self._state)
+        return plan, choose_pool(plan, context, count, parallel, self._router, self._state.machines)
 
     def _check(self, request: SweepRequest, context: RequestContext, plan: Plan) -> list[str]:
         self._state.blobs.require(filter(None, request.blobs), context.caller.key_id)
@@ -171,7 +175,7 @@ class Sweeps:
         route, settings = plan.route, context.settings
         sweep.provider, sweep.demand, sweep.setup = route.provider.name, route.demand, plan.setup
         sweep.boot_timeout_s = settings.boot_timeout_s
-        sweep.max_cost_usd = cost_of(sweep, self._state) + pool.max_cost_usd
+        sweep.max_cost_usd = cost_of(sweep, self._state.machines) + pool.max_cost_usd
         sweep.notices.append(pool.describe(len(sweep.waiting), route.provider.name))
         sweep.machine_ids = [machine.id for machine in pool.machines]
         if warm := next((machine.rental for machine in pool.machines if machine.rental), None):

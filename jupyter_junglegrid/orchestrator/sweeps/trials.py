@@ -12,12 +12,16 @@ from ...model.lifecycles import WAITING_PHASES, MachineState
 from ...model.machine import Machine
 from ...model.rental import Rental
 from ...model.sweep import Sweep
+from ...providers.loading import Providers
 from ...runner.gpus.variables import allowed_gpus
 from ...settings import Settings
 from ..deadlines import Deadlines
 from ..jobs.admission import Admission, new_job
 from ..planning.gpu_choice import GpuChoice
-from ..state.state import State
+from ..state.job_secrets import JobSecrets
+from ..state.jobs import Jobs
+from ..state.machines import Machines
+from ..state.store import Store
 from .pools import QUEUED_AT_ONCE, count_slots
 from .reports import cost_of
 
@@ -30,21 +34,34 @@ _OFFLINE_GRACE_S = 10.0
 class Trials:
     """The reconciler's part for sweeps."""
 
-    def __init__(self, state: State, admission: Admission, deadlines: Deadlines) -> None:
-        self._state = state
+    def __init__(
+        self,
+        store: Store,
+        jobs: Jobs,
+        machines: Machines,
+        secrets: JobSecrets,
+        providers: Providers,
+        admission: Admission,
+        deadlines: Deadlines,
+    ) -> None:
+        self._store = store
+        self._jobs = jobs
+        self._machines = machines
+        self._secrets = secrets
+        self._providers = providers
         self._admission = admission
         self._deadlines = deadlines
-        self.request_of = functools.lru_cache(maxsize=16)(state.store.sweep_request)
-        self.unfinished = {sweep.id: sweep for sweep in state.store.unfinished_sweeps()}
-        state.jobs.on_end.append(self._on_job_end)
-        state.store.on_undo.append(self._undo)
+        self.request_of = functools.lru_cache(maxsize=16)(store.sweep_request)
+        self.unfinished = {sweep.id: sweep for sweep in store.unfinished_sweeps()}
+        jobs.on_end.append(self._on_job_end)
+        store.on_undo.append(self._undo)
 
     def cancel(self, sweep: Sweep, message: str, *, force: bool, reason: str = "cancelled") -> None:
         if sweep.has_ended:
             return
         self.stop(sweep, "cancelled" if reason == "cancelled" else "failed", message)
         for job in self._running_jobs(sweep):
-            self._state.jobs.cancel(job, message, force=force, reason=reason)
+            self._jobs.cancel(job, message, force=force, reason=reason)
 
     def step(self) -> None:
         """Come before the machines' step, which releases a sweep's machine that has no job."""
@@ -92,7 +109,7 @@ class Trials:
         return min(free, key=lambda m: load[m.id], default=None)
 
     def _machines_of(self, sweep: Sweep) -> list[Machine]:
-        machines = filter(None, map(self._state.machines.unreleased.get, sweep.machine_ids))
+        machines = filter(None, map(self._machines.unreleased.get, sweep.machine_ids))
         return [m for m in machines if m.is_usable and not (m.rental and m.rental.wind_down)]
 
     def _leave_offline_machines(self, sweep: Sweep) -> None:
@@ -104,11 +121,11 @@ class Trials:
             machine = machines.get(job.machine_id)
             if not machine or machine.rental or machine.state is not MachineState.OFFLINE:
                 continue
-            away_s = time.monotonic() - self._state.machines.changed_at[machine.id]
+            away_s = time.monotonic() - self._machines.changed_at[machine.id]
             if job.phase in WAITING_PHASES and self._deadlines.due_or_schedule(
                 _OFFLINE_GRACE_S - away_s
             ):
-                self._state.jobs.end(job, Outcome("machine_lost", f"{machine.name} is offline."))
+                self._jobs.end(job, Outcome("machine_lost", f"{machine.name} is offline."))
 
     def _count_slots(self, sweep: Sweep, machine: Machine) -> int:
         job, report = self.request_of(sweep.id).job, machine.diagnostics
@@ -117,7 +134,7 @@ class Trials:
         elif report:
             count = len(
                 GpuChoice.of(
-                    sweep.demand, report, job, self._state.providers.facts(machine.provider)
+                    sweep.demand, report, job, self._providers.facts(machine.provider)
                 ).fitting
             )
         else:
@@ -128,21 +145,18 @@ class Trials:
         trial = sweep.waiting[0]
         request = self.request_of(sweep.id).request_of(trial)
         job = new_job(request, sweep.key_id, sweep.boot_timeout_s)
-        job.sweep_id, job.trial, job.secret_names = sweep.id, trial, sweep.secret_names
-        job.demand, job.setup, job.files = sweep.demand, sweep.setup, request.files or {}
-        with self._state.store.transaction():
+        with self._store.transaction():
             if isinstance(machine := place, Rental):
                 settings = Settings.from_variables(sweep.own_settings)
                 machine = self._admission.rent_like(machine, job, settings)
-            job.provider, job.machine_id = machine.provider, machine.id
             abreast = min(self._count_slots(sweep, machine), sweep.parallel or len(sweep.job_ids))
-            job.machine_name, job.share, sweep.last_start = machine.name, 1 / abreast, time.time()
-            self._state.jobs.add(job, request, None)
+            sweep.last_start = time.time()
+            self._jobs.add_trial(job, sweep, trial, machine, 1 / abreast, request)
             sweep.job_ids[trial], sweep.running[job.id] = job.id, sweep.waiting.pop(0)
             self.save(sweep)
 
     def _give_up(self, sweep: Sweep) -> None:
-        last = self._state.store.machine(sweep.machine_ids[-1]) if sweep.machine_ids else None
+        last = self._store.machine(sweep.machine_ids[-1]) if sweep.machine_ids else None
         why = last and (last.rental.wind_down if last.rental else None)
         cause = why.message if why else last.release_reason if last else sweep.notices[-1]
         self.stop(sweep, "failed", f"No machine is left for this trial. {cause}")
@@ -150,14 +164,14 @@ class Trials:
     def _enforce_budget(self, sweep: Sweep, budget_usd: float) -> None:
         """For a machine that was warm already, whose lifetime knows nothing of this budget."""
         self._deadlines.due_or_schedule(_BUDGET_CHECK_S)
-        if cost_of(sweep, self._state) >= budget_usd:
+        if cost_of(sweep, self._machines) >= budget_usd:
             message = f"The sweep used up its budget of ${budget_usd:.2f}. Raise --budget."
             self.cancel(sweep, message, force=False, reason="budget")
 
     def stop(self, sweep: Sweep, status: str, message: str) -> None:
         for trial in sweep.waiting:
             # A job that never began says less than the reason why there was no other.
-            job = self._state.jobs.get(sweep.job_ids[trial] or "")
+            job = self._jobs.get(sweep.job_ids[trial] or "")
             sweep.job_ids[trial] = job.id if job and job.runner_started_at else None
         sweep.waiting, sweep.stop = [], sweep.stop or (status, message)
         self.save(sweep)
@@ -166,7 +180,7 @@ class Trials:
         sweep = self.unfinished.get(job.sweep_id or "")
         if sweep is None or (trial := sweep.running.pop(job.id, None)) is None:
             return
-        self._state.store.changing(sweep)
+        self._store.changing(sweep)
         is_faultless = job.runner_started_at is None and not (sweep.stop or sweep.own_rental)
         if is_faultless and job.outcome and job.outcome.reason in _MACHINE_FAULTS:
             sweep.waiting.insert(0, trial)
@@ -182,12 +196,12 @@ class Trials:
                 self.unfinished[record.id] = record
 
     def _running_jobs(self, sweep: Sweep) -> list[Job]:
-        return [self._state.jobs.unfinished[job_id] for job_id in sweep.running]
+        return [self._jobs.unfinished[job_id] for job_id in sweep.running]
 
     def save(self, sweep: Sweep) -> None:
         if sweep.has_ended:
             self.unfinished.pop(sweep.id, None)
-            self._state.secrets.drop(sweep.id)
+            self._secrets.drop(sweep.id)
             sweep.earlier_usd += sweep.meter.cost_usd if sweep.meter else 0
             sweep.meter = None
-        self._state.store.save_sweep(sweep)
+        self._store.save_sweep(sweep)
