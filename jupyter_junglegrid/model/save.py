@@ -35,6 +35,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     is_executable: bool = False
     # The digest of the user's own file, of which it is a changed copy.
     base: Annotated[str, Meta(max_length=64)] | None = None
+    # It never came to the machine, so what was saved of it stands.
+    is_waiting: bool = False
     # We set this, by the machine that it came from.
     is_trusted: bool = False
 

@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import json
 import subprocess
+import weakref
 from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,13 @@ class Runner:
         self.diagnostics = asyncio.ensure_future(
             asyncio.to_thread(diagnostics.collect, home, self._telemetry, has_just_booted=is_rented)
         )
-        self._shared = Shared(Launcher(home), Blobs(home), self.diagnostics, self.lookout)
+        self._shared = Shared(
+            Launcher(home),
+            Blobs(home),
+            self.diagnostics,
+            self.lookout,
+            weakref.WeakValueDictionary(),
+        )
 
     @property
     def is_empty(self) -> bool:

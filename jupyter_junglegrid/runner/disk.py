@@ -22,11 +22,11 @@ def require_room(folder: Path, size_bytes: int) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def write_private(path: Path, content: bytes, *, sync: bool = False) -> None:
-    """Replace a file in one step, with one that only its owner can read."""
+def write_private(path: Path, content: bytes, *, sync: bool = False, mode: int = 0o600) -> None:
+    """Replace a file in one step, with one that by default only its owner can read."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
-    draft.touch(mode=0o600)
+    draft.touch(mode=mode)
     try:
         with draft.open("wb") as file:
             file.write(content)

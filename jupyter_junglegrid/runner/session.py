@@ -7,7 +7,7 @@ import contextlib
 import functools
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
@@ -18,6 +18,7 @@ from .files.restoring import restore_files
 from .files.saving import Saving
 from .files.synced_files import SyncedFiles
 from .files.variables import Exchange, LostVariablesError
+from .files.waiting import WaitingFiles
 from .files.workspace import Workspace
 from .files.written_files import WrittenFiles
 from .gpus.idleness import IdleGpus
@@ -48,6 +49,7 @@ class Shared(NamedTuple):
     blobs: Blobs
     diagnostics: asyncio.Future[Diagnostics]
     lookout: Lookout
+    waiting: MutableMapping[Path, WaitingFiles]
 
 
 class Session:
@@ -115,6 +117,12 @@ class Session:
                 await self._shared.lookout.look()  # So that this cell is the one to offer the link.
             job.end(outcome, worker_died=worker_died, **names)
 
+    @functools.cached_property
+    def waiting(self) -> WaitingFiles:
+        return self._shared.waiting.setdefault(
+            self.folder, WaitingFiles(self.folder, self._shared.blobs)
+        )
+
     @property
     def is_busy(self) -> bool:
         return self._turn.locked()
@@ -173,7 +181,11 @@ class Session:
             return await self._save(job, spec)
         if restore := spec.get("restore"):
             await self._restore_files(job, restore)
-        self._workspace = self._workspace or Workspace(self.folder, self._files)
+        if self.waiting.files and spec.get("has_no_save"):
+            message = f"The saved {self.waiting.describe()} was discarded before it had come here."
+            job.record("notice", level="warning", message=message)
+            self.waiting.settle(self.waiting.files)
+        self._workspace = self._workspace or Workspace(self.folder, self._files, self.waiting)
         self._workspace.prepare()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
         exchange = Exchange(job, spec, self.folder)
@@ -206,7 +218,9 @@ class Session:
         if spec.get("inputs"):
             await fetch_uploads(job, spec["inputs"], self.folder)
         if spec.get("files"):
-            await self._files.sync(job, spec)
+            await self._files.sync(job, spec, self.waiting.files)
+        if self.waiting.files:
+            await self._bring_needed(job, spec)
         await workspace.note_start()
         if (auto := spec.get("auto")) is not None:
             self._files.delete(auto.get("deleted_here", []))
@@ -218,21 +232,42 @@ class Session:
         if self.worker is None and spec.get("code") is not None:
             await exchange.lay_out(self._shared.blobs, None, spec.get("auto"))
 
+    async def _bring_needed(self, job: Job, spec: RunSpec) -> None:
+        """Nothing watches a command, or compiled code that is handed a path in the cell's text."""
+        waiting, text = self.waiting, f"{spec.get('code')} {spec.get('setup')}"
+        waiting.settle((spec.get("auto") or {}).get("deleted_here", ()))
+        named = [path for path in waiting.files if spec.get("code") is None or path in text]
+        await waiting.bring(job, named, self._note_arrival)
+        if waiting.files and self.worker is None:
+            message = f"These saved files come when code needs them: {waiting.describe()}."
+            job.record("notice", level="warning", message=message)
+
+    def _note_arrival(self, file: messages.Saved) -> None:
+        if self._workspace:
+            self._workspace.note_restored(file)
+        if self._written:
+            self._written.note_restored(file["path"])
+
     async def _save(self, job: Job, spec: RunSpec) -> Outcome:
         worker = None if self.worker and self.worker.process.exited.done() else self.worker
         job.mark_started(worker.id if worker else None)
         if worker:
             job.stopped.add_done_callback(lambda _: worker.interrupt_callback())
-        await Saving(job, self.folder, self._files, worker).offer(spec)
+        self.waiting.settle()
+        saving = Saving(job, self.folder, self._files, worker)
+        await saving.offer(spec, self.waiting.files.values())
         return Outcome("completed", 0)
 
     async def _restore_files(self, job: Job, restore: messages.Restore) -> None:
         if restore["withheld"]:
             message = "The files that a borrowed machine saved could run code here, so they are "
             job.record("notice", level="warning", message=f"{message}restored only with --trust.")
-        if restore["files"]:
+        if restore["files"] or restore["withheld"]:
             self._workspace = None  # A new one takes the restored artifacts for sent.
-            restored = await restore_files(job, restore, self.folder, self._shared.blobs)
+            # A process that is running already may have children, which nothing watches.
+            may_wait = bool(restore.get("may_wait")) and self.worker is None
+            due, blobs = self.waiting.hold_back(restore, may_wait=may_wait), self._shared.blobs
+            restored = await restore_files(job, restore["source"], due, self.folder, blobs)
             self._files.note_restored(restored)
 
     async def _fetch(
@@ -240,7 +275,9 @@ class Session:
     ) -> Outcome:
         """Files go as artifacts do, so only variables need the worker."""
         worker = self.worker
+        self.waiting.settle()
         if not spec.get("outputs"):
+            await self.waiting.serve_shell(job, self._note_arrival)
             job.mark_started()
             return Outcome("completed", 0)
         if worker is None or worker.id != fetch["worker"] or worker.process.exited.done():
@@ -275,6 +312,7 @@ class Session:
             "folder": exchange.relative_folder,
             "variables": variables,
             "saved": exchange.saved,
+            "has_waiting_files": bool(self.waiting.files),
             "modules": None if modules == worker.known_modules else modules,
             "auto": auto,
             "fetch": spec.get("fetch"),
@@ -284,7 +322,10 @@ class Session:
             "shows_widgets": bool(spec.get("shows_widgets")),
         }
         worker.known_modules = worker.known_modules if is_fetch else modules
-        outcome = await worker.run(job, cell, is_quiet=is_fetch)
+        running = worker.run(job, cell, is_quiet=is_fetch)
+        if cell["has_waiting_files"]:
+            running = self.waiting.serve_during(running, job, self._note_arrival)
+        outcome = await running
         self._report = worker.report
         await exchange.collect(worker.report.get("values", []))
         return outcome

@@ -12,6 +12,7 @@ from jupyter_junglegrid.runner.daemon import Runner
 from jupyter_junglegrid.runner.job import Outcome
 from jupyter_junglegrid.runner.left_alone import LeftAlone
 from jupyter_junglegrid.runner.links.connection import Connection
+from jupyter_junglegrid.runner.protocol.worker_messages import ASKS, WAITING
 from jupyter_junglegrid.runner.widgets import Widgets
 from tests.faults.processes import Process
 
@@ -50,6 +51,8 @@ class Run:
     has_finished: bool = False
     # What was in its workspace when it began.
     found: frozenset = frozenset()
+    waiting: list = field(default_factory=list)
+    has_read_waiting: bool = False
     artifacts: dict = field(default_factory=dict)
 
 
@@ -155,8 +158,12 @@ class Worker:
         asyncio.get_running_loop().runs.append(run)
         job.mark_started(self.id)
         if cell["is_session"]:
-            run.found = frozenset(os.listdir(self._workspace))
-            (self._workspace / job.id).write_bytes(content_of("notes", job.id))
+            run.waiting = self._list_waiting()
+            run.found = frozenset([*os.listdir(self._workspace), *run.waiting])
+            for name in (job.id, f"{job.id}.pt"):
+                (self._workspace / name).write_bytes(content_of(name, job.id))
+            if "scratch" in plan.writes and not await self._read_waiting(run):
+                return Outcome("crashed", 137)
         if plan.has_inputs:
             arrived = {entry["name"]: exchange / entry["blob"] for entry in cell["variables"]}
             assert arrived["given"].read_bytes() == content_of("given", plan.token)
@@ -183,6 +190,25 @@ class Worker:
             self.report["values"] = [{"name": name, "file": name, "size": size}]
         run.has_finished = not job.stop_reason
         return Outcome("completed", 0)
+
+    def _list_waiting(self):
+        record = self._workspace / WAITING
+        return [*json.loads(record.read_bytes())[1]] if record.exists() else []
+
+    async def _read_waiting(self, run):
+        if not run.waiting:
+            return True
+        (ask := self._workspace / ASKS / f"{run.job_id}.json").write_text(json.dumps(run.waiting))
+        while self._list_waiting() and not (self.exited.done() or self._is_interrupted):
+            assert not ask.with_suffix(".failed").exists(), "a waiting file cannot come"
+            await asyncio.wait([self.exited], timeout=_STEP_S)
+        ask.unlink()
+        if self._list_waiting():
+            return False
+        for name in (name for name in run.waiting if name.startswith("job_")):
+            assert (self._workspace / name).read_bytes() == content_of(name, name[:-3])
+        run.has_read_waiting = True
+        return True
 
     def _write(self, run, name, content):
         path = self._workspace / "artifacts" / name

@@ -135,9 +135,10 @@ class Judge:
         if job.session_id and (is_owed or (is_ours_to_save and not machine.losses)):
             saves = Saves(self._world.home)
             save = saves.get(job.save_key, None)
-            assert save and job.id in save.files, f"a file is lost with no word: {machine}"
-            content = saves.content(save.files[job.id], None).read_bytes()
-            assert content == content_of("notes", job.id), "a saved file is wrong"
+            for name in (job.id, f"{job.id}.pt"):
+                assert save and name in save.files, f"a file is lost with no word: {machine}"
+                content = saves.content(save.files[name], None).read_bytes()
+                assert content == content_of(name, job.id), "a saved file is wrong"
             self.seen["saved files"] += 1
             self.seen["saved files that came through the bucket"] += machine.is_gone
             self._check_workspace_is_restored(job)
@@ -147,7 +148,10 @@ class Judge:
         for run in self._world.runs[runs.index(earlier.id) + 1 :]:
             job = self._store.job(run.job_id)
             if job and job.save_key == earlier.save_key and job.machine_id != earlier.machine_id:
-                assert earlier.id in run.found, f"a saved file is not restored: {job.events}"
+                names = {earlier.id, f"{earlier.id}.pt"}
+                assert names <= run.found, f"a saved file is not restored: {job.events}"
+                self.seen["restored files that waited"] += bool(names & {*run.waiting})
+                self.seen["restored files that were asked for"] += run.has_read_waiting
                 self.seen["restored files"] += 1
 
     def _read_log(self, job_id):

@@ -20,6 +20,7 @@ from jupyter_junglegrid.orchestrator.state.store import Store
 from jupyter_junglegrid.providers import loading
 from jupyter_junglegrid.providers.digitalocean import boot
 from jupyter_junglegrid.runner import diagnostics, left_alone, lookout, self_delete, session
+from jupyter_junglegrid.runner.files import waiting
 from jupyter_junglegrid.runner.setup import launching
 from tests.faults import bucket, machines
 from tests.faults.disk import Disk
@@ -210,6 +211,7 @@ class World:
             (lookout, "_INTERVAL_S", 15),
             (self_delete, "_CHECK_S", 3),
             (left_alone, "_CHECK_S", 3),
+            (waiting, "_LOOK_INTERVAL_S", 0.5),
             (session.Session, "_save", save),
             (session, "Worker", machines.Worker),
             (session, "GpuClaim", machines.NoGpuClaim),

@@ -17,8 +17,10 @@ from tornado.websocket import WebSocketClosedError, WebSocketHandler
 
 from ... import wire
 from ...errors import ConflictError, NotFoundError
+from ...model.auto import Fetch
 from ...model.documents import convert, parse_document
 from ...model.ports import read_port
+from ...model.request import JobRequest
 from ...model.security.keys import Scope
 from ...orchestrator.doors.places import Place
 from ...runner.protocol.door_messages import Door
@@ -103,6 +105,9 @@ class StreamHandler(DoorHandler, WebSocketHandler):
     def choose_door(self) -> Door:
         raise NotImplementedError
 
+    async def note_opening(self) -> None:
+        """The machine has been asked to open the stream."""
+
     def note_output(self) -> None:
         """Bytes have come from the machine."""
 
@@ -111,6 +116,7 @@ class StreamHandler(DoorHandler, WebSocketHandler):
         self._stream: Stream = await self.orchestrator.places.open(self.place, self.choose_door())
         self.used_at = time.monotonic()
         try:
+            await self.note_opening()
             await WebSocketHandler.get(self)  # It returns when the socket has closed.
         finally:
             self._stream.close()
@@ -149,6 +155,15 @@ class ShellHandler(StreamHandler):
         request = convert(parse_document(text), _ShellRequest)
         size = list(request.terminal) if request.terminal else None
         return {"kind": "shell", "command": request.command, "terminal": size}
+
+    async def note_opening(self) -> None:
+        """Saved files reach a machine only through a job, and one that is running will do."""
+        machine, session, _ = self.place
+        holding = machine.holdings.get(session.save_key or "") if session else None
+        if session and session.is_open and holding and holding.save_id:
+            request = JobRequest(code="", fetch=Fetch(session_id=session.id))
+            with contextlib.suppress(ConflictError):
+                await self.orchestrator.submit(request, self.read_settings(), caller=self.caller)
 
     def note_output(self) -> None:
         if time.monotonic() - self.used_at < _UNATTENDED_S:

@@ -13,6 +13,7 @@ from ...errors import ConflictError, InvalidRequestError, NotFoundError
 from ...model.job import Job
 from ...model.paths import is_contained_path
 from ...model.save import Entry
+from ...model.session import Session
 from ...orchestrator.doors.places import Place
 from ...runner.protocol.door_messages import Door, FileEntry
 from ...runner.protocol.frames import PIECE_BYTES, Frame
@@ -25,7 +26,7 @@ class _WorkspaceHandler(DoorHandler):
     def find_departed(self) -> Job | None:
         return self.orchestrator.places.find_departed(self.read_wish(), self.caller)
 
-    def saved_files(self, job: Job, path: str) -> list[Entry]:
+    def saved_files(self, job: Job | Session, path: str) -> list[Entry]:
         """Return those at or below a path."""
         save = self.state.saves.get(job.save_key, job.key_id) if job.save_key else None
         files = save.files if save else {}
@@ -96,9 +97,15 @@ class FileHandler(_WorkspaceHandler):
         async with contextlib.aclosing(self.read_door(place, door)) as frames:
             async for frame in frames:
                 self.state.machines.note_use(place.machine)
-                yield frame
+                if frame.kind == "saved" and place.session:  # It has yet to go to the machine.
+                    async for piece in self._read_saved(
+                        place.session, str(frame.fields.get("path"))
+                    ):
+                        yield piece
+                else:
+                    yield frame
 
-    async def _read_saved(self, job: Job, path: str) -> AsyncGenerator[Frame]:
+    async def _read_saved(self, job: Job | Session, path: str) -> AsyncGenerator[Frame]:
         entry = next(
             (e for e in self.saved_files(job, path) if e.path == path and not e.link), None
         )

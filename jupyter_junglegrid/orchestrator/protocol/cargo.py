@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...model.job import Artifact, Job
+from ...model.save import Entry
 from ...runner.protocol import messages
 from ...runner.protocol.frames import PIECE_BYTES
 from ...runner.protocol.pieces import Allowance, Number
@@ -82,7 +83,12 @@ class Cargo:
 
     def same_copy(self, job: Job, result: Artifact) -> Path | None:
         last = self._results.get(_name(job, result))
-        return last.path if last and result.sha256 and last.sha256 == result.sha256 else None
+        if last and result.sha256 and last.sha256 == result.sha256:
+            return last.path
+        # A saved file that is waiting to go to the machine can come from nowhere else.
+        entry = Entry(size=result.size_bytes, sha256=result.sha256)
+        is_saved = entry.size > PIECE_BYTES and self._state.saves.has(entry, job.key_id)
+        return self._state.saves.content(entry, job.key_id) if is_saved else None
 
     def _spare_path(self, job: Job, result: Artifact, kind: str) -> Path:
         """Among the blobs a file outlives its job's copy, and is pruned as a spare one."""

@@ -20,14 +20,13 @@ from ...model.paths import is_contained_path
 from ...model.save import Holding
 from ...model.session import Session
 from ...model.variables import Fetched
-from ...runner.disk import content_name
 from ...runner.files.output_paths import is_output
 from ...runner.protocol.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
 from ...text.units import format_duration
 from ..logs.files import read_output
 from ..state.session_variables import warn_of_unsaved
 from ..state.state import State
-from .restoring import describe_restore
+from .restoring import list_contents
 
 _KILLED = "The session's process had to be killed, so the variables that only it held are gone."
 _DIED = "The session's process has ended, so the variables that only it held are gone."
@@ -266,10 +265,7 @@ class JournalReader:
 
     @functools.cached_property
     def _saved(self) -> set[str]:
-        machine = self._state.machines.unreleased.get(self.job.machine_id)
-        restore = describe_restore(self.job, machine, self._state) if machine else None
-        entries = [*restore["files"], *restore["variables"]] if restore else []
-        return {content_name(entry["sha256"]) for entry in entries}
+        return list_contents(self.job, self._state)
 
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 
 import msgspec
@@ -14,6 +15,7 @@ from ...model.request import JobRequest
 from ...model.save import Entry, Save
 from ...model.session import Session
 from ...model.variables import judge
+from ...runner.disk import content_name
 from ...runner.protocol import messages
 from ..state.state import State
 
@@ -35,8 +37,22 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
         "source": {"owner": f"saved-{folder.name}", "spool": str(folder) if is_here else None},
         "files": msgspec.to_builtins([file for file in files if file.is_trusted or takes_any]),
         "withheld": sum(not (file.is_trusted or takes_any) for file in files),
+        # With a bucket, a machine is meant to do without this computer.
+        "may_wait": bool(session)
+        and not (is_here or (machine.rental and machine.rental.has_parcel)),
         "variables": _choose_variables(request, session, takes_any) if session else [],
     }
+
+
+def list_contents(job: Job, state: State) -> set[str]:
+    """Name the saved contents that a job may fetch. Any file may be waiting to go."""
+    session, files = state.sessions.get(job.session_id), []
+    with contextlib.suppress(ConflictError):  # The next job fails, and says why.
+        key = session.save_key if session else job.save_key
+        save = state.saves.get(key, job.key_id) if key else None
+        files = [*save.files.values()] if save else []
+    values = _choose_variables(state.store.request(job.id), session, True) if session else []
+    return {*(content_name(f.sha256) for f in files), *(content_name(v["sha256"]) for v in values)}
 
 
 def check_saved(job: Job, machine: Machine, state: State) -> None:

@@ -111,6 +111,8 @@ def _describe_saving(job: Job, machine: Machine, state: State) -> messages.RunSp
         workspace = machine.holdings[job.save_key].workspace
         return {"is_save": True, "fetch": nothing, "workspace": workspace}
     spec: messages.RunSpec = {} if job.session_id else {"kept_bytes": MAX_LEFT_BYTES}
+    if job.session_id and state.saves.get(job.save_key, job.key_id) is None:
+        spec["has_no_save"] = True
     if restore := describe_restore(job, machine, state):
         save = find_due_save(job, machine, state)
         job.restores = save.id if save and not restore["withheld"] else None

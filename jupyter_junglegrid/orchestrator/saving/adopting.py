@@ -52,10 +52,12 @@ def _adopt(job: Job, key: str, state: State) -> Kept | None:
             _note_variables(session, [entry for entry in entries if entry.names], job)
         session.has_newer_files = False
         state.store.save_session(session)
-    here = [e for e in entries if e.sha256 and (job.is_save or not _is_artifact(e))]
+    here = [
+        e for e in entries if (e.sha256 or e.is_waiting) and (job.is_save or not _is_artifact(e))
+    ]
     here = [entry for entry in here if entry.names != [SETTINGS]]
     paths = ("".join(str(e.path).partition("/")[:2]) for e in here if e.path)
-    absent = sorted((e for e in entries if not e.sha256), key=lambda entry: -entry.size)
+    absent = sorted((e for e in entries if not (e.sha256 or e.is_waiting)), key=lambda e: -e.size)
     return Kept(
         sum(len(entry.names) for entry in here),
         sum(bool(entry.path) for entry in here),

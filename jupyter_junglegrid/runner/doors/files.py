@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..files.synced_files import read_placed_times
+from ..files.waiting import WaitingFiles
 from ..files.written_files import PASSED_OVER
 from ..protocol.door_messages import FileEntry
 from ..protocol.frames import MAX_ARTIFACTS, PIECE_BYTES, encode, to_json
+from ..protocol.messages import Saved
 from ..protocol.streams import Stream, StreamError
 
 # Where values are handed to a worker. It holds nothing of the user's.
@@ -21,8 +23,10 @@ _OURS = ".junglegrid"
 _MAX_OWN = 1000
 
 
-async def list_files(stream: Stream, workspace: Path, path: str, *, is_deep: bool) -> None:
-    entries = await asyncio.to_thread(_list, workspace, path, is_deep)
+async def list_files(
+    stream: Stream, workspace: Path, waiting: WaitingFiles, path: str, *, is_deep: bool
+) -> None:
+    entries = await asyncio.to_thread(_list, workspace, waiting, path, is_deep)
     await stream.write(encode("files", to_json(entries)))
 
 
@@ -32,8 +36,11 @@ async def list_own_files(stream: Stream, workspaces: Path) -> None:
     await stream.write(encode("files", to_json(paths)))
 
 
-async def send_file(stream: Stream, workspace: Path, path: str) -> None:
+async def send_file(stream: Stream, workspace: Path, waiting: WaitingFiles, path: str) -> None:
     """Send the file as long as it is now, so that one which grows comes to an end."""
+    if saved := waiting.within((workspace / path).parent).get(Path(path).name):
+        await stream.write(encode("saved", path=saved["path"]))
+        return
     if not _find(workspace, path).is_file():
         raise StreamError(f"{path} is not an ordinary file.")
     with (workspace / path).open("rb") as file:
@@ -58,7 +65,9 @@ def _find(workspace: Path, path: str) -> Path:
     return workspace / path
 
 
-def _list(workspace: Path, path: str, is_deep: bool) -> list[FileEntry]:
+def _list(workspace: Path, waiting: WaitingFiles, path: str, is_deep: bool) -> list[FileEntry]:
+    if saved := waiting.within((workspace / path).parent).get(Path(path).name):
+        return [_describe(workspace / path, workspace, saved)]
     start = _find(workspace, path)
     if not start.is_dir():
         return [_describe(start, workspace)] if path else []
@@ -66,9 +75,10 @@ def _list(workspace: Path, path: str, is_deep: bool) -> list[FileEntry]:
     # The walk follows no link to a folder, which could lead in a circle.
     for folder, folders, files in os.walk(start):
         folders[:] = sorted(name for name in folders if not name.startswith(_OURS))
-        for name in (*folders, *sorted(files)):
+        absent = waiting.within(Path(folder))
+        for name in (*folders, *sorted({*files, *absent})):
             with contextlib.suppress(OSError):  # It has just gone, or is a broken link.
-                entries.append(_describe(Path(folder, name), workspace))
+                entries.append(_describe(Path(folder, name), workspace, absent.get(name)))
         if len(entries) > MAX_ARTIFACTS:
             raise StreamError(
                 f"{path or 'The workspace'} holds more than {MAX_ARTIFACTS:,} files. "
@@ -79,15 +89,18 @@ def _list(workspace: Path, path: str, is_deep: bool) -> list[FileEntry]:
     return entries
 
 
-def _describe(path: Path, workspace: Path) -> FileEntry:
-    facts = path.stat()
-    is_folder = stat.S_ISDIR(facts.st_mode)
+def _describe(path: Path, workspace: Path, saved: Saved | None = None) -> FileEntry:
+    if saved:
+        is_folder, size, modified = False, saved["size"], saved.get("modified", 0)
+    else:
+        facts = path.stat()
+        is_folder, size, modified = stat.S_ISDIR(facts.st_mode), facts.st_size, facts.st_mtime
     return {
         "path": path.relative_to(workspace).as_posix(),
         "is_folder": is_folder,
         "is_link": path.is_symlink(),
-        "size_bytes": 0 if is_folder else facts.st_size,
-        "modified": facts.st_mtime,
+        "size_bytes": 0 if is_folder else size,
+        "modified": modified,
     }
 
 

@@ -38,9 +38,11 @@ def _choose(stream: Stream, door: Door, runner: Runner) -> Awaitable[None]:
     if kind == "answer":
         return _answer(stream, door, session, runner.jobs.get(door["job"]))
     if kind == "list":
-        return list_files(stream, session.folder, door["path"], is_deep=door["is_deep"])
+        return list_files(
+            stream, session.folder, session.waiting, door["path"], is_deep=door["is_deep"]
+        )
     if kind == "file":
-        return send_file(stream, session.folder, door["path"])
+        return send_file(stream, session.folder, session.waiting, door["path"])
     raise StreamError(f"This runner has no door called {kind!r}.")
 
 

@@ -30,6 +30,8 @@ _QUIET_S = 0.2
 
 async def run_shell(stream: Stream, door: Door, session: Session) -> None:
     size = door.get("terminal")
+    if session.waiting.files:
+        await _wait_for_saved_files(stream, session, "\r\n" if size else "\n")
     argv, env = session.describe_visit(door["command"] or _SHELL, has_tty=bool(size))
     session.folder.mkdir(parents=True, exist_ok=True)
     loop = asyncio.get_running_loop()
@@ -76,6 +78,15 @@ async def run_shell(stream: Stream, door: Door, session: Session) -> None:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if (code := process.returncode) is not None:
             await stream.write(encode("exit", code=code if code >= 0 else 128 - code))
+
+
+async def _wait_for_saved_files(stream: Stream, session: Session, newline: str) -> None:
+    waiting = session.waiting
+    await stream.write(encode("stderr", f"Restoring {waiting.describe()}.{newline}".encode()))
+    await waiting.wait_as_shell(lambda: session.is_busy and not stream.closed.done())
+    if waiting.files:
+        message = f"This shell does not see the saved {waiting.describe()}. A `!` line brings it."
+        await stream.write(encode("stderr", f"{message}{newline}".encode()))
 
 
 async def _show(

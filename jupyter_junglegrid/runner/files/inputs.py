@@ -63,7 +63,7 @@ async def fetch(job: Job, files: Sequence[Wanted], title: str) -> None:
                                 "progress", message=f"{title}.", done_bytes=done, total_bytes=total
                             )
                         done += writer.write(await _next_piece(job, download))
-            except SetupError:
+            except (SetupError, asyncio.CancelledError):
                 _keep_longer(draft, file.remnant)
                 raise
             draft.replace(file.path)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..disk import checksum_of, content_name, require_room
 from ..job import Job, SetupError
-from ..protocol.messages import Restore, RunSpec, Saved
+from ..protocol.messages import BlobSource, Restore, RunSpec, Saved
 from .blobs import Blobs
 from .synced_files import OWN_FOLDER
 
@@ -19,20 +19,25 @@ _REPLACED = f"{OWN_FOLDER}/replaced/"
 _MAX_NAMED = 5
 
 
-async def restore_files(job: Job, restore: Restore, workspace: Path, blobs: Blobs) -> list[Saved]:
+async def restore_files(
+    job: Job, origin: BlobSource, files: list[Saved], workspace: Path, blobs: Blobs
+) -> list[Saved]:
     """Return the files that were put in place. One that is here already stays, if it is newer."""
-    files = restore["files"]
     due = await asyncio.to_thread(lambda: [f for f in files if _is_due(f, workspace / f["path"])])
-    source = await _fetch(job, restore, due, blobs, "Restoring saved files")
+    source = await fetch_saved(job, origin, due, blobs, "Restoring saved files")
     if replaced := await asyncio.to_thread(_place_files, job, due, source, workspace):
-        more = f" and {len(replaced) - _MAX_NAMED:,} more" if replaced[_MAX_NAMED:] else ""
         message = (
-            f"Another machine saved a newer {', '.join(replaced[:_MAX_NAMED])}{more}. What this "
+            f"Another machine saved a newer {name_some(replaced)}. What this "
             f"one had is now in the workspace's {_REPLACED}."
         )
         job.record("notice", level="warning", message=message)
     job.raise_if_stopped()
     return due
+
+
+def name_some(paths: list[str]) -> str:
+    more = f" and {len(paths) - _MAX_NAMED:,} more" if paths[_MAX_NAMED:] else ""
+    return ", ".join(paths[:_MAX_NAMED]) + more
 
 
 def _is_due(file: Saved, target: Path) -> bool:
@@ -54,7 +59,7 @@ async def lay_out_values(
     job: Job, restore: Restore, values: list[Saved], folder: Path, blobs: Blobs
 ) -> None:
     names = ", ".join(name for value in values for name in value["names"])
-    source = await _fetch(job, restore, values, blobs, f"Restoring {names[:200]}")
+    source = await fetch_saved(job, restore["source"], values, blobs, f"Restoring {names[:200]}")
     folder.mkdir(parents=True, exist_ok=True)
     for value in values:
         await asyncio.to_thread(_copy, value, source, folder / _name_of(value))
@@ -64,11 +69,11 @@ def _name_of(entry: Saved) -> str:
     return content_name(entry["sha256"])
 
 
-async def _fetch(
-    job: Job, restore: Restore, entries: list[Saved], blobs: Blobs, title: str
+async def fetch_saved(
+    job: Job, origin: BlobSource, entries: list[Saved], blobs: Blobs, title: str
 ) -> Path:
     sizes = {_name_of(entry): entry["size"] for entry in entries if entry["size"]}
-    spec: RunSpec = {"blobs": restore["source"]}
+    spec: RunSpec = {"blobs": origin}
     return await blobs.get(job, spec, sizes, title)
 
 
@@ -94,10 +99,7 @@ def _place_files(job: Job, files: list[Saved], source: Path, workspace: Path) ->
         if link := file.get("link"):
             draft.symlink_to(link)
         else:
-            _copy(file, source, draft)
-            draft.chmod(0o755 if file.get("is_executable") else 0o644)
-            # Code that resumes often looks for the newest checkpoint.
-            os.utime(draft, (file.get("modified", 0),) * 2)
+            write_saved(file, source, draft)
         if os.path.lexists(target):
             (older := workspace / _REPLACED / file["path"]).parent.mkdir(
                 parents=True, exist_ok=True
@@ -106,6 +108,13 @@ def _place_files(job: Job, files: list[Saved], source: Path, workspace: Path) ->
             replaced.append(file["path"])
         draft.replace(target)
     return replaced
+
+
+def write_saved(file: Saved, source: Path, target: Path) -> None:
+    _copy(file, source, target)
+    target.chmod(0o755 if file.get("is_executable") else 0o644)
+    # Code that resumes often looks for the newest checkpoint.
+    os.utime(target, (file.get("modified", 0),) * 2)
 
 
 def _copy(entry: Saved, source: Path, target: Path) -> None:

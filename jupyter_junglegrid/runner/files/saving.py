@@ -14,7 +14,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from ..job import Job
@@ -48,10 +48,11 @@ class Saving:
     def _is_called_off(self) -> bool:
         return self._job.stop_reason != self._earlier_stop
 
-    async def offer(self, spec: RunSpec) -> None:
+    async def offer(self, spec: RunSpec, waiting: Collection[Saved] = ()) -> None:
         job, limit_bytes = self._job, spec.get("kept_bytes", math.inf)
         given = {upload["path"] for upload in spec.get("inputs", ())}
         given.update(f"{folder}/" for folder in (spec.get("auto") or {}).get("folders", ()))
+        given.update(file["path"].rpartition("/")[0] + "/" for file in waiting)
         given.add((spec.get("script") or {}).get("filename", ""))
         results = [] if spec.get("is_save") else ["artifacts", *(spec.get("output_paths") or ())]
 
@@ -77,7 +78,8 @@ class Saving:
         groups = await self._ask_worker({"names": None}) if self._worker else []
         if not (files or spec.get("is_save")):
             return
-        job.record("saved", entries=[*files, *groups])
+        absent = [{"path": f["path"], "size": f["size"], "is_waiting": True} for f in waiting]
+        job.record("saved", entries=[*files, *groups, *absent])
         due = [entry for entry in (*groups, *files) if "problem" not in entry]
         due.sort(key=lambda entry: entry["size"])
         job.outbox.mkdir(exist_ok=True)

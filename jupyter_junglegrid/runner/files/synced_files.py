@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class SyncedFiles:
     def modules(self) -> dict[str, str]:
         return {path: placed[0] for path, placed in self._placed.items() if path.endswith(".py")}
 
-    async def sync(self, job: Job, spec: RunSpec) -> None:
+    async def sync(self, job: Job, spec: RunSpec, waiting: Container[str]) -> None:
         self.load()
         auto = spec.get("auto") or {}
         if forced := self._placed.keys() & auto.get("newer_here", ()):
@@ -58,7 +59,9 @@ class SyncedFiles:
         # Where patterns overlap, the later one has the newer version.
         entries = {entry[0]: entry for entries in listed for entry in entries}
         for path in auto.get("newer_there", ()):
-            if path in entries and os.access(f"{self._workspace}/{path}", os.F_OK):
+            if path in entries and (
+                path in waiting or os.access(f"{self._workspace}/{path}", os.F_OK)
+            ):
                 del entries[path]
         stale = [entry for entry in entries.values() if self._is_stale(entry)]
         self._has_just_placed = True

@@ -21,9 +21,10 @@ from pathlib import Path
 from ..disk import NO_ROOM, require_room
 from ..job import Job
 from ..protocol.frames import ARTIFACTS, MAX_ARTIFACTS
-from ..protocol.messages import RunSpec
+from ..protocol.messages import RunSpec, Saved
 from .output_paths import fixed_start, is_output
 from .synced_files import OWN_FOLDER, SyncedFiles
+from .waiting import WaitingFiles
 
 _COPY_BYTES = 1 << 20
 # A file is sent in mid-job once it has stood still from one look to the next.
@@ -40,9 +41,10 @@ Version = tuple[int, int, int]
 class Workspace:
     """One session's or job's working folder."""
 
-    def __init__(self, path: Path, synced: SyncedFiles) -> None:
+    def __init__(self, path: Path, synced: SyncedFiles, waiting: WaitingFiles) -> None:
         self.path = path
         self._synced = synced
+        self._waiting = waiting
         self._artifacts = path / "artifacts"
         self._outputs: list[str] = []
         self._is_fetch = False
@@ -66,6 +68,14 @@ class Workspace:
         """Note what the job starts from, since it may replace only that without a kept copy."""
         if self._has_entries():
             self._bases = await asyncio.to_thread(self._read_artifacts)
+
+    def note_restored(self, file: Saved) -> None:
+        """The running job counts as having started from it."""
+        if (name := file["path"]).startswith(ARTIFACTS):
+            version = _version(os.lstat(self.path / name))
+            self._checksums[name], self._bases[name] = (version, file["sha256"]), file["sha256"]
+            if not is_output(name, self._outputs):
+                self._sent[name] = version
 
     @contextlib.asynccontextmanager
     async def sending_artifacts(self, job: Job, spec: RunSpec) -> AsyncIterator[None]:
@@ -91,13 +101,24 @@ class Workspace:
             if self._announced or self._outputs or self._has_entries():
                 found = await asyncio.to_thread(self._scan)
                 await self._send_all(job, found)
-                self._warn_of_missing(job, found)
+                self._warn_of_missing(job, [*found, *self._announce_waiting(job)])
                 self._warn_of_links(job)
             self._announced, self._bases, self._sent_at = {}, {}, {}
             # The notebook may have lost or changed its copy by the time that it asks again.
             self._sent = {name: v for name, v in self._sent.items() if name.startswith(ARTIFACTS)}
 
-    def _warn_of_missing(self, job: Job, found: dict[str, Version]) -> None:
+    def _announce_waiting(self, job: Job) -> list[str]:
+        """The orchestrator finds these among its saves, by their checksums."""
+        files = [
+            file for name, file in self._waiting.files.items() if is_output(name, self._outputs)
+        ]
+        for file in files:
+            facts = {"size": file["size"], "sha256": file["sha256"], **_place_of(file["path"])}
+            base = file["sha256"] if file["path"].startswith(ARTIFACTS) else None
+            job.record("artifact", number=next(job.numbers), base=base, **facts)
+        return [file["path"] for file in files]
+
+    def _warn_of_missing(self, job: Job, found: list[str]) -> None:
         for pattern in self._outputs:
             if not any(is_output(name, [pattern]) for name in found):
                 message = f"--output {pattern}: the job left no such file. Check the path."

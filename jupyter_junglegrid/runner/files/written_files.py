@@ -39,6 +39,10 @@ class WrittenFiles:
         if has_been_sent_files or not self._folders:
             await asyncio.to_thread(self._look)
 
+    def note_restored(self, path: str) -> None:
+        if known := self._folders.get(path[: path.rfind("/") + 1]):
+            known[1].update(self._versions([path]))
+
     async def collect(self) -> messages.Changes:
         is_quick = self._count <= _MAX_INLINE
         written, deleted = self._look() if is_quick else await asyncio.to_thread(self._look)

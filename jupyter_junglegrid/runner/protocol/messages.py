@@ -180,6 +180,7 @@ class Saved(TypedDict, total=False):
     is_trusted: bool
     # The session's present process has not had it yet.
     is_away: bool
+    is_waiting: bool
 
 
 class Restore(TypedDict):
@@ -189,6 +190,8 @@ class Restore(TypedDict):
     files: list[Saved]
     # How many files are not given, since their machine was not trusted.
     withheld: int
+    # Whether large files may be left until they are needed.
+    may_wait: bool
     variables: list[Saved]
 
 
@@ -243,6 +246,8 @@ class RunSpec(TypedDict, total=False):
     is_save: bool
     kept_bytes: int
     restore: Restore | None
+    # Nothing is saved of its workspace, so no file can wait to come.
+    has_no_save: bool
     # By an upload's place in the inputs, or a blob's digest.
     staged: dict[str, Staged]
     shows_widgets: bool

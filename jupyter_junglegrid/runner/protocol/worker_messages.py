@@ -7,6 +7,9 @@ from typing import Any, TypedDict
 from .door_messages import Reply
 from .messages import Auto, Changes, Fetch, NotebookCell, Saved, Variable
 
+# Within a workspace: the record of the saved files that have yet to come, and where to ask.
+WAITING, ASKS = ".junglegrid/waiting.json", ".junglegrid/asks"
+
 
 class CellSpec(TypedDict):
     """The ``run`` frame that a runner sends to a worker."""
@@ -30,6 +33,7 @@ class CellSpec(TypedDict):
     is_session: bool
     secrets: list[str]
     saved: list[Saved]
+    has_waiting_files: bool
     accepts_input: bool
     shows_widgets: bool
 

@@ -37,7 +37,8 @@ class Channel:
         self._pid = os.getpid()
         # The cell's own threads may display things too.
         self._lock = threading.RLock()
-        self._has_job = False
+        # That of the frame which is being run, if any.
+        self.job_kind = ""
         self._is_interruptible = False
         self._interrupt_is_due = False
         signal.signal(signal.SIGINT, self._on_interrupt)
@@ -45,7 +46,7 @@ class Channel:
     def next_job(self) -> Frame | None:
         """Wait for a cell or an errand, or return None when the session is over."""
         frame = self._receive("run", "widget", "question", "save")
-        self._has_job = frame is not None
+        self.job_kind = frame.kind if frame else ""
         return frame
 
     def ask(self, text: str, *, is_password: bool) -> Answer | None:
@@ -54,7 +55,7 @@ class Channel:
             return None
         flush_streams()
         with self._lock:
-            if not self._has_job:
+            if not self.job_kind:
                 return None
             number = next(self._prompt_numbers)
             with self._deferring_interrupts():
@@ -73,7 +74,7 @@ class Channel:
 
     def finish_job(self, **outcome: Any) -> None:
         with self._lock:
-            self._has_job = False
+            self.job_kind = ""
             self._socket.sendall(encode("finished", **outcome))
 
     def record(self, kind: str, /, **fields: Any) -> None:
@@ -84,7 +85,7 @@ class Channel:
         if os.getpid() == self._pid:
             flush_streams()
             with self._deferring_interrupts(), self._lock:
-                if self._has_job:
+                if self.job_kind:
                     self._socket.sendall(encode("record", body, record=kind))
                     self._receive("recorded")
                     return

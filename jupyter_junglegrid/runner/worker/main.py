@@ -28,6 +28,7 @@ from .variables import VariableError, Variables, is_users
 
 if TYPE_CHECKING:
     from .changes import Changes
+    from .file_watch import FileWatch
     from .notebook_side import NotebookSide
     from .saved_variables import SavedVariables
 
@@ -107,6 +108,7 @@ class _Worker:
         self._repairs = Repairs(self._workspace, self._warn)
         self._own_names = set(shell.namespace)
         self._side: NotebookSide | None = None
+        self._file_watch: FileWatch | None = None
         # Set once the running cell has all that it was sent.
         self._changes: Changes | None = None
         self._prompting = Prompting(channel)
@@ -131,6 +133,8 @@ class _Worker:
         return {**report, "outcome": _COMPLETED}
 
     def run(self, cell: CellSpec) -> WorkerReport:
+        if cell["has_waiting_files"] or self._file_watch:
+            self._watch_files(has_waiting=cell["has_waiting_files"])
         side = self._side_for(cell)
         folder = self._workspace / cell["folder"]
         variables = Variables(self._shell.namespace, folder, self._warn, side)
@@ -173,6 +177,12 @@ class _Worker:
             "changes": changes,
             "has_opened_files": count_open_files() > open_files,
         }
+
+    def _watch_files(self, *, has_waiting: bool) -> None:
+        from .file_watch import FileWatch  # noqa: PLC0415 - most workers never need it
+
+        self._file_watch = self._file_watch or FileWatch(self._workspace, self._channel)
+        self._file_watch.begin_cell(has_waiting=has_waiting)
 
     def _side_for(self, cell: CellSpec) -> NotebookSide | None:
         return None if cell["auto"] is None else self._make_side()
