@@ -23,7 +23,7 @@ _MODULES = {
     "Artifact": ".client.artifacts",
     "Client": ".submit.client",
     "Job": ".client.job",
-    "JungleGridError": ".model.errors",
+    "JungleGridError": ".errors",
     "Sweep": ".client.sweep",
 }
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from filelock import FileLock, Timeout
 from jupyter_core.paths import jupyter_data_dir
 
 from .errors import JungleGridError
 from .runner.disk import write_private
 from .settings import clean_value
+
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 
 class Address(NamedTuple):
@@ -42,9 +44,11 @@ class Home:
                 "Set JUNGLEGRID_HOME to a folder that you can write to."
             ) from None
 
-    def lock(self) -> FileLock:
-        """Return the lock that the orchestrator holds for as long as it runs."""
-        return FileLock(self.path / "orchestrator.lock", mode=0o600)
+    def lock(self, name: str = "orchestrator") -> FileLock:
+        """Return a lock. The orchestrator holds the one named after it for as long as it runs."""
+        from filelock import FileLock  # noqa: PLC0415 - keeps %load_ext quick
+
+        return FileLock(self.path / f"{name}.lock", mode=0o600)
 
     def is_served(self) -> bool:
         if not self.path.is_dir():
@@ -52,7 +56,7 @@ class Home:
         try:
             with self.lock().acquire(blocking=False):
                 return False
-        except Timeout:
+        except TimeoutError:
             return True
 
     def has_local_runner(self) -> bool:

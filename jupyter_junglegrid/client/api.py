@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from .. import wire
 from ..errors import NotFoundError
-from ..runner.protocol.machine_report import Diagnostics
 from .transport import Transport, route
 
+if TYPE_CHECKING:
+    from ..runner.protocol.machine_report import Diagnostics
 _TARGETS_OF_VERSION_0_1 = ("local", "byo", "digitalocean", "digitalocean_amd", "kubernetes", "k8s")
 
 

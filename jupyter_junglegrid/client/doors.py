@@ -11,13 +11,14 @@ from urllib.parse import urlencode
 
 from .. import wire
 from ..errors import JungleGridError, UnreachableError, error_from_json
-from ..runner.protocol.door_messages import Question, Reply
 from ..runner.protocol.frames import Decoder, Frame, ProtocolError, encode
 from .api import Api
 from .transport import BREAKS
 
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
+
+    from ..runner.protocol.door_messages import Question, Reply
 
 _PIECE_BYTES = 1 << 20
 # A widget's state may have come in several of the largest messages.

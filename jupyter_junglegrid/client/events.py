@@ -9,13 +9,15 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from .. import wire
 from ..errors import UnreachableError
-from ..runner.protocol.messages import Changes
 from .api import Api, new_key
 from .transport import BREAKS, route
+
+if TYPE_CHECKING:
+    from ..runner.protocol.messages import Changes
 
 # How long a watcher keeps trying to get back to a job that is under way.
 _RESUME_PATIENCE_S = 300.0

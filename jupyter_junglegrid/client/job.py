@@ -7,16 +7,18 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from .. import wire
 from ..errors import JungleGridError
-from ..runner.protocol.machine_report import Diagnostics
 from ..text.plain_text import output_as_text
 from .api import Api
 from .artifacts import Artifact
 from .events import EventStream, Reader
 from .values import fetch_values
+
+if TYPE_CHECKING:
+    from ..runner.protocol.machine_report import Diagnostics
 
 
 class Job:

@@ -11,8 +11,6 @@ import threading
 import time
 from typing import IO
 
-from filelock import FileLock
-
 from ..errors import InvalidRequestError, UnreachableError
 from ..home import Address, Home
 from ..settings import clean_value, parse_base_url
@@ -46,7 +44,7 @@ def ensure_running(home: Home) -> Address:
         return address
     home.create()
     # Clients take turns, so that two notebooks starting together start one orchestrator.
-    with FileLock(home.path / "start.lock", mode=0o600):
+    with home.lock("start"):
         start = _start_through_go_between if sys.platform == "win32" else _start
         return running_address(home) or start(home)
 

@@ -18,7 +18,7 @@ from ..submit.job_options import JobOptions
 from ..submit.parsing import UsageError
 from ..text.units import format_count
 
-Points = dict[str, list[wire.Point]]
+Points = dict[str, list["wire.Point"]]
 
 
 def launch(

@@ -16,7 +16,7 @@ from .. import wire
 _MAX_OUTPUTS = 20
 _MAX_CHARS = 8000
 
-Bundle = tuple[wire.MimeBundle, wire.MimeBundle]
+Bundle = tuple["wire.MimeBundle", "wire.MimeBundle"]
 _BLANK: Bundle = ({"text/plain": ""}, {})
 
 

@@ -26,7 +26,6 @@ from ..commands.launch import watch_sweep
 from ..display.printing import say, write
 from ..display.progress_bar import ProgressBar
 from ..display.results import TerminalViewer, deliver_artifacts, summarize
-from ..runner.protocol.messages import Changes
 from ..submit.job_options import JobOptions
 from ..submit.parsing import UsageError
 from ..text.plain_text import output_as_text
@@ -39,6 +38,7 @@ from .sweep_view import SweepTable, SweepValues, raise_if_sweep_failed
 from .variables import NotebookVariables
 
 if TYPE_CHECKING:
+    from ..runner.protocol.messages import Changes
     from .auto.arrivals import Batch
     from .auto.one_notebook import OneNotebook
     from .remote_widgets import RemoteWidgets

@@ -7,15 +7,16 @@ import queue
 import re
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.completer import Completion
 from IPython.core.interactiveshell import InteractiveShell
 
 from ..client.doors import Doors
 from ..errors import JungleGridError
-from ..runner.protocol.door_messages import Question, Reply
 
+if TYPE_CHECKING:
+    from ..runner.protocol.door_messages import Question, Reply
 _PATIENCE_S = 0.9
 # As in `df.gr` and `df["co`, where only the object itself can tell.
 _PART_OF_OBJECT = re.compile(r"""(\.\w*|\[["'][^"']*)$""")

@@ -71,7 +71,8 @@ class LibrarySettings:
         }
 
     def read(self) -> Snapshot:
-        return {name: values for name in self.rows if (values := self._read(name)) is not None}
+        names = [name for name, row in self.rows.items() if row.module in sys.modules]
+        return {name: values for name in names if (values := self._read(name)) is not None}
 
     def watch_imports(self) -> None:
         for row in self.rows.values():
@@ -147,9 +148,10 @@ class LibrarySettings:
 
     def _read(self, name: str) -> Values | None:
         row = self.rows.get(name) or SAVED_ROWS[name]
-        with contextlib.suppress(Exception):  # Another version may keep it elsewhere.
-            return row.read(sys.modules[row.module]) if row.module in sys.modules else None
-        return None
+        try:
+            return row.read(sys.modules[row.module])
+        except Exception:  # It is not imported, or another version keeps this elsewhere.
+            return None
 
     def _write(self, name: str, content: bytes, is_trusted: bool) -> None:
         row = self.rows[name]
@@ -203,19 +205,7 @@ class LibrarySettings:
         return text and Relocation({self.root: _ROOT})(text)
 
     def _read_folders(self, _: object) -> Values:
-        paths = (self._within(entry) for entry in sys.path if "-packages" not in entry)
-        folders = [path for path in paths if path not in (None, ".")]
-        return {"current": self._within(""), "searched": list(dict.fromkeys(folders))}
-
-    def _within(self, path: str) -> str | None:
-        if path.startswith((sys.prefix, sys.base_prefix)) and sys.prefix != self.root:
-            return None
-        whole, start = os.path.abspath(path), os.path.join(self.root, "")
-        return (
-            whole[len(start) :].replace(os.sep, "/") or "."
-            if f"{whole}{os.sep}".startswith(start)
-            else None
-        )
+        return _describe_folders(self.root, os.getcwd(), tuple(sys.path))
 
     def _write_folder(self, _: object, key: str, value: Any, __: object) -> None:
         if key == "current" and value:
@@ -250,6 +240,22 @@ class LibrarySettings:
             old, new = getattr(owner, name, None), self._unpack(content, is_trusted=True)
             if not _fill_in_place(old, new):
                 setattr(owner, name, new)
+
+
+@functools.lru_cache(maxsize=1)
+def _describe_folders(root: str, current: str, searched: tuple[str, ...]) -> Values:
+    start = os.path.join(root, "")
+
+    def within(path: str) -> str | None:
+        if path.startswith((sys.prefix, sys.base_prefix)) and sys.prefix != root:
+            return None
+        whole = os.path.normpath(os.path.join(current, path))
+        is_inside = f"{whole}{os.sep}".startswith(start)
+        return whole[len(start) :].replace(os.sep, "/") or "." if is_inside else None
+
+    paths = (within(entry) for entry in searched if "-packages" not in entry)
+    folders = [path for path in paths if path not in (None, ".")]
+    return {"current": within(""), "searched": list(dict.fromkeys(folders))}
 
 
 def _fill_in_place(old: Any, new: Any) -> bool:

@@ -7,6 +7,7 @@ add a row. None imports what the other side has not.
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import logging
 import math
@@ -141,10 +142,14 @@ def _read_rc_params(matplotlib: Any) -> Values:
 
 
 def _read_filters(_: object) -> Values:
+    return _describe_filters(tuple(warnings.filters))
+
+
+@functools.lru_cache(maxsize=1)
+def _describe_filters(present: tuple[Any, ...]) -> Values:
     def text(pattern: Any) -> str:
         return f"{re.escape(pattern)}$" if type(pattern) is str else getattr(pattern, "pattern", "")
 
-    present: Any = warnings.filters
     filters = [
         (action, text(message), kind.__module__, kind.__name__, text(module), line)
         for action, message, kind, module, line in present

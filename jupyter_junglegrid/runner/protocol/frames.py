@@ -45,8 +45,7 @@ class Frame(NamedTuple):
 
 def to_json(value: object) -> bytes:
     """Return one line of strict JSON; a lone surrogate becomes ``?``."""
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    return text.encode("utf-8", "replace")
+    return _encode_json(value).encode("utf-8", "replace")
 
 
 def encode(kind: str, body: bytes = b"", /, **fields: Any) -> bytes:
@@ -109,4 +108,5 @@ def _read_finite(text: str) -> float:
     return number
 
 
+_encode_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 _decode_json = json.JSONDecoder(parse_float=_read_finite, parse_constant=_read_finite).decode
