@@ -6,6 +6,7 @@ A client on the orchestrator's computer writes here itself, which saves a copy o
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import tempfile
 import time
@@ -43,13 +44,13 @@ class Spool:
     """Each API key has its own, since the hash is quick rather than proof against forgery."""
 
     def __init__(self, home: Path, key_id: str | None = None) -> None:
-        self.folder = home / FOLDER / (key_id or "owner")
+        self.folder = _folder_of(home, key_id)
 
     def lacks(self, digests: Iterable[str]) -> list[str]:
         wanted = set(digests)
         if len(wanted) > 1000 and self.folder.exists():
             return list(wanted.difference(os.listdir(self.folder)))
-        return [digest for digest in wanted if not (self.folder / digest).exists()]
+        return [digest for digest in wanted if not os.path.exists(f"{self.folder}/{digest}")]
 
     def drop_damaged(self, digests: Iterable[str]) -> list[str]:
         """Delete and return those whose content is not what it was.
@@ -141,6 +142,11 @@ class Spool:
             "Free some disk space, or move JUNGLEGRID_HOME.",
             code="NO_SPACE",
         )
+
+
+@functools.lru_cache(maxsize=64)  # Each cell asks several times, and paths are slow to make.
+def _folder_of(home: Path, key_id: str | None) -> Path:
+    return home / FOLDER / (key_id or "owner")
 
 
 def _seal(path: str | Path) -> None:

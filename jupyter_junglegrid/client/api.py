@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import uuid
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,7 +17,7 @@ _TARGETS_OF_VERSION_0_1 = ("local", "byo", "digitalocean", "digitalocean_amd", "
 
 def new_key() -> dict[str, str]:
     """Return the header by which the orchestrator knows a request that it has carried out."""
-    return {"Idempotency-Key": uuid.uuid4().hex}
+    return {"Idempotency-Key": os.urandom(16).hex()}
 
 
 class Api(Transport):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TextIO, cast
-from uuid import uuid4
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -48,7 +48,7 @@ class Status:
     def __init__(self, shell: InteractiveShell, api: Api) -> None:
         self._shell = shell
         self._api = api
-        self._display_id = uuid4().hex
+        self._display_id = os.urandom(16).hex()
         self._is_placed = False
         self._is_in_background = False
         self._widget: JobWidget | None = None

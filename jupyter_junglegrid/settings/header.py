@@ -34,8 +34,9 @@ def guess_names(environment: Iterable[str]) -> Names:
 
 def pick_settings(environment: Mapping[str, str], names: Names) -> dict[str, str]:
     picked: dict[str, str] = {}
+    present = set(environment)  # os.environ is slow to say that it lacks a name.
     for spelling, (name, _) in names.items():
-        if spelling in environment and (value := clean_value(environment[spelling])):
+        if spelling in present and (value := clean_value(environment[spelling])):
             picked.setdefault(name, value)
     return picked
 
