@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -42,6 +43,11 @@ def sync_file(path: str | Path) -> None:
         os.fsync(file.fileno())
 
 
+def _make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        os.makedirs(path, mode=0o700, exist_ok=True)
+
+
 class RecordFile:
     """An append-only file of lines, addressed by byte offset. A missing file is an empty one."""
 
@@ -56,7 +62,7 @@ class RecordFile:
             return 0
 
     def append(self, lines: Iterable[bytes]) -> None:
-        Path(self._path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _make_folder(os.path.dirname(self._path))
         with open(self._path, "ab") as file:
             file.write(b"".join(line + b"\n" for line in lines))
 
@@ -125,28 +131,36 @@ class JobFiles:
         self.log = RecordFile(f"{self._folder}/log.jsonl")
         self.readings = RecordFile(f"{self._folder}/gpus.jsonl")
         self.saved = RecordFile(f"{self._folder}/saved.jsonl")
+        self._changes = f"{self._folder}/changes.json"
+
+    def prepare(self) -> None:
+        """Make the folder while the job is on its way, so that its first output need not."""
+        with contextlib.suppress(OSError):  # Writing tries again, and tells.
+            os.mkdir(self._folder, 0o700)
 
     def delete(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def write_changes(self, changes: object) -> None:
-        os.makedirs(self._folder, mode=0o700, exist_ok=True)
-        Path(self._folder, "changes.json").write_bytes(msgspec.json.encode(changes))
+        _make_folder(self._folder)
+        with open(self._changes, "wb") as file:
+            file.write(msgspec.json.encode(changes))
 
     def add_written(self, sizes: dict[str, int]) -> None:
         """Add files to the changes. If this fails, those are as they were."""
         changes = msgspec.json.decode(self.read_changes() or b"{}")
         changes["written"] = changes.get("written", {}) | sizes
-        write_private(Path(self._folder, "changes.json"), msgspec.json.encode(changes))
+        write_private(Path(self._changes), msgspec.json.encode(changes))
 
     def read_changes(self) -> bytes:
         try:
-            return Path(self._folder, "changes.json").read_bytes()
+            with open(self._changes, "rb", buffering=0) as file:
+                return file.readall()
         except OSError:
             return b""
 
     def delete_changes(self) -> None:
-        Path(self._folder, "changes.json").unlink(missing_ok=True)
+        Path(self._changes).unlink(missing_ok=True)
 
     def artifact(self, number: int) -> Path:
         # By number: no path from a runner is ever joined to one of ours.

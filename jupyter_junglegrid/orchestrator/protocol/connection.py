@@ -200,6 +200,7 @@ class Connection:
         self._transfers[job.id] = Transfers(reader, self._line)
         if spec:
             self._send("run", job=job.id, spec=spec)
+            self._state.jobs.files(job).prepare()
             if self._line.is_paced:
                 self._transfers[job.id].send_unasked(self.cargo.pack(job, spec))
                 if len(msgspec.json.encode(spec)) < _MAX_PROMPT_BYTES:

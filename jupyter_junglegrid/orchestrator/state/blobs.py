@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -48,7 +49,7 @@ class Blobs:
 
     def size_of(self, digest: str, key_id: str | None) -> int:
         try:
-            return (self.spool(key_id).folder / digest).stat().st_size
+            return os.path.getsize(f"{self.spool(key_id).folder}/{digest}")
         except OSError:
             return 1  # The runner then finds it short, and fails the job with the reason.
 

@@ -186,7 +186,9 @@ class Jobs:
     def advance(self, job: Job, step: JobStep, message: str) -> None:
         phase = advance(JOB_TRANSITIONS, job.phase, step)
         if phase is not job.phase:
-            log.info("%s: %s -> %s on %s", job.id, job.phase, phase, job.machine_name)
+            news = f"{job.id}: {job.phase} -> {phase} on {job.machine_name}"
+            # After those who wait for this step, as three of these are a twentieth of a warm cell.
+            asyncio.get_running_loop().call_later(0, log.info, news)
             job.phase, job.progress = phase, None
             level = "error" if job.status == "failed" else "info"
             job.events.append(Event("phase", time.time(), phase, message, level))

@@ -50,6 +50,8 @@ class Store:
         self._written: dict[int, Record] = {}
         # Machines and sessions of which memory knows more than the disk, for lack of room.
         self._unsaved: dict[str, Machine | Session] = {}
+        # A request never changes, and a warm cell's is asked for at each of its steps.
+        self._newest_request: dict[str, JobRequest] = {}
         path.touch(mode=0o600)
         self._db = sqlite3.connect(path, isolation_level=None)
         try:
@@ -106,6 +108,7 @@ class Store:
                 (job.id, idempotency_key, job.key_id, job.status, job.phase.value, _encode(job)),
             )
             self._db.execute("INSERT INTO requests VALUES (?, ?)", (job.id, _encode(request)))
+        self._newest_request = {job.id: request}
 
     def save_job(self, job: Job) -> None:
         query = "UPDATE jobs SET status = ?, phase = ?, document = ? WHERE id = ?"
@@ -187,7 +190,8 @@ class Store:
                 self._db.execute("DELETE FROM requests WHERE job_id = ?", (job.sweep_id,))
 
     def request(self, job_id: str) -> JobRequest:
-        return self._all(JobRequest, "SELECT document FROM requests WHERE job_id = ?", job_id)[0]
+        query = "SELECT document FROM requests WHERE job_id = ?"
+        return self._newest_request.get(job_id) or self._all(JobRequest, query, job_id)[0]
 
     def save_artifact(self, job_id: str, artifact: Artifact) -> None:
         values = (job_id, artifact.number, _encode(artifact))

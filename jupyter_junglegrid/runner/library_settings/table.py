@@ -142,7 +142,8 @@ def _read_rc_params(matplotlib: Any) -> Values:
 
 
 def _read_filters(_: object) -> Values:
-    return _describe_filters(tuple(warnings.filters))
+    present: Any = warnings.filters
+    return _describe_filters(tuple(present))
 
 
 @functools.lru_cache(maxsize=1)
