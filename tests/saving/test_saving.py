@@ -96,11 +96,14 @@ import decimal, json, os, random, numpy as np
 random.seed(1); np.random.seed(1); np.seterr(all="raise"); decimal.getcontext().prec = 3
 os.makedirs("sub"); os.chdir("sub")
 json.mine = 4
+from textwrap import TextWrapper
+TextWrapper.mine, other = 0.5, 1
+!true
 os.environ["MODE"], os.environ["HUB_TOKEN"] = "fast", "long" * 3
 """
 DRAWING = """
 print(random.random(), np.random.rand(), np.geterr()["over"], decimal.getcontext().prec)
-print(os.path.basename(os.getcwd()), json.mine, os.environ["MODE"])
+print(os.path.basename(os.getcwd()), json.mine, os.environ["MODE"], TextWrapper.mine)
 """
 
 

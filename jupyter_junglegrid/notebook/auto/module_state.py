@@ -10,27 +10,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-_CHANGING_METHOD = re.compile(
-    r"append(left)?|extend|insert|add|update|setdefault|pop(item|left)?|remove|discard|clear|sort"
-)
+from ...runner.library_settings.assignments import path_changed_by
+
 # These are made in order to be changed: generators of random numbers, and collections.
 _STATEFUL = ("default_rng", "RandomState", "Random", "defaultdict", "Counter", "deque")
 _NAMES_HARDWARE = re.compile("device|cuda|gpu", re.IGNORECASE)
 # The outermost are the user's helpers. More are a cloned library, which takes seconds to read.
 _MAX_MODULES = 100
-
-
-def path_changed_by(node: ast.AST) -> str:
-    """Return the dotted name whose value this step changes, as ``a.b`` for ``a.b[0] = 1``."""
-    match node:
-        case ast.Attribute() | ast.Subscript() if not isinstance(node.ctx, ast.Load):
-            return ast.unparse(node).partition("[")[0]
-        case ast.Call(ast.Attribute(owner, method)) if _CHANGING_METHOD.fullmatch(method):
-            return ast.unparse(owner).partition("[")[0]
-        case ast.Call(ast.Name("setattr"), [owner, name, _]):
-            attribute = str(name.value) if isinstance(name, ast.Constant) else "*"
-            return f"{ast.unparse(owner)}.{attribute}"
-    return ""
 
 
 def list_state(files: Mapping[str, str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ from ...client.blobs import Blob
 from ...runner.library_settings import (
     ATTRIBUTES,
     FOLDERS,
-    IN_THE_TABLE,
     OF_ONE_COMPUTER,
     LibrarySettings,
     Snapshot,
 )
+from ...runner.library_settings.assignments import as_attributes, in_submodule, path_changed_by
 from ...runner.library_settings.table import list_log_files
 from ...runner.secret_names import looks_secret
 from ...runner.values import CannotTravelError
@@ -29,7 +29,7 @@ from ...runner.values.in_place import is_refreshable
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
-from .module_state import list_state, path_changed_by
+from .module_state import list_state
 
 
 class NotebookSettings:
@@ -74,7 +74,7 @@ class NotebookSettings:
                     self._keys.update(str(k.value) for k in keys if isinstance(k, ast.Constant))
                 case ast.keyword(str(name)) | ast.Tuple([ast.Constant(str(name)), _]):
                     self._keys.add(name)
-                case _ if re.fullmatch(r"\w+(\.[\w*]+)*", dotted := path_changed_by(node)):
+                case _ if dotted := path_changed_by(node):
                     self._changed.add(dotted.partition(".")[0])
                     if "." in dotted:
                         self._dotted[dotted] = self._dotted.get(dotted) or not is_remote
@@ -89,12 +89,12 @@ class NotebookSettings:
         settings.root = root
         settings.variables = [name for name in self._names() if self._may_go(name, secrets)]
         files = self.sent_modules | {m.__name__: _file_of(m) for m in self.own_modules(root)}
-        keys = [*self._as_attributes(self._dotted), *self._assigned_only_there()]
-        assigned = [_in_submodule(key, files) for key in keys]
+        keys = [*as_attributes(self._dotted, self._namespace), *self._assigned_only_there()]
+        assigned = [in_submodule(key, files) for key in keys]
         settings.attributes = list(dict.fromkeys([*assigned, *list_state(files)]))
         snapshot = settings.read()
-        set_here = self._as_attributes(filter(self._dotted.get, self._dotted))
-        for key in [*(_in_submodule(key, files) for key in set_here), *settings.too_large]:
+        set_here = as_attributes(filter(self._dotted.get, self._dotted), self._namespace)
+        for key in [*(in_submodule(key, files) for key in set_here), *settings.too_large]:
             if key not in snapshot[ATTRIBUTES]:
                 self._tell(f"{key.replace(':', '.')} cannot go along. Set it in this cell too.")
         for path in list_log_files() if "logging" in self.local_words else ():
@@ -121,7 +121,8 @@ class NotebookSettings:
 
     def list_owners(self) -> list[str]:
         """Name the modules and the imported classes on which cells have set something."""
-        return [d.partition(".")[0] for d in self._dotted if any(self._as_attributes([d]))]
+        dotted = (d for d in self._dotted if any(as_attributes([d], self._namespace)))
+        return [name.partition(".")[0] for name in dotted]
 
     def hand_out_generators(self) -> bool:
         """Tell whether a job that nobody waits for may have them. Two must not share a stream."""
@@ -204,16 +205,6 @@ class NotebookSettings:
             return True
         return False
 
-    def _as_attributes(self, dotted_names: Iterable[str]) -> Iterator[str]:
-        for dotted in dotted_names:
-            name, _, path = dotted.partition(".")
-            owner = self._namespace.get(name)
-            if isinstance(owner, types.ModuleType) and not IN_THE_TABLE.match(path):
-                yield f"{owner.__name__}:{path}"
-            # An imported class travels as its name, which leaves behind what was set on it.
-            elif isinstance(owner, type) and owner.__module__ != "__main__":
-                yield f"{owner.__module__}:{owner.__qualname__}.{path}"
-
     def _assigned_only_there(self) -> Iterator[str]:
         """Name what remote cells set in own modules, under names that only they have imported."""
         for name, _, path in (dotted.partition(".") for dotted in self._dotted):
@@ -222,14 +213,6 @@ class NotebookSettings:
                     yield f"{module}:{path}"
                 case ["from", module, "import", owner, *_] if module in self.sent_modules:
                     yield f"{module}:{owner}.{path}"
-
-
-def _in_submodule(key: str, modules: Container[str]) -> str:
-    """An attribute is set as its module is imported, and a package is imported before its parts."""
-    module, _, path = key.partition(":")
-    first, _, rest = path.partition(".")
-    is_deeper = rest and f"{module}.{first}" in modules
-    return _in_submodule(f"{module}.{first}:{rest}", modules) if is_deeper else key
 
 
 def _is_environ(node: ast.expr) -> bool:
