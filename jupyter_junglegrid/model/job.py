@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from ..runner.protocol.frames import ARTIFACTS
 from .demand import Demand
 from .inputs import InputFile
 from .lifecycles import WAITING_PHASES, Phase
@@ -53,6 +54,11 @@ class Artifact(Struct):
     is_output: bool = False
     # The checksum of what the job found at that path, or "" if nothing.
     base: str | None = None
+
+    @property
+    def place(self) -> str:
+        """A file's path from the workspace."""
+        return self.path if self.is_output else ARTIFACTS + self.path
 
 
 class Setup(Struct, omit_defaults=True):

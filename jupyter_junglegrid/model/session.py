@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from ..runner.protocol.messages import SETTINGS
 from .lifecycles import SessionState
-from .variables import SessionVariable
+from .variables import SavedValue, SessionVariable
 
 
 class Session(Struct, kw_only=True, omit_defaults=True):
@@ -40,6 +41,7 @@ class Session(Struct, kw_only=True, omit_defaults=True):
     # Its workspace's save, and when its variables were last saved.
     save_key: str | None = None
     saved_at: float | None = None
+    saved_settings: SavedValue | None = None
     has_run_since_save: bool = False
     # A command changes only files, and the next save has those even if no process is there.
     has_newer_files: bool = False
@@ -48,6 +50,14 @@ class Session(Struct, kw_only=True, omit_defaults=True):
 
     # When it was closed, by which a dead kernel's session is pruned.
     closed_at: float | None = None
+
+    def __post_init__(self) -> None:
+        if holding := self.variables.pop(SETTINGS, None):  # As an earlier version stored them.
+            self.saved_settings = holding.saved
+
+    def list_saved(self) -> list[SavedValue]:
+        values = (self.saved_settings, *(holding.saved for holding in self.variables.values()))
+        return [value for value in values if value]
 
     @property
     def state(self) -> SessionState:

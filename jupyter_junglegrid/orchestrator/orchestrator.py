@@ -45,6 +45,7 @@ from .machines.rentals import Rentals
 from .planning.planner import Planner
 from .planning.routing import RequestContext, Router
 from .reconciler import GracePeriods, Reconciler
+from .saving.adopting import adopt
 from .saving.saver import Saver
 from .spend.budgets import Budgets
 from .spend.ledger import Ledger
@@ -89,7 +90,7 @@ class Orchestrator(Tuning):
         )
         cast("ByoProvider", self.providers[ByoProvider.name]).dialler = self.borrowing
         self.router = Router(jobs, machines, sessions, self.providers, budgets)
-        self.saver = Saver(state, deadlines)
+        self.saver = Saver(jobs, sessions, deadlines, state.wake, lambda job: adopt(job, state))
         self.places = Places(jobs, machines, sessions, self.providers, self.fleet, self.router)
         self.forwards = Forwards(jobs, machines, sessions, self.places, tasks)
         parcels = Parcels(state, self.fleet, self.saver, tasks)
@@ -133,7 +134,7 @@ class Orchestrator(Tuning):
         self.resolver.on_new_credentials += [orphans.look_now, self.fleet.retry_now]
         retention = Retention(state, self.job_retention_s, self.prune_interval_s)
         tasks.supervise("Pruning", retention.keep_pruning)
-        pruning = Pruning(state, self.resolver, self.prune_interval_s)
+        pruning = Pruning(state.home, store, machines, self.resolver, self.prune_interval_s)
         self.fleet.on_released = pruning.note_release
         tasks.supervise("Pruning the bucket", pruning.keep_pruning)
         tasks.supervise("The cluster", self.clusters.keep)

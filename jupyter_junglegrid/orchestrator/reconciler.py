@@ -10,7 +10,6 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from ..errors import ConflictError
 from ..model.job import Job, Outcome
 from ..model.lifecycles import WAITING_PHASES, JobStep, MachineState, Phase
 from ..model.machine import Machine
@@ -23,7 +22,6 @@ from .machines.fleet import Fleet
 from .machines.rentals import Rentals
 from .planning.gpu_choice import GpuChoice
 from .protocol.connection import Connection
-from .protocol.restoring import check_saved
 from .state.gang_members import wait_for_gang
 from .state.job_secrets import explain_lost_secrets
 from .state.state import State
@@ -250,11 +248,6 @@ class Reconciler:
                 jobs.notify(job, message)
 
     def _dispatch(self, job: Job, machine: Machine, connection: Connection) -> None:
-        try:
-            check_saved(job, machine, self._state)
-        except ConflictError as error:
-            self._state.jobs.end(job, Outcome("start_failed", error.message))
-            return
         self._state.jobs.note_device(job, machine.diagnostics_id, job.device)
         if (report := machine.diagnostics) and not job.is_fetch:
             request = self._state.store.request(job.id)

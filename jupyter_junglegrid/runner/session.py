@@ -103,7 +103,7 @@ class Session:
             except (OSError, ValueError) as error:
                 outcome = _explain_false_start(error)
             outcome = job.judge(outcome)
-            worker_died = bool(self.worker and self.worker.process.exited.done())
+            worker_died = self._has_dead_worker
             if worker_died or not self._is_warm:
                 await self._close_worker()
             if self.worker:
@@ -127,11 +127,15 @@ class Session:
     def is_busy(self) -> bool:
         return self._turn.locked()
 
+    @property
+    def _has_dead_worker(self) -> bool:
+        return self.worker is not None and self.worker.process.has_exited
+
     async def between_cells(
         self, kind: str, body: bytes, listener: Listener | None = None
     ) -> WorkerReport:
         async with self._turn:
-            if self.worker is None or self.worker.process.exited.done():
+            if self.worker is None or self._has_dead_worker:
                 return {}
             return await self.worker.run_errand(kind, body, listener)
 
@@ -197,7 +201,7 @@ class Session:
             host = await self._shared.launcher.prepare(job, spec, self.folder, inputs)
         finally:
             await inputs
-        if self.worker and self.worker.process.has_exited:
+        if self._has_dead_worker:
             await self._close_worker()
         gpus = await self._claim_gpus(job, spec)
         job.idle_gpus = IdleGpus(spec.get("idle_gpu_s"), self._gpus.gpus if self._gpus else [])
@@ -249,7 +253,7 @@ class Session:
             self._written.note_restored(file["path"])
 
     async def _save(self, job: Job, spec: RunSpec) -> Outcome:
-        worker = None if self.worker and self.worker.process.exited.done() else self.worker
+        worker = None if self._has_dead_worker else self.worker
         job.mark_started(worker.id if worker else None)
         if worker:
             job.stopped.add_done_callback(lambda _: worker.interrupt_callback())
@@ -280,7 +284,7 @@ class Session:
             await self.waiting.serve_shell(job, self._note_arrival)
             job.mark_started()
             return Outcome("completed", 0)
-        if worker is None or worker.id != fetch["worker"] or worker.process.exited.done():
+        if worker is None or worker.id != fetch["worker"] or self._has_dead_worker:
             raise LostVariablesError("The session's process has ended.")
         return await self._run_cell(job, spec, exchange, {}, lambda: worker)
 
@@ -312,6 +316,7 @@ class Session:
             "folder": exchange.relative_folder,
             "variables": variables,
             "saved": exchange.saved,
+            "saved_settings": exchange.saved_settings,
             "has_waiting_files": bool(self.waiting.files),
             "modules": None if modules == worker.known_modules else modules,
             "auto": auto,

@@ -63,6 +63,21 @@ def test_the_bill_ends_at_the_idle_time_and_the_next_cell_has_everything(followe
     assert max(bucket.served.values()) == 2 and max(bucket.uploaded.values()) == 1
 
 
+def test_with_no_bucket_a_large_file_waits_through_one_machine_and_a_restart_of_the_next():
+    with schedule() as followed:
+        for _ in range(2):
+            followed.walk_away(RENTED | {"writes": []}, pause=0)
+            assert {*reasons(followed)} == {"completed"}
+        followed.start_a_cell(RENTED | {"writes": [], "steps": 0}, pause=2)
+        followed.world.machines[[*followed.world.machines][-1]].process.kill()
+        followed.wait(5)
+        followed.walk_away(RENTED | {"writes": ["scratch"]}, pause=0)
+        assert reasons(followed)[0] == "completed"
+        first, *_, last = followed.world.runs
+        assert f"{first.job_id}.pt" in last.waiting and last.has_read_waiting
+        assert len(followed.world.cloud.created) == 3
+
+
 def test_a_job_that_outlasts_its_machine_is_stopped_in_time_to_leave_its_work(followed):
     followed.start_a_cell(RENTED | {"steps": 10_000}, pause=0)
     close_the_lid(followed, 2 * MAX_LIFETIME_S)

@@ -6,10 +6,12 @@ import os
 import signal
 import time
 
+import msgspec
 import psutil
 import pytest
 
 from jupyter_junglegrid.model.save import MAX_LEFT_BYTES, Entry, Save
+from jupyter_junglegrid.model.session import Session
 from jupyter_junglegrid.orchestrator.state.saves import Saves
 from jupyter_junglegrid.runner.library_settings import LibrarySettings
 from tests.harness.renter import notices
@@ -128,6 +130,18 @@ def test_settings_and_generators_go_on_as_if_the_machine_had_stayed(installation
     installation.cli("down", "box")
     installation.join("box")
     assert run(DRAWING, "moves") == expected[1]
+
+
+def test_settings_that_were_stored_as_a_variable_are_still_found():
+    holding = {"kernel": None, "at": 0, "saved": {"sha256": "a" * 64, "size": 1}}
+    stored = {
+        "id": "s",
+        "machine_name": "m",
+        "workspace": "w",
+        "variables": {"the settings": holding},
+    }
+    session = msgspec.json.decode(json.dumps(stored), type=Session)
+    assert (session.variables, session.saved_settings.sha256) == ({}, "a" * 64)
 
 
 def test_a_gpus_generator_is_not_set_back_to_the_notebooks_seed(monkeypatch):

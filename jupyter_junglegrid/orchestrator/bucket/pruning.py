@@ -7,10 +7,12 @@ import contextlib
 import logging
 import sqlite3
 import time
+from pathlib import Path
 
 from ...settings import Settings
+from ..state.machines import Machines
 from ..state.settings_resolver import SettingsResolver
-from ..state.state import State
+from ..state.store import Store
 from .folder import KEPT_S, Folder, has_bucket
 
 log = logging.getLogger(__name__)
@@ -22,8 +24,17 @@ _FIRST_LOOK_S = 30
 class Pruning:
     """Prunes after each release, and once after a start for what a crash has left."""
 
-    def __init__(self, state: State, resolver: SettingsResolver, retry_s: float) -> None:
-        self._state = state
+    def __init__(
+        self,
+        home: Path,
+        store: Store,
+        machines: Machines,
+        resolver: SettingsResolver,
+        retry_s: float,
+    ) -> None:
+        self._home = home
+        self._store = store
+        self._machines = machines
         self._resolver = resolver
         self._retry_s = retry_s
         self._due: set[Settings] = set()
@@ -50,11 +61,10 @@ class Pruning:
             await self._wait(self._retry_s)
 
     async def _prune(self, settings: Settings) -> None:
-        state = self._state
-        folder = await asyncio.to_thread(Folder, settings, state.home)
-        awaited = set(state.machines.unreleased)
-        recent = {machine.id for machine in state.store.machines_since(time.time() - KEPT_S)}
-        state.store.flush_to_disk()  # Or a power cut could bring back a machine with no parcel.
+        folder = await asyncio.to_thread(Folder, settings, self._home)
+        awaited = set(self._machines.unreleased)
+        recent = {machine.id for machine in self._store.machines_since(time.time() - KEPT_S)}
+        self._store.flush_to_disk()  # Or a power cut could bring back a machine with no parcel.
         await asyncio.to_thread(folder.prune, awaited, recent)
 
     async def _wait(self, seconds: float) -> None:

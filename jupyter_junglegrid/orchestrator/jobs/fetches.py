@@ -13,7 +13,7 @@ from ...model.request import JobRequest
 from ...model.security.caller import Caller
 from ...model.session import Session
 from ...model.variables import Fetched
-from ..saving.serving import find_saved, serve_files, serve_values
+from ..saving.serving import Serving, find_saved
 from ..state.jobs import Jobs
 from ..state.session_variables import explain_loss
 from ..state.state import State
@@ -50,12 +50,13 @@ def admit_fetch(
         fetch=fetch,
     )
     job = new_job(request, caller.key_id, 0)
+    serving = Serving(state.store, state.jobs, state.saves)
     with state.store.transaction():
         state.jobs.add_fetch(job, session, machine, names, request, key)
-        serve_values(job, session, saved, state)
+        serving.serve_values(job, session, saved)
         if machine is None:
             lost = f"Its session has ended. {explain_loss(session, rest)}".strip()
-            if not (saved or (not names and serve_files(job, session, state))):
+            if not (saved or (not names and serving.serve_files(job, session))):
                 raise ConflictError(lost, code="VARIABLES_LOST")
             state.jobs.note_values(job, {name: Fetched(problem=lost) for name in rest})
             state.jobs.end(job, Outcome("completed", "Completed.", 0))

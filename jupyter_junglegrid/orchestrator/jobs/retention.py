@@ -75,8 +75,7 @@ class Retention:
             await asyncio.sleep(0)
 
     async def _prune_saves(self, doubted_s: float) -> None:
-        holdings = (h for session in self._state.sessions.all for h in session.variables.values())
-        needed = [holding.saved.sha256 for holding in holdings if holding.saved]
+        needed = [v.sha256 for session in self._state.sessions.all for v in session.list_saved()]
         saves = self._state.saves
         kept_s, left_s = self._kept_s + doubted_s, min(self._kept_s, _RETRY_S) + doubted_s
         saves.delete(await asyncio.to_thread(saves.find_spare, needed, kept_s, left_s))

@@ -100,7 +100,8 @@ class Fleet:
     def attach(self, machine: Machine, link: Link) -> None:
         """Serve a machine over a new link, in place of any other, until the link ends."""
         last = self._connections.get(machine.id)
-        cargo = last[0].cargo if last else Cargo(self._state)
+        state = self._state
+        cargo = last[0].cargo if last else Cargo(state.home, state.blobs, state.saves)
         self.disconnect(machine)
         connection = Connection(machine, link, self._state, cargo)
         self._connections[machine.id] = (connection, self._tasks.spawn(connection.serve()))

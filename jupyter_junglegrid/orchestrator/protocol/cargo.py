@@ -17,7 +17,8 @@ from ...runner.protocol import messages
 from ...runner.protocol.frames import PIECE_BYTES
 from ...runner.protocol.pieces import Allowance, Number
 from ...spool import digest_of
-from ..state.state import State
+from ..state.blobs import Blobs
+from ..state.saves import Saves
 
 _MAX_KNOWN_BLOBS = 100_000
 _MAX_KNOWN_RESULTS = 1000
@@ -32,22 +33,23 @@ class _Copy(NamedTuple):
 class Cargo:
     """One machine's, across its links."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, home: Path, blobs: Blobs, saves: Saves) -> None:
+        self._home = home
+        self._stored = blobs
+        self._saves = saves
         self._blobs: set[tuple[str | None, str]] = set()
         self._results: dict[tuple[str | None, bool, bool, str], _Copy] = {}
 
     def pack(self, job: Job, spec: messages.RunSpec) -> Iterator[tuple[Number, bytes]]:
         """Yield the small inputs that the runner is likely to ask for, in that order."""
-        state = self._state
-        allowance, spool = Allowance(), state.blobs.spool(job.key_id).folder
+        allowance, spool = Allowance(), self._stored.spool(job.key_id).folder
         for number, upload in enumerate(job.inputs):
-            if content := allowance.read(state.home / upload.source):
+            if content := allowance.read(self._home / upload.source):
                 yield number, content
         if len(self._blobs) > _MAX_KNOWN_BLOBS:
             self._blobs.clear()
         manifests = [d for d in job.files.values() if (job.key_id, d) not in self._blobs]
-        listed = state.blobs.of_manifests(manifests, job.key_id)
+        listed = self._stored.of_manifests(manifests, job.key_id)
         for digest in (*manifests, *_due_values(spec), *listed):
             if (job.key_id, digest) not in self._blobs:
                 self._blobs.add((job.key_id, digest))
@@ -87,13 +89,13 @@ class Cargo:
             return last.path
         # A saved file that is waiting to go to the machine can come from nowhere else.
         entry = Entry(size=result.size_bytes, sha256=result.sha256)
-        is_saved = entry.size > PIECE_BYTES and self._state.saves.has(entry, job.key_id)
-        return self._state.saves.content(entry, job.key_id) if is_saved else None
+        is_saved = entry.size > PIECE_BYTES and self._saves.has(entry, job.key_id)
+        return self._saves.content(entry, job.key_id) if is_saved else None
 
     def _spare_path(self, job: Job, result: Artifact, kind: str) -> Path:
         """Among the blobs a file outlives its job's copy, and is pruned as a spare one."""
         name = digest_of([repr((job.machine_id, _name(job, result))).encode()])
-        return self._state.blobs.spool(job.key_id).folder / f"{name}.{kind}"
+        return self._stored.spool(job.key_id).folder / f"{name}.{kind}"
 
 
 def _keep(path: Path, spare: Path) -> Path:

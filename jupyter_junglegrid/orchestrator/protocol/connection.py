@@ -195,7 +195,11 @@ class Connection:
             self._state.jobs.end(job, Outcome("start_failed", _DAMAGED_INPUT))
             return False
         # Described first, so that a fault there leaves the job to be sent at the next try.
-        spec = describe_job(job, self._machine, self._state) if is_new else None
+        try:
+            spec = describe_job(job, self._machine, self._state) if is_new else None
+        except ConflictError as error:
+            self._state.jobs.end(job, Outcome("start_failed", error.message))
+            return False
         self._readers[job.id] = reader
         self._transfers[job.id] = Transfers(reader, self._line)
         if spec:

@@ -21,7 +21,13 @@ from ...model.save import Holding
 from ...model.session import Session
 from ...model.variables import Fetched
 from ...runner.files.output_paths import is_output
-from ...runner.protocol.frames import MAX_ARTIFACTS, MAX_RECORD_BYTES, WINDOW_BYTES, ProtocolError
+from ...runner.protocol.frames import (
+    ARTIFACTS,
+    MAX_ARTIFACTS,
+    MAX_RECORD_BYTES,
+    WINDOW_BYTES,
+    ProtocolError,
+)
 from ...text.units import format_duration
 from ..logs.files import read_output
 from ..state.session_variables import warn_of_unsaved
@@ -265,7 +271,9 @@ class JournalReader:
 
     @functools.cached_property
     def _saved(self) -> set[str]:
-        return list_contents(self.job, self._state)
+        job, state = self.job, self._state
+        session = state.sessions.get(job.session_id)
+        return list_contents(job, state.store.request(job.id), session, state.saves)
 
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs
@@ -317,7 +325,7 @@ class JournalReader:
 
 
 def _place(file: records.Artifact | records.Withdrawn | Artifact) -> str:
-    return file.path if file.is_output else f"artifacts/{file.path}"
+    return file.path if file.is_output else ARTIFACTS + file.path
 
 
 def _parse(line: bytearray) -> records.Record:

@@ -41,7 +41,7 @@ def leave_results(job: Job, state: State) -> bool:
     with state.store.transaction():
         state.store.changing(job)
         if job.is_auto and not job.is_fetch:  # Or the notebook would take its older files for them.
-            files = {_path_of(each): each.size_bytes for each in left if not each.is_value}
+            files = {each.place: each.size_bytes for each in left if not each.is_value}
             with contextlib.suppress(OSError, ValueError):
                 state.jobs.files(job).add_written(files)
                 job.has_changes = True
@@ -50,7 +50,7 @@ def leave_results(job: Job, state: State) -> bool:
             state.store.save_artifact(job.id, artifact)
         numbers = {artifact.number for artifact in left}
         options = [f"-o {name}" for name, value in job.values.items() if value.number in numbers]
-        options += (f"--output {shlex.quote(_path_of(a))}" for a in left if not a.is_value)
+        options += (f"--output {shlex.quote(a.place)}" for a in left if not a.is_value)
         for value in (value for value in job.values.values() if value.number in numbers):
             value.number, value.problem = None, "its download was stopped"
         advice = " ".join(options[:_MAX_NAMED]) + ", and so on" * (len(options) > _MAX_NAMED)
@@ -68,7 +68,3 @@ def _large_download(job: Job, state: State) -> list[Artifact]:
         return []
     due = [a for a in state.store.artifacts(job.id) if a.status == "pending" and not a.is_withdrawn]
     return due if sum(artifact.size_bytes for artifact in due) > UNASKED_BYTES else []
-
-
-def _path_of(file: Artifact) -> str:
-    return file.path if file.is_output else f"artifacts/{file.path}"

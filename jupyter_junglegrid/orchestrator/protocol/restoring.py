@@ -1,4 +1,4 @@
-"""Chooses what a job is given of what was saved: all files, and the variables that it can read."""
+"""Chooses what a job is given of a save: files, settings, and the variables that it can read."""
 
 from __future__ import annotations
 
@@ -14,16 +14,18 @@ from ...model.machine import Machine
 from ...model.request import JobRequest
 from ...model.save import Entry, Save
 from ...model.session import Session
-from ...model.variables import judge
+from ...model.variables import SavedValue, judge
 from ...runner.disk import content_name
 from ...runner.protocol import messages
+from ..state.saves import Saves
 from ..state.state import State
 
 _READS_ANY = re.compile(r"\b(globals|locals|eval|exec|dir)\(|^\s*%who", re.MULTILINE)
 
 
 def describe_restore(job: Job, machine: Machine, state: State) -> messages.Restore | None:
-    session, save = state.sessions.get(job.session_id), find_due_save(job, machine, state)
+    """Raise ConflictError if the job is due something that is damaged or is no longer here."""
+    session, save = state.sessions.get(job.session_id), find_due_save(job, machine, state.saves)
     if job.is_fetch or not (save or (session and session.saved_at)):
         return None
     request, folder = state.store.request(job.id), state.saves.folder(job.key_id)
@@ -33,39 +35,46 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
     )
     files = [*save.files.values()] if save else []
     is_here = state.providers.facts(job.provider).is_this_computer
-    return {
+    # Such a machine is meant to do without this computer.
+    has_bucket = job.id in state.staged or (machine.rental and machine.rental.has_parcel)
+    restore: messages.Restore = {
         "source": {"owner": f"saved-{folder.name}", "spool": str(folder) if is_here else None},
         "files": msgspec.to_builtins([file for file in files if file.is_trusted or takes_any]),
         "withheld": sum(not (file.is_trusted or takes_any) for file in files),
-        # With a bucket, a machine is meant to do without this computer.
-        "may_wait": bool(session)
-        and not (is_here or (machine.rental and machine.rental.has_parcel)),
+        "may_wait": bool(session) and not (is_here or has_bucket),
         "variables": _choose_variables(request, session, takes_any) if session else [],
+        "settings": None,
     }
+    due = [*restore["files"], *list_due_values(restore, session)]
+    if session and (value := session.saved_settings):
+        restore["settings"] = settings = _describe(value, [messages.SETTINGS], takes_any)
+        due += [settings] * (session.state is not SessionState.LIVE)
+    _require(due, job, state.saves)
+    return restore
 
 
-def list_contents(job: Job, state: State) -> set[str]:
+def list_due_values(restore: messages.Restore, session: Session | None) -> list[messages.Saved]:
+    """The others are offered only in case the session's process has died meanwhile."""
+    is_live = session is not None and session.state is SessionState.LIVE
+    return [value for value in restore["variables"] if value["is_away"] or not is_live]
+
+
+def list_contents(job: Job, request: JobRequest, session: Session | None, saves: Saves) -> set[str]:
     """Name the saved contents that a job may fetch. Any file may be waiting to go."""
-    session, files = state.sessions.get(job.session_id), []
+    sums: list[str | None] = []
     with contextlib.suppress(ConflictError):  # The next job fails, and says why.
         key = session.save_key if session else job.save_key
-        save = state.saves.get(key, job.key_id) if key else None
-        files = [*save.files.values()] if save else []
-    values = _choose_variables(state.store.request(job.id), session, True) if session else []
-    return {*(content_name(f.sha256) for f in files), *(content_name(v["sha256"]) for v in values)}
+        save = saves.get(key, job.key_id) if key else None
+        sums += (file.sha256 for file in (save.files.values() if save else ()))
+    if session:
+        sums += (value["sha256"] for value in _choose_variables(request, session, True))
+        sums += [session.saved_settings.sha256] if session.saved_settings else []
+    return set(map(content_name, sums))
 
 
-def check_saved(job: Job, machine: Machine, state: State) -> None:
-    """Raise ConflictError if the job is due something that is damaged or is no longer here."""
-    if (restore := describe_restore(job, machine, state)) is None:
-        return
-    session = state.sessions.get(job.session_id)
-    is_live = session is not None and session.state is SessionState.LIVE
-    for each in (
-        *restore["files"],
-        *(v for v in restore["variables"] if v["is_away"] or not is_live),
-    ):
-        if not state.saves.has(Entry(size=each["size"], sha256=each["sha256"]), job.key_id):
+def _require(due: list[messages.Saved], job: Job, saves: Saves) -> None:
+    for each in due:
+        if not saves.has(Entry(size=each["size"], sha256=each["sha256"]), job.key_id):
             way_out = "save --discard" if "path" in each else "reset"
             raise ConflictError(
                 f"The saved copy of {each.get('path') or ', '.join(each['names'])} is no longer "
@@ -73,11 +82,21 @@ def check_saved(job: Job, machine: Machine, state: State) -> None:
             )
 
 
-def find_due_save(job: Job, machine: Machine, state: State) -> Save | None:
+def _describe(value: SavedValue, names: list[str], takes_any: bool) -> messages.Saved:
+    return {
+        "names": names,
+        "size": value.size,
+        "sha256": value.sha256,
+        "is_bundle": value.is_bundle,
+        "is_trusted": value.is_trusted or takes_any,
+    }
+
+
+def find_due_save(job: Job, machine: Machine, saves: Saves) -> Save | None:
     """Return the save of the job's workspace, unless the machine has had it."""
     if not (job.save_key and (job.session_id or job.attempt)):
         return None
-    save, holding = state.saves.get(job.save_key, job.key_id), machine.holdings.get(job.save_key)
+    save, holding = saves.get(job.save_key, job.key_id), machine.holdings.get(job.save_key)
     return None if save and holding and holding.save_id == save.id else save
 
 
@@ -90,7 +109,7 @@ def _choose_variables(
     reads = request.auto.reads if request.auto else re.findall(r"\w+", code)
     reads = [*saved] if _READS_ANY.search(code) else [*reads, *(request.outputs or ())]
     offered = {v.name: judge(v, saved.get(v.name), kernel) for v in request.variables or ()}
-    wanted = dict.fromkeys([*reads, *offered, messages.SETTINGS])
+    wanted = dict.fromkeys([*reads, *offered])
     waiting = [(name, False) for name in wanted if offered.get(name) != "send"]
     chosen: list[messages.Saved] = []
     seen: set[str] = set()
@@ -100,16 +119,8 @@ def _choose_variables(
             continue
         if is_ready:
             mates = [n for n, h in saved.items() if h.saved and h.saved.sha256 == value.sha256]
-            chosen.append(
-                {
-                    "names": mates if value.is_bundle else [name],
-                    "size": value.size,
-                    "sha256": value.sha256,
-                    "is_bundle": value.is_bundle,
-                    "is_trusted": value.is_trusted or takes_any,
-                    "is_away": saved[name].is_away,
-                }
-            )
+            chosen.append(_describe(value, mates if value.is_bundle else [name], takes_any))
+            chosen[-1]["is_away"] = saved[name].is_away
         elif (identity := value.sha256 if value.is_bundle else name) not in seen:
             seen.add(identity)
             waiting += [(name, True), *((need, False) for need in value.needs)]

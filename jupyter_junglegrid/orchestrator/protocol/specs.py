@@ -5,7 +5,6 @@ from __future__ import annotations
 import msgspec
 
 from ...model.job import Job
-from ...model.lifecycles import SessionState
 from ...model.machine import Machine
 from ...model.save import MAX_LEFT_BYTES
 from ...runner.protocol import messages
@@ -14,10 +13,11 @@ from ..planning.setups import describe_setup, imported_frameworks
 from ..state.gang_members import with_rank_variables
 from ..state.session_variables import describe_variables
 from ..state.state import State
-from .restoring import describe_restore, find_due_save
+from .restoring import describe_restore, find_due_save, list_due_values
 
 
 def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
+    """Raise ConflictError if what it needs of a save is gone."""
     request = state.store.request(job.id)
     session = state.sessions.get(job.session_id)
     origin, report = request.origin, machine.diagnostics
@@ -27,9 +27,7 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
     # A pod's image has its own packages, which are used as a borrowed machine's are.
     is_bare = bool(machine.rental and not machine.rental.image)
     saving, setup = _describe_saving(job, machine, state), job.setup
-    saved = restore["variables"] if (restore := saving.get("restore")) else []
-    saved = [value for value in saved if value["names"] != [messages.SETTINGS]]
-    is_due = session and any(v["is_away"] or session.state is not SessionState.LIVE for v in saved)
+    is_due = (restore := saving.get("restore")) and list_due_values(restore, session)
     if session and is_due and is_bare and not setup.image:
         # A saved model needs its framework, though this cell may import none.
         frameworks = dict.fromkeys([*session.frameworks, *setup.frameworks])
@@ -114,7 +112,7 @@ def _describe_saving(job: Job, machine: Machine, state: State) -> messages.RunSp
     if job.session_id and state.saves.get(job.save_key, job.key_id) is None:
         spec["has_no_save"] = True
     if restore := describe_restore(job, machine, state):
-        save = find_due_save(job, machine, state)
+        save = find_due_save(job, machine, state.saves)
         job.restores = save.id if save and not restore["withheld"] else None
         spec["restore"] = restore
     return spec

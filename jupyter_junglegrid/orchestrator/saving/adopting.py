@@ -13,9 +13,12 @@ from ...model.paths import is_contained_path
 from ...model.save import MAX_LEFT_BYTES, Entry, Kept, Save, name_some
 from ...model.session import Session
 from ...model.variables import SavedValue, SessionVariable
+from ...runner.protocol.frames import ARTIFACTS
 from ...runner.protocol.messages import SETTINGS
 from ...text.plain_text import printable
 from ...text.units import format_bytes
+from ..state.machines import Machines
+from ..state.saves import Saves
 from ..state.state import State
 
 _MAX_PATHS = 10
@@ -43,21 +46,24 @@ def _adopt(job: Job, key: str, state: State) -> Kept | None:
     is_trusted = bool(job.trusts_pickles)
     for entry in entries:
         entry.number, entry.is_trusted = None, is_trusted
-    _replace_files(job, key, [entry for entry in entries if entry.path], state)
+    _replace_files(job, key, [e for e in entries if e.path], state.saves, state.machines)
     if not job.has_saved:
         return None
     session = state.sessions.get(job.session_id)
+    absent = sorted((e for e in entries if not (e.sha256 or e.is_waiting)), key=lambda e: -e.size)
+    if settings := next((entry for entry in entries if entry.names == [SETTINGS]), None):
+        entries.remove(settings)
     if job.is_save and session:
         if job.worker_id and session.worker_id == job.worker_id:
             _note_variables(session, [entry for entry in entries if entry.names], job)
+            if settings and settings.sha256:
+                session.saved_settings = _as_value(settings, settings.sha256)
         session.has_newer_files = False
         state.store.save_session(session)
     here = [
         e for e in entries if (e.sha256 or e.is_waiting) and (job.is_save or not _is_artifact(e))
     ]
-    here = [entry for entry in here if entry.names != [SETTINGS]]
     paths = ("".join(str(e.path).partition("/")[:2]) for e in here if e.path)
-    absent = sorted((e for e in entries if not (e.sha256 or e.is_waiting)), key=lambda e: -e.size)
     return Kept(
         sum(len(entry.names) for entry in here),
         sum(bool(entry.path) for entry in here),
@@ -86,7 +92,7 @@ def _store_contents(job: Job, state: State) -> list[Entry]:
         if is_here and entry.sha256 and (is_file or (artifact.number, entry.sha256) in numbers):
             state.saves.keep(entry, job.key_id, files.artifact(artifact.number))
         if is_here and is_file:
-            entry.path, entry.modified = f"artifacts/{artifact.path}", artifact.created_at
+            entry.path, entry.modified = artifact.place, artifact.created_at
             entries[(entry.path,)] = entry
         elif (artifact.number, entry.sha256) in numbers:
             state.store.delete_artifact(job.id, artifact.number)
@@ -99,9 +105,11 @@ def _store_contents(job: Job, state: State) -> list[Entry]:
     return [*entries.values()]
 
 
-def _replace_files(job: Job, key: str, files: list[Entry], state: State) -> None:
-    old = state.saves.get(key, job.key_id)
-    machine = state.machines.unreleased.get(job.machine_id)
+def _replace_files(
+    job: Job, key: str, files: list[Entry], saves: Saves, machines: Machines
+) -> None:
+    old = saves.get(key, job.key_id)
+    machine = machines.unreleased.get(job.machine_id)
     holding = machine.holdings.get(key) if machine else None
     had_old = old is None or bool(holding and holding.save_id == old.id)
     listed = {entry.path for entry in files}
@@ -114,10 +122,10 @@ def _replace_files(job: Job, key: str, files: list[Entry], state: State) -> None
     }
     kept |= {str(entry.path): entry for entry in files if entry.sha256}
     save = Save(id=job.id, machine=job.machine_name, saved_at=time.time(), files=kept)
-    state.saves.put(key, job.key_id, save if kept else None)
+    saves.put(key, job.key_id, save if kept else None)
     if machine and holding and had_old:
         holding.save_id = save.id
-        state.machines.save(machine)
+        machines.save(machine)
 
 
 def _note_variables(session: Session, entries: list[Entry], job: Job) -> None:
@@ -134,18 +142,19 @@ def _note_variables(session: Session, entries: list[Entry], job: Job) -> None:
             holding.unsaved = None if entry.sha256 else _cause(entry)
             holding.saved = None
             if entry.sha256:
-                is_bundle = len(entry.names) > 1
-                holding.saved = SavedValue(
-                    entry.sha256, entry.size, is_bundle, entry.needs, entry.is_trusted
-                )
+                holding.saved = _as_value(entry, entry.sha256)
             elif older := earlier.get(name):
                 # That is better than none, and a cell that gets it is told.
                 holding.saved = structs.replace(older, is_stale=True)
     session.saved_at, session.has_run_since_save = job.created_at, False
 
 
+def _as_value(entry: Entry, sha256: str) -> SavedValue:
+    return SavedValue(sha256, entry.size, len(entry.names) > 1, entry.needs, entry.is_trusted)
+
+
 def _is_artifact(entry: Entry) -> bool:
-    return (entry.path or "").startswith("artifacts/")
+    return (entry.path or "").startswith(ARTIFACTS)
 
 
 def _cause(entry: Entry) -> str:

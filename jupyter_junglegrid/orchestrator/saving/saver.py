@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from ...errors import ConflictError
 from ...model.job import Job, Outcome
@@ -11,8 +12,8 @@ from ...model.request import JobRequest
 from ...model.save import Holding, name_some
 from ...model.security.tokens import new_id
 from ..deadlines import Deadlines
-from ..state.state import State
-from .adopting import adopt
+from ..state.jobs import Jobs
+from ..state.sessions import Sessions
 
 _NO_ROOM = "This computer's disk was full until the time for saving ran out."
 _ADVICE = "If time ran out, raise JUNGLEGRID_SAVE_TIMEOUT, or run `%junglegrid save` beforehand."
@@ -21,12 +22,21 @@ _ADVICE = "If time ran out, raise JUNGLEGRID_SAVE_TIMEOUT, or run `%junglegrid s
 class Saver:
     """A save is a job that no list shows, so it is queued, journalled and collected as any is."""
 
-    def __init__(self, state: State, deadlines: Deadlines) -> None:
-        self._state = state
+    def __init__(
+        self,
+        jobs: Jobs,
+        sessions: Sessions,
+        deadlines: Deadlines,
+        wake: Callable[[], None],
+        adopt: Callable[[Job], None],
+    ) -> None:
+        self._jobs = jobs
+        self._sessions = sessions
+        self._wake = wake
         self._deadlines = deadlines
         # For each machine that is being saved for its release: until when, and by which jobs.
         self._releases: dict[str, tuple[float, list[Job]]] = {}
-        state.jobs.on_end.append(lambda job: adopt(job, state))
+        jobs.on_end.append(adopt)
 
     def save_now(self, machine: Machine, key: str | None) -> Job:
         if key not in machine.holdings or key is None:
@@ -35,7 +45,7 @@ class Saver:
 
     def hold_sessions(self, machine: Machine) -> None:
         """Keep their processes alive, although they are about to be closed to new cells."""
-        for session in self._state.sessions.open:
+        for session in self._sessions.open:
             if session.machine_name == machine.name:
                 session.saving_on = machine.id
 
@@ -43,7 +53,7 @@ class Saver:
         """Save the machine. Return None while that goes on, and then what to tell the user."""
         if machine.id not in self._releases:
             holdings = machine.holdings if limit_s > 0 and machine.diagnostics else {}
-            for job in self._state.jobs.on_machine(machine):  # From before a restart.
+            for job in self._jobs.on_machine(machine):  # From before a restart.
                 self._stop(job, "It was started again.")
             jobs = [self._start(machine, *each) for each in holdings.items()]
             self._releases[machine.id] = time.monotonic() + limit_s, jobs
@@ -56,7 +66,7 @@ class Saver:
             if not self._deadlines.due_or_schedule(deadline - time.monotonic()):
                 return None
             for job in jobs:
-                is_full = job.id in self._state.jobs.short_of_room
+                is_full = job.id in self._jobs.short_of_room
                 self._stop(job, _NO_ROOM if is_full else "The time for saving ran out.")
         del self._releases[machine.id]
         machine.saved = [news for job in jobs if (news := self._report(job, machine))]
@@ -72,7 +82,7 @@ class Saver:
             self._stop(job, "Its machine was needed again.")
 
     def _start(self, machine: Machine, key: str, holding: Holding) -> Job:
-        now, session = time.time(), self._state.sessions.get(holding.session_id)
+        now, session = time.time(), self._sessions.get(holding.session_id)
         is_here = session and (
             session.machine_name == machine.name or session.saving_on == machine.id
         )
@@ -92,18 +102,18 @@ class Saver:
             is_save=True,
             save_key=key,
         )
-        self._state.jobs.add(job, JobRequest(name="save", code=""), None)
-        self._state.wake()
+        self._jobs.add(job, JobRequest(name="save", code=""), None)
+        self._wake()
         return job
 
     def _stop(self, job: Job, cause: str) -> None:
         if job.is_save:
-            self._state.jobs.abandon(job, Outcome("timed_out", cause))
+            self._jobs.abandon(job, Outcome("timed_out", cause))
 
     def _report(self, job: Job, machine: Machine) -> str:
         kept, cause = job.kept, job.status_message
         if kept is None and job.status == "completed":
-            session = self._state.sessions.get(job.session_id)
+            session = self._sessions.get(job.session_id)
             if not (session and session.variables and job.worker_id is None):
                 return ""
             cause = "Its process had ended, or its runner is an older version."
@@ -113,6 +123,6 @@ class Saver:
         if kept.missed:
             advice = cause if cause == _NO_ROOM else _ADVICE
             machine.losses.append(f"Lost with {machine.name}: {name_some(kept.missed)}. {advice}")
-        session = self._state.sessions.get(job.session_id)
+        session = self._sessions.get(job.session_id)
         name = session.name if session and len(machine.holdings) > 1 else None
         return f"Session {name}: " * bool(name) + str(kept) + f" {cause}" * (cause == _NO_ROOM)

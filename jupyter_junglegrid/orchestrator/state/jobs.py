@@ -27,7 +27,6 @@ from ...model.session import Session
 from ...model.sweep import Sweep
 from ...model.variables import Fetched
 from ...providers.loading import Providers
-from ...runner.protocol.messages import SETTINGS
 from ...text.units import format_count
 from ..logs.files import JobFiles, RecordFile
 from .store import Store
@@ -380,7 +379,7 @@ class Jobs:
         if job.runner_started_at is not None:
             job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
         job.received, job.failed_lines = record.received[:_MAX_LISTED_NAMES], record.failed_lines
-        job.restored = [name for name in record.restored if name != SETTINGS]
+        job.restored = record.restored
 
     def start_meter(self, job: Job, machine: Machine) -> bool:
         """Charge the job that a machine was rented for from the order, and any other from now.

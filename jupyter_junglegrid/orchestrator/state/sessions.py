@@ -124,7 +124,7 @@ class Sessions:
         self._store.save_session(session)
         if not had_variables:
             return None
-        if session.saved_at and any(holding.saved for holding in session.variables.values()):
+        if session.saved_at and session.list_saved():
             ago = format_duration(max(0, time.time() - session.saved_at))
             later = " What cells did after that is lost." * session.has_run_since_save
             return f"This session goes on from what was saved {ago} ago.{later} {cause}".strip()

@@ -92,7 +92,7 @@ class Saving:
 
     async def _ask_worker(self, order: dict[str, object]) -> list[Saved]:
         worker = self._worker
-        if worker is None or worker.process.exited.done():
+        if worker is None or worker.process.has_exited:
             return []
         return (await worker.run_errand("save", to_json(order), None)).get("saved", [])
 

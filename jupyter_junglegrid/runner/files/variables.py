@@ -39,6 +39,7 @@ class Exchange:
         self._laid_out: list[messages.Variable] | None = None
         # What the worker is to restore first.
         self.saved: list[messages.Saved] = []
+        self.saved_settings: messages.Saved | None = None
 
     @property
     def _folder(self) -> Path:
@@ -54,9 +55,10 @@ class Exchange:
         is_same_worker = worker_id is not None and worker_id == variables["worker"]
         if restore := self._spec.get("restore"):
             self.saved = [v for v in restore["variables"] if v["is_away"] or not is_same_worker]
-        if restore and self.saved:
+            self.saved_settings = restore.get("settings") if worker_id is None else None
+        if restore and (values := [*self.saved, *filter(None, [self.saved_settings])]):
             self._is_used = True
-            await lay_out_values(self._job, restore, self.saved, self._folder, blobs)
+            await lay_out_values(self._job, restore, values, self._folder, blobs)
         restored = {name for value in self.saved for name in value["names"]}
         offered = [
             e for e in variables["entries"] if e["name"] not in restored or e["verdict"] == "send"

@@ -158,7 +158,7 @@ class Changes(TypedDict, total=False):
     deleted: list[str]
 
 
-# A session's settings are saved as if they were a variable of this name, which none can have.
+# Among what a save offers, the name of the session's settings. No variable can have it.
 SETTINGS = "the settings"
 
 
@@ -193,6 +193,8 @@ class Restore(TypedDict):
     # Whether large files may be left until they are needed.
     may_wait: bool
     variables: list[Saved]
+    # For a new process.
+    settings: Saved | None
 
 
 class Staged(TypedDict):

@@ -33,6 +33,7 @@ class CellSpec(TypedDict):
     is_session: bool
     secrets: list[str]
     saved: list[Saved]
+    saved_settings: Saved | None
     has_waiting_files: bool
     accepts_input: bool
     shows_widgets: bool

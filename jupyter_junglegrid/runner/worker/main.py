@@ -210,11 +210,9 @@ class _Worker:
         return {"saved": [*groups, {"names": [messages.SETTINGS], "size": size}, *left_out]}
 
     def _restore_settings(self, cell: CellSpec) -> None:
-        for entry in [each for each in cell["saved"] if each["names"] == [messages.SETTINGS]]:
-            cell["saved"].remove(entry)
+        if entry := cell["saved_settings"]:
             folder = self._workspace / cell["folder"]
             self._saved_variables().restore_settings(entry, folder, self._warn)
-            self._restored.append(messages.SETTINGS)
 
     def _restore(self, cell: CellSpec) -> None:
         if cell["saved"]:
