@@ -9,7 +9,6 @@ from msgspec import Struct, field
 
 from ..runner.protocol.frames import ARTIFACTS
 from .demand import Demand
-from .inputs import InputFile
 from .lifecycles import WAITING_PHASES, Phase
 from .rental import Offer
 from .save import Kept
@@ -36,6 +35,17 @@ class Event(Struct):
     level: str = "info"
     # A notice of a forwarded port has its address.
     url: str | None = None
+
+
+class InputFile(Struct):
+    """Where the file comes from, and its place in the workspace."""
+
+    # Where the orchestrator keeps it, relative to the home.
+    source: str
+    # Where the job finds it, relative to its workspace: inputs/NAME or scripts/NAME.
+    path: str
+    size_bytes: int
+    sha256: str
 
 
 class Artifact(Struct):
@@ -90,7 +100,7 @@ class Meter(Struct, kw_only=True):
 
 
 class Job(Struct, kw_only=True, omit_defaults=True):
-    """One run of some code. Change its phase through ``Jobs``, which logs and stores it."""
+    """One run of some code. Change it only through ``Jobs``, which logs and stores it."""
 
     id: str
     name: str

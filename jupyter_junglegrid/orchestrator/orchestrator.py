@@ -14,8 +14,7 @@ from typing import Any, cast
 from .. import wire
 from ..errors import ConflictError, InvalidRequestError
 from ..model.cluster import Cluster, ClusterRequest
-from ..model.inputs import InputFile
-from ..model.job import Job
+from ..model.job import InputFile, Job
 from ..model.lifecycles import MachineState, Phase
 from ..model.machine import Machine
 from ..model.rental import WindDown

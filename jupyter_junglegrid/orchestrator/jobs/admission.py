@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from ...errors import ConflictError, JungleGridError, TooLargeError
-from ...model.inputs import InputFile
-from ...model.job import Job
+from ...model.job import InputFile, Job
 from ...model.lifecycles import MachineState, SessionState
 from ...model.machine import Machine
 from ...model.rental import Rental

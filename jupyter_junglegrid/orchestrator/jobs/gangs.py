@@ -20,8 +20,7 @@ from typing import Any
 from msgspec import structs
 
 from ...errors import InvalidRequestError
-from ...model.inputs import InputFile
-from ...model.job import Job, Outcome
+from ...model.job import InputFile, Job, Outcome
 from ...model.lifecycles import WAITING_PHASES, JobStep, Phase
 from ...model.rental import GangMember
 from ...model.request import JobRequest

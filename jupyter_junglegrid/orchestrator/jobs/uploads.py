@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from ...errors import ConflictError, InvalidRequestError, NotFoundError
-from ...model.inputs import InputFile
+from ...model.job import InputFile
 from ...model.request import JobRequest
 from ...model.security.tokens import new_id
 from ...model.uploads import Upload, UploadReceipt, UploadRequest, check_upload_size

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from .forms import is_from
 from .in_place import refresh
-from .labels import WHOLE_VALUE, Labels
+from .layout import WHOLE_VALUE, Labels
 from .twins import Twin, Twins
 from .views import make_alias
 

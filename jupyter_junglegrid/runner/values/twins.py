@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .forms import is_from
-from .labels import WHOLE_VALUE, Labels
+from .layout import WHOLE_VALUE, Labels
 from .packing import Packed
 from .reach import Reach
 from .views import find_elements

@@ -7,7 +7,7 @@ import pickle
 import re
 from typing import Any, BinaryIO
 
-from . import labels, layout
+from . import layout
 from .errors import HERE, CannotTravelError, describe
 from .forms import INERT_TYPES, PACKAGE, PARAMETER_TYPES, cloudpickle, require
 from .landing import Landing
@@ -47,9 +47,9 @@ def _unpack(
     landing: Landing | None,
 ) -> object:
     try:
-        found = labels.Labels()
-        if (magic := layout.read_magic(label_file)) == labels.MAGIC:
-            found, magic = labels.Labels.read(label_file), layout.read_magic(file)
+        found = layout.Labels()
+        if (magic := layout.read_magic(label_file)) == layout.LABELS_MAGIC:
+            found, magic = layout.Labels.read(label_file), layout.read_magic(file)
         adopt = landing.adopt if landing and landing.begin(found) else None
         blocks, section = layout.read_blocks(file, magic)
         stream = io.BufferedReader(section, _READ_BYTES)
