@@ -119,7 +119,7 @@ class Cluster(Struct, kw_only=True):
     metered_usd: float = 0
     # The time of each change in their number, and what had been spent by then.
     readings: list[tuple[float, float]] = []
-    # The provider's own notes, such as its id for the cluster.
+    # The provider's own notes. Of these, others read only "id" and "left".
     handle: dict[str, Any] = {}
 
     @property
@@ -135,6 +135,15 @@ class Cluster(Struct, kw_only=True):
     def cost_usd(self) -> float:
         since_s = 0 if self.metered_at is None else max(0, time.time() - self.metered_at)
         return self.metered_usd + self.price_per_hour * since_s / 3600
+
+    @property
+    def provider_id(self) -> str | None:
+        return self.handle.get("id")
+
+    @property
+    def leftover(self) -> str:
+        """What goes on billing although our part is gone, as a sentence."""
+        return str(self.handle.get("left", ""))
 
     def meter(self, node_count: int) -> None:
         """Charge for this many GPU nodes from now on."""

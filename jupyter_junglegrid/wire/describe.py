@@ -245,7 +245,7 @@ def cluster(cluster: Cluster) -> machines.Cluster:
     return {
         **cluster_plan(cluster.plan),
         "id": cluster.id,
-        "provider_id": cluster.handle.get("id"),
+        "provider_id": cluster.provider_id,
         "state": cluster.state,
         "created_at": format_time(cluster.created_at),
         "ends_at": None if math.isinf(cluster.ends_at) else format_time(cluster.ends_at),

@@ -305,7 +305,7 @@ class Clusters(Configurable):
         self._file.delete()
         self._settings = Settings()
         _advance(cluster, MachineStep.CONFIRM_GONE)
-        cluster.status_message = cluster.handle.get("left", "")
+        cluster.status_message = cluster.leftover
 
     def _order_of(self, cluster: Cluster, settings: Settings) -> OrderedCluster:
         return self._provider.cluster_order(settings, cluster, lambda: self._save(cluster))

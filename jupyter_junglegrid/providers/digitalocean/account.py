@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from typing import Any
 
 from .api import Api, ApiError, Resource
 
@@ -36,22 +35,6 @@ async def register_key(api: Api, public_key: str, fingerprint: str) -> None:
     except ApiError as error:
         if "already in use" not in error.text.lower():
             raise
-
-
-async def is_same_team(api: Api, notes: dict[str, Any]) -> bool:
-    """Tell whether a token is of the team that a machine's notes were made under.
-
-    Only then does its 404 mean that the Droplet is gone. A key's id is one team's alone.
-    """
-    with contextlib.suppress(ApiError):
-        if notes.get("team") and await find_team(api) == notes["team"]:
-            return True
-    with contextlib.suppress(ApiError):
-        if notes.get("key_id") and await find_key_id(api, notes["key_id"]):
-            return True
-    with contextlib.suppress(ApiError):
-        return "id" in notes and await find_droplet(api, notes["id"]) is not None
-    return False
 
 
 async def require_readable_tags(api: Api) -> None:

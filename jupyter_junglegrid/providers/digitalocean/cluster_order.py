@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from typing import cast
 
 from ...model.cluster import Cluster
 from ...model.lifecycles import ClusterState
@@ -16,13 +17,21 @@ from ..base import NotYetError
 from ..clusters import ClusterLostError
 from . import account, tags
 from .api import Api, ApiError, RateLimitedError, Resource
-from .orders import Orders, OrderTimeouts, explain_refusal
+from .orders import OrderNotes, Orders, OrderTimeouts, explain_refusal
 from .settings import DigitalOceanSettings
 
 CLUSTERS = "kubernetes/clusters"
 POOL_PREFIX = "junglegrid-gpu-"
 SYSTEM_POOL_PREFIX = "junglegrid-cpu-"
 _SERVING = ("running", "degraded", "upgrading")
+
+
+class _ClusterNotes(OrderNotes, total=False):
+    """A cluster's stored ``handle``."""
+
+    # The names that we gave our pools, by their ids.
+    pool_names: dict[str, str]
+    left: str
 
 
 class ClusterOrder:
@@ -34,7 +43,7 @@ class ClusterOrder:
         self._api = api
         self._cluster = cluster
         self._save = save
-        self._notes = cluster.handle
+        self._notes = cast("_ClusterNotes", cluster.handle)
         self._orders = Orders(self._notes, timeouts, self._list_ours, save)
         self._host_id = cluster.plan.site.host_id
         self._collection = f"{CLUSTERS}/{self._host_id}/node_pools" if self._host_id else CLUSTERS

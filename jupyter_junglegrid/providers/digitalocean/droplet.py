@@ -5,13 +5,35 @@ from __future__ import annotations
 import contextlib
 import itertools
 import time
+from typing import cast
 
 from ...errors import JungleGridError
 from ...model.lifecycles import MachineState
+from ...model.rental import Rental
 from ..base import Lease, NotYetError
 from . import account, tags
 from .api import Api, ApiError, RateLimitedError, Resource
-from .orders import Orders, OrderTimeouts, explain_refusal
+from .orders import OrderNotes, Orders, OrderTimeouts, explain_refusal
+
+
+class DropletNotes(OrderNotes, total=False):
+    """A rental's stored ``handle``."""
+
+    key_id: int | None
+    host_key: str
+    console: dict[str, str]
+    expiry_tag: str
+    # The id of DigitalOcean's action that creates it.
+    action: int | None
+    address: str
+    active_at: float
+    uses_ssh: bool
+    gone: list[int]
+    was_deleted_by_us: bool
+
+
+def notes_of(rental: Rental) -> DropletNotes:
+    return cast("DropletNotes", rental.handle)
 
 
 class DropletOrder:
@@ -20,7 +42,7 @@ class DropletOrder:
     def __init__(self, api: Api, lease: Lease, timeouts: OrderTimeouts) -> None:
         self._api = api
         self._lease = lease
-        self._notes = lease.rental.handle
+        self._notes = notes_of(lease.rental)
         self._orders = Orders(self._notes, timeouts, self._list_ours, lease.save)
         self.name = "junglegrid-" + lease.machine.id.rpartition("_")[2]
 
@@ -60,7 +82,7 @@ class DropletOrder:
             account.public_address(droplet) if droplet and droplet["status"] == "active" else None
         )
         if address and address != self._notes.get("address"):
-            self._notes.update(address=address, active_at=time.time())
+            self._notes |= {"address": address, "active_at": time.time()}
             self._lease.save()
 
     async def delete(self) -> None:
@@ -139,3 +161,19 @@ class DropletOrder:
         if self._lease.rental.offer.is_spot:
             return "DigitalOcean reclaimed the spot Droplet. Without --spot, that cannot happen."
         return "The Droplet was deleted, by itself at its deadline or by someone else."
+
+
+async def is_same_team(api: Api, notes: DropletNotes) -> bool:
+    """Tell whether a token is of the team that a machine's notes were made under.
+
+    Only then does its 404 mean that the Droplet is gone. A key's id is one team's alone.
+    """
+    with contextlib.suppress(ApiError):
+        if notes.get("team") and await account.find_team(api) == notes["team"]:
+            return True
+    with contextlib.suppress(ApiError):
+        if (key_id := notes.get("key_id")) and await account.find_key_id(api, key_id):
+            return True
+    with contextlib.suppress(ApiError):
+        return "id" in notes and await account.find_droplet(api, notes["id"]) is not None
+    return False

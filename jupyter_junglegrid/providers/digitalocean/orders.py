@@ -11,7 +11,7 @@ import contextlib
 import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, cast
 
 from ...errors import JungleGridError, NoCapacityError
 from .api import ApiError, RateLimitedError
@@ -33,12 +33,26 @@ class OrderTimeouts(NamedTuple):
     settle_s: float
 
 
+class OrderNotes(TypedDict, total=False):
+    """The part of a machine's or a cluster's stored ``handle`` that counts its orders."""
+
+    # The first thing that was made, and all that were. A Droplet's id is a number.
+    id: Any
+    ids: list[Any]
+    open_orders: int
+    ordered_at: float
+    searched_at: float
+    watched_s: float
+    was_seen: bool
+    team: str | None
+
+
 class Orders:
-    """Keeps its count in ``notes``, where ``id`` is the first thing made and ``ids`` all."""
+    """Keeps its count in the notes."""
 
     def __init__(
         self,
-        notes: dict[str, Any],
+        notes: OrderNotes,
         timeouts: OrderTimeouts,
         list_ours: Callable[[], Awaitable[Iterable[int | str]]],
         save: Callable[[], None],
@@ -70,30 +84,30 @@ class Orders:
     @contextlib.contextmanager
     def sending(self) -> Iterator[None]:
         """Note an order, and take the note back if it is plainly refused."""
-        notes, earlier = self._notes, dict(self._notes)
-        notes.update(
-            open_orders=notes.get("open_orders", 0) + 1, ordered_at=time.time(), watched_s=0
-        )
+        notes, earlier = self._notes, self._notes.copy()
+        count = notes.get("open_orders", 0) + 1
+        notes |= {"open_orders": count, "ordered_at": time.time(), "watched_s": 0}
         try:
             yield
         except (ApiError, RateLimitedError):
-            notes.clear()
+            cast("dict[str, object]", notes).clear()
             notes.update(earlier)
             raise
 
     def account_for(self, made_id: int | str) -> None:
         notes = self._notes
         notes.setdefault("id", made_id)
-        notes.update(
-            ids=[*notes.get("ids", ()), made_id], open_orders=max(0, notes["open_orders"] - 1)
-        )
+        notes |= {
+            "ids": [*notes.get("ids", ()), made_id],
+            "open_orders": max(0, notes["open_orders"] - 1),
+        }
         self._save()
 
     async def search(self) -> None:
         found = await self._list_ours()
         notes, now = self._notes, time.time()
         gap_s = min(max(0, now - notes.get("searched_at", now)), _MAX_GAP_S)
-        notes.update(watched_s=notes.get("watched_s", 0) + gap_s, searched_at=now)
+        notes |= {"watched_s": notes.get("watched_s", 0) + gap_s, "searched_at": now}
         for made_id in found:
             if made_id not in notes.get("ids", ()):
                 notes["was_seen"] = True
@@ -115,7 +129,7 @@ class Orders:
 
     @property
     def _age_s(self) -> float:
-        return float(time.time() - self._notes["ordered_at"])
+        return time.time() - self._notes["ordered_at"]
 
 
 def explain_refusal(error: ApiError | RateLimitedError, size: str, region: str) -> Exception:

@@ -28,7 +28,7 @@ from .api import CONFIGURE_HINT, Api, ApiError
 from .check import check_account, explain_unusable, require_usable
 from .cluster_order import ClusterOrder
 from .cluster_plans import plan_cluster
-from .droplet import DropletOrder
+from .droplet import DropletOrder, is_same_team, notes_of
 from .orders import OrderTimeouts
 from .settings import DigitalOceanSettings
 
@@ -102,7 +102,11 @@ class DigitalOceanProvider(RentingProvider):
         return await check_account(self._api(settings), settings)
 
     async def create(self, lease: Lease) -> None:
-        settings, notes, api = _own(lease.settings), lease.rental.handle, self._api(lease.settings)
+        settings, notes, api = (
+            _own(lease.settings),
+            notes_of(lease.rental),
+            self._api(lease.settings),
+        )
         # The two are stored apart, so a crash can leave either without the other.
         if "user_data" not in lease.secrets or "host_key" not in notes:
             await self._prepare(lease)
@@ -142,7 +146,7 @@ class DigitalOceanProvider(RentingProvider):
         from ...links.ssh import SshLink  # noqa: PLC0415 - slow to import
 
         await self._inspect(lease)
-        notes = lease.rental.handle
+        notes = notes_of(lease.rental)
         if "address" not in notes:
             raise NotYetError("The Droplet is being created")
         # Its runner is sent again only if a lost link stays lost.
@@ -220,12 +224,12 @@ class DigitalOceanProvider(RentingProvider):
 
     def self_delete_terms(self, lease: Lease) -> dict[str, str] | None:
         settings = _own(lease.settings)
-        url = f"{settings.do_api_url}/v2/droplets/{lease.rental.handle['id']}"
+        url = f"{settings.do_api_url}/v2/droplets/{notes_of(lease.rental)['id']}"
         token = settings.do_self_delete_token
         return {"url": url, "token": token} if token else None
 
     def post_mortem(self, lease: Lease) -> str:
-        notes = lease.rental.handle
+        notes = notes_of(lease.rental)
         if "address" not in notes:
             return ""
         known_hosts = self._folder / f"known_hosts-{lease.machine.name}"
@@ -282,7 +286,7 @@ class DigitalOceanProvider(RentingProvider):
         key_id = await account.find_key_id(
             api, (*settings.do_ssh_keys, login_key.md5_fingerprint)[0]
         )
-        lease.rental.handle.update(team=team, key_id=key_id, host_key=host_key.public)
+        notes_of(lease.rental).update({"team": team, "key_id": key_id, "host_key": host_key.public})
         lease.secrets["user_data"] = boot.write_user_data(
             login_key=login_key.public,
             host_private_key=host_key.private,
@@ -301,11 +305,11 @@ class DigitalOceanProvider(RentingProvider):
             "owner": name_installation(self._folder),
             "machine": lease.machine.id,
         }
-        if "id" not in rental.handle:
-            rental.handle["expiry_tag"] = tags.labelled("expires", int(ends_at) + 1)
+        if "id" not in notes_of(rental):
+            notes_of(rental)["expiry_tag"] = tags.labelled("expires", int(ends_at) + 1)
         own = [tags.labelled(label, value) for label, value in labels.items()]
         extra = map(tags.to_tag, settings.do_tags)
-        return list(dict.fromkeys([*tags.COMMON, *own, rental.handle["expiry_tag"], *extra]))
+        return list(dict.fromkeys([*tags.COMMON, *own, notes_of(rental)["expiry_tag"], *extra]))
 
     async def _inspect(self, lease: Lease) -> None:
         now = time.monotonic()
@@ -318,7 +322,7 @@ class DigitalOceanProvider(RentingProvider):
             except (ApiError, NotYetError) as error:
                 lease.answered_at = now if isinstance(error, ApiError) else lease.answered_at
                 # SSH does not need the API, so a revoked token need not cost a job.
-                if "address" not in lease.rental.handle:
+                if "address" not in notes_of(lease.rental):
                     raise
 
     async def _wait_for_turn_to_dial(self, lease: Lease) -> None:
@@ -332,7 +336,7 @@ class DigitalOceanProvider(RentingProvider):
             return await work()
         except ApiError as error:
             for settings in _with_other_tokens(error, lease.settings, lease.newer_settings()):
-                if await account.is_same_team(self._api(settings), lease.rental.handle):
+                if await is_same_team(self._api(settings), notes_of(lease.rental)):
                     lease.settings = settings
                     lease.save()
                     return await work()
@@ -357,4 +361,4 @@ def _with_other_tokens(error: Exception, old: Settings, newer: list[Settings]) -
 def _accounts_for(machine: Machine, droplet_id: int) -> bool:
     if machine.rental is None or machine.state is MachineState.RELEASED:
         return False
-    return bool(machine.rental.handle.get("id", droplet_id) == droplet_id)
+    return bool(notes_of(machine.rental).get("id", droplet_id) == droplet_id)

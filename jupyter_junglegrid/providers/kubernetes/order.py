@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from msgspec import structs
 
 from ...errors import JungleGridError, NoCapacityError, ProviderError
 from ...links.base import Link
+from ...model.rental import Rental
 from ..base import Lease, NotYetError
 from ..zipapp import build_zipapp
 from . import boot, pod_status
@@ -35,6 +36,25 @@ class _Wait(NamedTuple):
     reason: str
 
 
+class PodNotes(TypedDict, total=False):
+    """A rental's stored ``handle``."""
+
+    # The fields of a Place, and the digest of JUNGLEGRID_KUBE_POD.
+    place: list[str]
+    pod_digest: str
+    # The names of the Job and of its pod.
+    id: str
+    pod: str
+    address: str | None
+    ordered_at: float
+    deadline_at: float
+    seen_at: float
+
+
+def notes_of(rental: Rental) -> PodNotes:
+    return cast("PodNotes", rental.handle)
+
+
 class PodOrder:
     """Keeps its notes in the rental's handle, so any call can be repeated after a crash."""
 
@@ -42,7 +62,7 @@ class PodOrder:
         self._cluster = cluster
         self._lease = lease
         self._rental = lease.rental
-        self._notes = lease.rental.handle
+        self._notes = notes_of(lease.rental)
         self._queue_timeout_s = queue_timeout_s
         seat = lease.rental.seat
         self._rank = seat.rank if seat else 0

@@ -32,7 +32,7 @@ from . import nodes as node_facts
 from .check import check_cluster, report
 from .cluster import Cluster
 from .kubeconfig import IN_CLUSTER, KubeconfigError, Place, find_files, find_place, read_kubeconfig
-from .order import PodOrder
+from .order import PodNotes, PodOrder, notes_of
 from .overrides import map_at, own_container, read_overrides
 from .settings import KubernetesSettings
 
@@ -88,7 +88,7 @@ class KubernetesProvider(RentingProvider):
             wanted = self._describe_wish(settings)
         except JungleGridError:
             return False
-        return all(rental.handle.get(name, value) == value for name, value in wanted.items())
+        return all(notes_of(rental).get(name, value) == value for name, value in wanted.items())
 
     def accounts(self, known: list[Settings]) -> list[Settings]:
         # One search covers every place that we have been to, whatever the settings are now.
@@ -113,7 +113,7 @@ class KubernetesProvider(RentingProvider):
         return node_facts.describe_nodes(nodes, await cluster.gpus_in_use()) if nodes else []
 
     def runs_on(self, rental: Rental, kubeconfig: Path) -> bool:
-        return str(kubeconfig) in rental.handle.get("place", ())
+        return str(kubeconfig) in notes_of(rental).get("place", ())
 
     async def count_gpu_nodes(self, kubeconfig: Path) -> int | None:
         try:
@@ -140,9 +140,9 @@ class KubernetesProvider(RentingProvider):
 
     async def create(self, lease: Lease) -> None:
         rental = lease.rental
-        if "place" not in rental.handle:
-            rental.handle |= self._describe_wish(lease.settings)
-        place, order = Place(*rental.handle["place"]), await self._order(lease)
+        if "place" not in notes_of(rental):
+            notes_of(rental).update(self._describe_wish(lease.settings))
+        place, order = Place(*notes_of(rental)["place"]), await self._order(lease)
         self._note_visit(place)
         await order.place()
 
@@ -159,7 +159,7 @@ class KubernetesProvider(RentingProvider):
             await (await self._order(lease)).delete()
         except (OSError, JungleGridError):
             # Past its deadline, the cluster has ended it, if there is still a cluster.
-            if time.time() < lease.rental.handle["deadline_at"]:
+            if time.time() < notes_of(lease.rental)["deadline_at"]:
                 raise
 
     async def remove_orphans(
@@ -177,7 +177,7 @@ class KubernetesProvider(RentingProvider):
         return []  # None of them bills, and the cluster sees each deletion through.
 
     def post_mortem(self, lease: Lease) -> str:
-        notes = lease.rental.handle
+        notes = notes_of(lease.rental)
         if "pod" not in notes:
             return ""
         place = Place(*notes["place"])
@@ -199,7 +199,7 @@ class KubernetesProvider(RentingProvider):
     def _place(self, settings: Settings) -> Place:
         return find_place(self._files(settings), _own(settings))
 
-    def _describe_wish(self, settings: Settings) -> dict[str, Any]:
+    def _describe_wish(self, settings: Settings) -> PodNotes:
         """Return what a pod has from the settings, beyond its offer and its image."""
         return {
             "place": list(self._place(settings)),
@@ -207,7 +207,7 @@ class KubernetesProvider(RentingProvider):
         }
 
     async def _order(self, lease: Lease) -> PodOrder:
-        cluster = await self._cluster(Place(*lease.rental.handle["place"]))
+        cluster = await self._cluster(Place(*notes_of(lease.rental)["place"]))
         return PodOrder(cluster, lease, self.queue_timeout_s)
 
     async def _cluster(self, place: Place) -> Cluster:
