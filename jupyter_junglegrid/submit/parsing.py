@@ -32,10 +32,13 @@ class HelpShown(Exception):  # noqa: N818 - not an error
 class Parser(argparse.ArgumentParser):
     """The parser of the command line and of the magics."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, action: Callable[..., int | None] | None = None, **options: Any) -> None:
+        """A command's ``action`` is called with its arguments and the front end."""
         # An abbreviation that works today would break when a similar option is added.
         super().__init__(allow_abbrev=False, **options)
         self.help_command = f"{self.prog} --help"
+        if action:
+            self.set_defaults(action=action)
 
     def parse_known_args(  # type: ignore[override]
         self, args: Sequence[str], namespace: Any = None
