@@ -21,7 +21,7 @@ def add_commands(commands: Subcommands) -> None:
     group = commands.add_parser("cluster", help="rent a Kubernetes cluster with AMD GPUs")
     cluster_commands = group.add_subparsers(metavar="up|status|kubeconfig|down", required=True)
 
-    parser = cluster_commands.add_parser("up", help="price a cluster, ask, and make it")
+    parser = cluster_commands.add_parser("up", help="price a cluster, ask, and make it", action=up)
     add = parser.add_argument
     add("name", metavar="NAME", nargs="?", help="default: junglegrid; one that exists gains a pool")
     add("--gpu", metavar="MODEL[:N]|N", type=gpus, help="each node's AMD GPUs")
@@ -36,22 +36,22 @@ def add_commands(commands: Subcommands) -> None:
     add("--dry-run", action="store_true", help="only show the plan and its price")
     add("-y", "--yes", action="store_true", help="do not ask")
     add("--no-wait", action="store_true", help="return while it comes up")
-    parser.set_defaults(action=up)
 
-    parser = cluster_commands.add_parser("status", help="show its state and what it has cost")
+    parser = cluster_commands.add_parser(
+        "status", help="show its state and what it has cost", action=status
+    )
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=status)
 
-    parser = cluster_commands.add_parser("kubeconfig", help="print its kubeconfig's path")
+    parser = cluster_commands.add_parser(
+        "kubeconfig", help="print its kubeconfig's path", action=kubeconfig
+    )
     parser.add_argument("--show", action="store_true", help="print the file, with its token")
-    parser.set_defaults(action=kubeconfig)
 
-    parser = cluster_commands.add_parser("down", help="delete what `cluster up` made")
+    parser = cluster_commands.add_parser("down", help="delete what `cluster up` made", action=down)
     add = parser.add_argument
     add("name", metavar="NAME", nargs="?")
     add("--wait", metavar="D", type=duration, default=600, help="for it to be gone; default: 10m")
     add("--forget", action="store_true", help="you have deleted it yourself; stop trying")
-    parser.set_defaults(action=down)
 
 
 def up(arguments: argparse.Namespace, frontend: Frontend) -> None:

@@ -15,12 +15,13 @@ _TOKEN = "DIGITALOCEAN_API_TOKEN"  # noqa: S105 - a variable's name
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("configure", help="store settings, or show those stored")
+    parser = commands.add_parser(
+        "configure", help="store settings, or show those stored", action=configure
+    )
     parser.add_argument(
         "words", metavar="[TARGET] [NAME=VALUE]", nargs="*", help="an empty value removes a setting"
     )
     parser.add_argument("--env-file", metavar="F", type=Path, help="take settings from this file")
-    parser.set_defaults(action=configure)
 
 
 def configure(arguments: argparse.Namespace, frontend: Frontend) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import posixpath
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
@@ -31,28 +32,26 @@ def add_place(parser: Parser) -> None:
 
 
 def add_commands(commands: Subcommands) -> None:
-    def add(name: str, summary: str) -> Parser:
-        add_place(parser := commands.add_parser(name, help=summary))
+    def add(name: str, summary: str, action: Callable[..., int | None]) -> Parser:
+        add_place(parser := commands.add_parser(name, help=summary, action=action))
         return parser
 
-    parser = add("shell", "open a terminal on the machine, or run one command there")
+    parser = add("shell", "open a terminal on the machine, or run one command there", shell)
     parser.add_argument("words", metavar="-- COMMAND", nargs=argparse.REMAINDER)
-    parser.set_defaults(action=shell)
 
-    parser = add("ls", "list the files of a workspace")
+    parser = add("ls", "list the files of a workspace", list_files)
     parser.add_argument("path", metavar="PATH", nargs="?", default="")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_files)
 
-    parser = add("get", "fetch files and folders of a workspace, to the same paths here")
+    parser = add("get", "fetch files and folders of a workspace, to the same paths here", get)
     parser.add_argument("paths", metavar="PATH", nargs="+")
-    parser.set_defaults(action=get)
 
-    parser = add("forward", "reach the machine's port from this computer; alone, list those")
+    parser = add(
+        "forward", "reach the machine's port from this computer; alone, list those", forward
+    )
     parser.add_argument("ports", metavar="[LOCAL:]REMOTE", nargs="*", type=port)
     parser.add_argument("--stop", action="store_true", help="stop forwarding these")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=forward)
 
 
 def doors_of(arguments: argparse.Namespace, frontend: Frontend) -> Doors:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
@@ -27,20 +28,24 @@ _RECENT_JOBS = 1000
 
 
 def add_commands(commands: Subcommands) -> None:
-    def add_for_job(name: str, summary: str) -> Parser:
-        parser = commands.add_parser(name, help=summary)
+    def add_for_job(name: str, summary: str, action: Callable[..., int | None]) -> Parser:
+        parser = commands.add_parser(name, help=summary, action=action)
         parser.add_argument("job", metavar="JOB", help="an id, a unique prefix of one, or `last`")
         return parser
 
-    parser = commands.add_parser("run", help="run a script, a notebook, a task, a pod or a command")
+    parser = commands.add_parser(
+        "run", help="run a script, a notebook, a task, a pod or a command", action=run
+    )
     add_job_options(parser)
     _add_save_as(parser)
     parser.add_argument("--detach", action="store_true", help="print the job's id, and return")
     metavar = "FILE.py | FILE.ipynb | FILE.yaml | -- COMMAND"
     parser.add_argument("words", metavar=metavar, nargs=argparse.REMAINDER)
-    parser.set_defaults(action=run, parser=parser)
+    parser.set_defaults(parser=parser)
 
-    parser = commands.add_parser("use", help="set the defaults for this notebook's cells")
+    parser = commands.add_parser(
+        "use", help="set the defaults for this notebook's cells", action=use
+    )
     add_job_options(parser)
     parser.add_argument(
         "--all",
@@ -48,38 +53,32 @@ def add_commands(commands: Subcommands) -> None:
         help="run every cell there, as if it had %%%%junglegrid; %%%%local keeps one here",
     )
     parser.add_argument("--add", action="store_true", help="keep the defaults that are not named")
-    parser.set_defaults(action=use)
 
-    parser = commands.add_parser("jobs", help="list jobs, newest first")
+    parser = commands.add_parser("jobs", help="list jobs, newest first", action=list_jobs)
     parser.add_argument("--limit", metavar="N", type=positive_number, default=20)
     parser.add_argument(
         "--status", metavar="S", type=str.lower, choices=_STATUSES, help="such as running"
     )
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_jobs)
 
-    parser = add_for_job("logs", "print a job's whole output")
+    parser = add_for_job("logs", "print a job's whole output", logs)
     extent = parser.add_mutually_exclusive_group()
     extent.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
     extent.add_argument("--tail", metavar="N", type=positive_number, help="only the last N lines")
-    parser.set_defaults(action=logs)
 
-    parser = add_for_job("attach", "show a job or a sweep as if it had been started here")
+    parser = add_for_job("attach", "show a job or a sweep as if it had been started here", attach)
     parser.add_argument("-b", "--background", metavar="NAME", type=variable_name)
     parser.add_argument("--trust", action="store_true", help="take a borrowed machine's pickles")
     parser.add_argument("--notebook", metavar="FILE", type=Path, help="write its executed copy")
     _add_save_as(parser)
-    parser.set_defaults(action=attach)
 
-    parser = add_for_job("cancel", "interrupt a job, and kill it if it does not obey")
+    parser = add_for_job("cancel", "interrupt a job, and kill it if it does not obey", cancel)
     parser.add_argument("--force", action="store_true", help="kill it at once")
-    parser.set_defaults(action=cancel)
 
-    parser = add_for_job("artifacts", "save a job's artifacts")
+    parser = add_for_job("artifacts", "save a job's artifacts", artifacts)
     parser.add_argument("--to", metavar="FOLDER", type=Path, help="default: artifacts")
     parser.add_argument("--list", action="store_true", help="list them, and save nothing")
     parser.add_argument("--json", action="store_true", help="the same, as JSON")
-    parser.set_defaults(action=artifacts)
 
 
 def _add_save_as(parser: Parser) -> None:

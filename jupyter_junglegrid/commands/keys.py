@@ -16,7 +16,9 @@ def add_commands(commands: Subcommands) -> None:
     key = commands.add_parser("key", help="create, list and revoke keys for the jobs API")
     key_commands = key.add_subparsers(metavar="create|list|revoke", required=True)
 
-    parser = key_commands.add_parser("create", help="print a new key, which is shown only once")
+    parser = key_commands.add_parser(
+        "create", help="print a new key, which is shown only once", action=create
+    )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument(
         "-t",
@@ -35,16 +37,15 @@ def add_commands(commands: Subcommands) -> None:
         help=f"repeatable, of {', '.join(SCOPES)}; default: all but the last",
     )
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=create)
 
-    parser = key_commands.add_parser("list", help="list the keys")
+    parser = key_commands.add_parser("list", help="list the keys", action=list_keys)
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_keys)
 
-    parser = key_commands.add_parser("revoke", help="stop a key from working; its jobs run on")
+    parser = key_commands.add_parser(
+        "revoke", help="stop a key from working; its jobs run on", action=revoke
+    )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=revoke)
 
 
 def create(arguments: argparse.Namespace, frontend: Frontend) -> None:

@@ -17,22 +17,27 @@ from .cluster import print_clusters
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("machines", help="list the machines in use")
+    parser = commands.add_parser("machines", help="list the machines in use", action=list_machines)
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_machines, only_runners=False)
+    parser.set_defaults(only_runners=False)
 
-    parser = commands.add_parser("reset", help="clear a session's variables; its files stay")
+    parser = commands.add_parser(
+        "reset", help="clear a session's variables; its files stay", action=reset
+    )
     parser.add_argument("--session", metavar="NAME", help="default: this notebook's own sessions")
     parser.add_argument("-t", "--target", metavar="T", help="only the session on this target")
-    parser.set_defaults(action=reset)
 
-    parser = commands.add_parser("vars", help="list this notebook's variables, and where each is")
-    parser.set_defaults(action=lambda _, frontend: frontend.print_variables())
+    commands.add_parser(
+        "vars",
+        help="list this notebook's variables, and where each is",
+        action=lambda _, frontend: frontend.print_variables(),
+    )
 
-    parser = commands.add_parser("diagnostics", help="report this computer's GPUs and tools")
+    parser = commands.add_parser(
+        "diagnostics", help="report this computer's GPUs and tools", action=diagnostics
+    )
     parser.add_argument("machine", metavar="RUNNER", nargs="?", help="a joined machine instead")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=diagnostics)
 
 
 def list_machines(arguments: argparse.Namespace, frontend: Frontend) -> None:

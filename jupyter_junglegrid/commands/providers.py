@@ -22,10 +22,9 @@ def add_commands(commands: Subcommands) -> None:
         ("check", check, "say what works, and how to fix what does not"),
         ("gpus", gpus, "list the GPUs at hand, and those for rent with their prices"),
     ):
-        parser = commands.add_parser(name, help=summary)
+        parser = commands.add_parser(name, help=summary, action=action)
         parser.add_argument("target", metavar="TARGET", nargs="?", default="")
         parser.add_argument("--json", action="store_true")
-        parser.set_defaults(action=action)
         if action is check:
             _add_live_options(parser)
 

@@ -21,17 +21,17 @@ _POLL_S = 0.25
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("up", help="get a machine ready before any job needs it")
+    parser = commands.add_parser(
+        "up", help="get a machine ready before any job needs it", action=up
+    )
     add_job_options(parser, for_machine=True)
     parser.add_argument("--no-wait", action="store_true", help="return while it boots")
-    parser.set_defaults(action=up)
 
-    parser = commands.add_parser("extend", help="keep a rented machine longer")
+    parser = commands.add_parser("extend", help="keep a rented machine longer", action=extend)
     parser.add_argument("machine", metavar="MACHINE")
     parser.add_argument("duration", metavar="D", type=duration)
-    parser.set_defaults(action=extend)
 
-    parser = commands.add_parser("down", help="stop a machine's jobs and release it")
+    parser = commands.add_parser("down", help="stop a machine's jobs and release it", action=down)
     parser.add_argument("machine", metavar="MACHINE", nargs="?")
     parser.add_argument("--all", action="store_true", help="every rented machine, and the cluster")
     parser.add_argument(
@@ -41,12 +41,10 @@ def add_commands(commands: Subcommands) -> None:
         "--forget", action="store_true", help="you have deleted it yourself; stop trying"
     )
     parser.add_argument("--no-save", action="store_true", help="do not save its sessions first")
-    parser.set_defaults(action=down)
 
-    parser = commands.add_parser("reap", help="delete expired Droplets and clusters")
+    parser = commands.add_parser("reap", help="delete expired Droplets and clusters", action=reap)
     parser.add_argument("--dry-run", action="store_true", help="only list them")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=reap)
 
 
 def up(arguments: argparse.Namespace, frontend: Frontend) -> None:

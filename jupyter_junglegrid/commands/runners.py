@@ -22,7 +22,9 @@ def add_commands(commands: Subcommands) -> None:
     runner = commands.add_parser("runner", help="add, list and remove borrowed machines")
     runner_commands = runner.add_subparsers(metavar="add|invite|list|remove", required=True)
 
-    parser = runner_commands.add_parser("add", help="use a Jupyter server or an SSH host")
+    parser = runner_commands.add_parser(
+        "add", help="use a Jupyter server or an SSH host", action=add
+    )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument(
         "url",
@@ -34,23 +36,26 @@ def add_commands(commands: Subcommands) -> None:
     parser.add_argument("--python", metavar="PATH", help="default: the kernel's, or python3")
     parser.add_argument("--folder", metavar="PATH", help="default: ~/.junglegrid-runner")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=add)
 
-    parser = runner_commands.add_parser("invite", help="print what makes a machine call home")
+    parser = runner_commands.add_parser(
+        "invite", help="print what makes a machine call home", action=invite
+    )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--url", help="the address at which it reaches the orchestrator")
     parser.add_argument("--expires", metavar="D", type=duration, default=1800, help="default: 30m")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=invite)
 
-    parser = runner_commands.add_parser("list", help="list borrowed and invited machines")
+    parser = runner_commands.add_parser(
+        "list", help="list borrowed and invited machines", action=list_machines
+    )
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_machines, only_runners=True)
+    parser.set_defaults(only_runners=True)
 
-    parser = runner_commands.add_parser("remove", help="stop our runner and delete its files")
+    parser = runner_commands.add_parser(
+        "remove", help="stop our runner and delete its files", action=remove
+    )
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--force", action="store_true", help="even with jobs, or files only there")
-    parser.set_defaults(action=remove)
 
 
 def add(arguments: argparse.Namespace, frontend: Frontend) -> None:

@@ -15,12 +15,13 @@ from .doors import add_place, doors_of
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("save", help="keep a session's variables and files here")
+    parser = commands.add_parser(
+        "save", help="keep a session's variables and files here", action=save
+    )
     add_place(parser)
     parser.add_argument(
         "--discard", action="store_true", help="delete its saved files, and save nothing"
     )
-    parser.set_defaults(action=save)
 
 
 class _Progress:

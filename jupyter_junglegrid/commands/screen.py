@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 def add_commands(commands: Subcommands) -> None:
     parser = commands.add_parser(
-        "screen", help="check notebooks, scripts and requirements files for what needs NVIDIA"
+        "screen",
+        help="check notebooks, scripts and requirements files for what needs NVIDIA",
+        action=screen,
     )
     parser.add_argument("files", metavar="FILE", type=Path, nargs="+")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=screen)
 
 
 def screen(arguments: argparse.Namespace, frontend: Frontend) -> int:

@@ -13,17 +13,18 @@ from ..submit.parsing import Subcommands
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("serve", help="run the orchestrator in the foreground")
+    parser = commands.add_parser(
+        "serve", help="run the orchestrator in the foreground", action=serve
+    )
     parser.add_argument("--ip", default="127.0.0.1", help="default: 127.0.0.1")
     parser.add_argument("--port", type=int, default=0, help="default: the last one used")
-    parser.set_defaults(action=serve)
 
-    parser = commands.add_parser("status", help="show the orchestrator's pid, url and version")
+    parser = commands.add_parser(
+        "status", help="show the orchestrator's pid, url and version", action=status
+    )
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=status)
 
-    parser = commands.add_parser("stop", help="stop the orchestrator and the local runner")
-    parser.set_defaults(action=stop)
+    commands.add_parser("stop", help="stop the orchestrator and the local runner", action=stop)
 
 
 def serve(arguments: argparse.Namespace, frontend: Frontend) -> int:

@@ -14,10 +14,11 @@ from ..text.units import parse_date
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("spending", help="show what machines and clusters have cost")
+    parser = commands.add_parser(
+        "spending", help="show what machines and clusters have cost", action=spending
+    )
     parser.add_argument("--since", metavar="DATE", help="the first day to list, as in 2026-12-01")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=spending)
 
 
 def spending(arguments: argparse.Namespace, frontend: Frontend) -> None:

@@ -13,15 +13,15 @@ from ..submit.parsing import Subcommands
 
 
 def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("sweeps", help="list sweeps, or show one's trials")
+    parser = commands.add_parser(
+        "sweeps", help="list sweeps, or show one's trials", action=list_sweeps
+    )
     parser.add_argument("sweep", metavar="SWEEP", nargs="?", help="an id, a prefix or `last`")
     parser.add_argument("--json", action="store_true")
-    parser.set_defaults(action=list_sweeps)
 
-    parser = commands.add_parser("retry", help="run a sweep's failed trials again")
+    parser = commands.add_parser("retry", help="run a sweep's failed trials again", action=retry)
     parser.add_argument("sweep", metavar="SWEEP", help="an id, a prefix or `last`")
     parser.add_argument("trials", metavar="TRIAL", nargs="*", type=int, help="only these")
-    parser.set_defaults(action=retry)
 
 
 def list_sweeps(arguments: argparse.Namespace, frontend: Frontend) -> None:

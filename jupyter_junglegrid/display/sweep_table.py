@@ -11,7 +11,7 @@ from ..client.artifact_sync import ArtifactSync
 from ..errors import JungleGridError
 from ..text.units import format_duration
 from .cell_status import MARKS, label, render_line
-from .printing import print_table
+from .printing import align_columns, print_table
 
 _MAX_CELL_CHARS = 80
 _MAX_ROWS = 100
@@ -67,10 +67,8 @@ def render_sweep(sweep: wire.Sweep, footnotes: list[str]) -> tuple[dict[str, str
 
     head = "".join(f"<th>{html.escape(name)}</th>" for name in header)
     body = "".join(f"<tr>{''.join(cell(row, n) for n in range(len(row)))}</tr>" for row in rows)
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    text = "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
     data = {
-        "text/plain": f"{line['text/plain']}\n{text}",
+        "text/plain": f"{line['text/plain']}\n{align_columns([header, *rows])}",
         "text/html": (
             f'{line["text/html"]}<table class="tex2jax_ignore mathjax_ignore" style="margin:6px 0">'
             f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
