@@ -26,6 +26,7 @@ from ..orchestrator.jobs.callbacks import Callbacks
 from ..orchestrator.jobs.uploads import Uploads
 from ..orchestrator.orchestrator import Orchestrator
 from ..orchestrator.state.keys import Keys
+from ..orchestrator.tasks import wait_for
 from ..serving.bodies import NO_BODY_LIMIT
 from ..settings import Duration
 from .application import make_application
@@ -140,8 +141,7 @@ class OrchestratorApp(Application):
     async def _wait_for_exit(self, service: Service) -> None:
         while not service.stopping.is_set():
             service.uploads.remove_expired()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(service.stopping.wait(), self.idle_exit_s / 4)
+            await wait_for(service.stopping, self.idle_exit_s / 4)
             if not (self.on_demand and service.is_idle):
                 service.last_active = time.monotonic()
             elif time.monotonic() - service.last_active > self.idle_exit_s:

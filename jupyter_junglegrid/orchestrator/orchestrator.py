@@ -54,7 +54,7 @@ from .state.settings_resolver import SettingsResolver
 from .state.state import State
 from .sweeps.sweeps import Sweeps
 from .sweeps.trials import Trials
-from .tasks import Tasks
+from .tasks import Tasks, wait_for
 from .tuning import Tuning
 
 _AFTER_FAULT_S = 0.25
@@ -339,8 +339,7 @@ class Orchestrator(Tuning):
             return f" {machine.losses[-1]}"
         while (news := self.saver.finish(machine, save_s)) is None:
             self._passed.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._passed.wait(), 1)
+            await wait_for(self._passed, 1)
         return news
 
     def refuse_if_renting(self) -> None:

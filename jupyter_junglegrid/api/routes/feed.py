@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Iterator
 
 import msgspec
 from tornado.iostream import StreamClosedError
@@ -100,7 +99,12 @@ class FeedHandler(StreamingHandler):
     async def get(self) -> None:
         self.start_stream("application/x-ndjson")
         changes = _Changes(self.orchestrator)
-        with self._listening(changes), contextlib.suppress(StreamClosedError):
+
+        def note(saved: object) -> None:
+            changes.note(saved)
+            self._changed.set()
+
+        with self.listening(note), contextlib.suppress(StreamClosedError):
             while True:
                 self._changed.clear()
                 # An open panel is a client, so an orchestrator with nothing to do stays.
@@ -121,15 +125,3 @@ class FeedHandler(StreamingHandler):
             return self.orchestrator.spending_totals(self.read_settings())
         except JungleGridError:  # A mistyped setting must not hide what is running.
             return self.orchestrator.spending_totals()
-
-    @contextlib.contextmanager
-    def _listening(self, changes: _Changes) -> Iterator[None]:
-        def listener(saved: object) -> None:
-            changes.note(saved)
-            self._changed.set()
-
-        self.state.on_change.append(listener)
-        try:
-            yield
-        finally:
-            self.state.on_change.remove(listener)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from urllib.parse import quote
 
 from tornado.iostream import StreamClosedError
 
@@ -182,11 +181,7 @@ class _ArtifactHandler(_FileHandler):
         except FileNotFoundError:
             message = f"artifacts/{artifact.path} was deleted from the home. Run the job again."
             raise NotFoundError(message) from None
-        # Always a download: shown inline, a runner's HTML would run in Jupyter's origin.
-        self.set_header("Content-Type", "application/octet-stream")
-        filename = quote(artifact.path.rpartition("/")[2], safe="")
-        self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{filename}")
-        self.set_header("Content-Length", artifact.size_bytes)
+        self.start_download(artifact.path, artifact.size_bytes)
         with file, contextlib.suppress(StreamClosedError):
             while piece := file.read(_DOWNLOAD_BYTES):
                 self.service.last_active = time.monotonic()

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from types import TracebackType
 from typing import Any, ClassVar, TypeVar
+from urllib.parse import quote
 
 import msgspec
 from tornado import web
@@ -217,6 +218,13 @@ class Handler(web.RequestHandler):
         self.set_header("X-Accel-Buffering", "no")
         # Otherwise the kernel holds a small write back for up to 40 ms.
         self.request.connection.stream.set_nodelay(True)  # type: ignore[union-attr]
+
+    def start_download(self, path: str, size_bytes: int) -> None:
+        # Always a download: shown inline, a runner's HTML would run in Jupyter's origin.
+        name = quote(path.rpartition("/")[2], errors="replace")
+        self.set_header("Content-Type", "application/octet-stream")
+        self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{name}")
+        self.set_header("Content-Length", size_bytes)
 
     def write_error(self, status_code: int, **details: Any) -> None:
         error = details["exc_info"][1] if "exc_info" in details else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 from tornado.iostream import StreamClosedError
@@ -106,6 +106,15 @@ class StreamingHandler(Handler):
                 await self.flush()
                 # Even with more to send, other requests get a turn.
                 await (asyncio.sleep(0) if feed.has_more else self._wait_for_change(_HEARTBEAT_S))
+
+    @contextlib.contextmanager
+    def listening(self, listener: Callable[[object], None]) -> Iterator[None]:
+        """Have the listener called with each record that is stored meanwhile."""
+        self.state.on_change.append(listener)
+        try:
+            yield
+        finally:
+            self.state.on_change.remove(listener)
 
     async def _wait_for_change(self, at_most_s: float) -> None:
         timer = asyncio.get_running_loop().call_later(at_most_s, self._changed.set)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 
 from tornado.iostream import StreamClosedError
 
 from ...errors import NotFoundError
 from ...model.security.keys import Scope
+from ...orchestrator.tasks import wait_for
 from ...wire import describe
 from .handler import Handler
+from .live import EVENT_STREAM, StreamingHandler
 
 _KEEP_ALIVE_S = 20.0
 
@@ -41,26 +42,18 @@ class SessionHandler(Handler):
         self.answer({"removed": session_id})
 
 
-class ClientHandler(Handler):
+class ClientHandler(StreamingHandler):
     """A kernel holds this request open. The system closes it however the kernel dies."""
 
     scopes = {"GET": Scope.SUBMIT, "DELETE": Scope.SUBMIT}  # noqa: RUF012
 
-    def prepare(self) -> None:
-        self._closed = asyncio.Event()
-        super().prepare()
-
-    def on_connection_close(self) -> None:
-        self._closed.set()
-
     async def get(self, client_id: str) -> None:
-        self.start_stream("text/event-stream")
+        self.start_stream(EVENT_STREAM)
         with self.state.sessions.hold(client_id), contextlib.suppress(StreamClosedError):
-            while not self._closed.is_set():
+            while not self._has_client_left:
                 self.write(b"event: heartbeat\ndata: {}\n\n")
                 await self.flush()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._closed.wait(), _KEEP_ALIVE_S)
+                await wait_for(self._changed, _KEEP_ALIVE_S)
 
     def delete(self, client_id: str) -> None:
         self.orchestrator.dismiss_client(client_id, self.key_id)

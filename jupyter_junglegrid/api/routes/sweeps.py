@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
-
 from msgspec import Struct
 
-from ... import wire
 from ...model.job import Job
 from ...model.request import check_secrets
 from ...model.security.keys import Scope
-from ...model.sweep import Sweep
 from ...wire.aliases import read_sweep
 from .handler import Handler
 from .jobs import CancelRequest
+from .live import StreamingHandler
 
 
-class _SweepsHandler(Handler):
-    def report(self, sweep: Sweep) -> wire.Sweep:
-        sweeps = self.orchestrator.sweeps
-        current = sweeps.unfinished.get(sweep.id, sweep)
-        return sweeps.describe(current)
-
-
-class SweepsHandler(_SweepsHandler):
+class SweepsHandler(Handler):
     """Lists sweeps, and starts one."""
 
     scopes = {"GET": Scope.READ, "POST": Scope.SUBMIT}  # noqa: RUF012
@@ -32,7 +21,7 @@ class SweepsHandler(_SweepsHandler):
     def get(self) -> None:
         limit, before = self.read_page(default_limit=20)
         found = self.orchestrator.sweeps.newest(limit + 1, before, self.key_id)
-        described = (self.report(sweep) for _, sweep in found[:limit])
+        described = (self.orchestrator.sweeps.describe(sweep) for _, sweep in found[:limit])
         self.answer(
             {
                 "sweeps": [{k: v for k, v in s.items() if k != "trials"} for s in described],
@@ -47,7 +36,7 @@ class SweepsHandler(_SweepsHandler):
             request, settings, self.caller, self.read_idempotency_key()
         )
         self.orchestrator.wake()
-        self.answer(self.report(sweep), 202)
+        self.answer(self.orchestrator.sweeps.describe(sweep), 202)
 
 
 class EstimateHandler(Handler):
@@ -60,7 +49,7 @@ class EstimateHandler(Handler):
         self.answer(await self.orchestrator.sweeps.estimate(request, settings, self.caller))
 
 
-class SweepHandler(_SweepsHandler):
+class SweepHandler(StreamingHandler):
     """Shows one sweep with its trials."""
 
     scopes = {"GET": Scope.READ}  # noqa: RUF012
@@ -68,23 +57,18 @@ class SweepHandler(_SweepsHandler):
     async def get(self, reference: str) -> None:
         """With ``wait``, answer at the sweep's next change, or after that many seconds."""
         sweep, wait_s = self.find_sweep(reference), self.read_number("wait", 0, 20)
-        changed = asyncio.Event()
 
         def note(saved: object) -> None:
             if saved is sweep or (isinstance(saved, Job) and saved.sweep_id == sweep.id):
-                changed.set()
+                self._changed.set()
 
         if wait_s and not sweep.has_ended:
-            self.state.on_change.append(note)
-            try:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), wait_s)
-            finally:
-                self.state.on_change.remove(note)
-        self.answer(self.report(sweep))
+            with self.listening(note):
+                await self._wait_for_change(wait_s)
+        self.answer(self.orchestrator.sweeps.describe(sweep))
 
 
-class CancelHandler(_SweepsHandler):
+class CancelHandler(Handler):
     """Cancels a sweep's running and waiting trials."""
 
     scopes = {"POST": Scope.WRITE}  # noqa: RUF012
@@ -94,7 +78,7 @@ class CancelHandler(_SweepsHandler):
         had_ended = sweep.has_ended
         self.orchestrator.trials.cancel(sweep, "Cancelled.", force=request.force)
         self.orchestrator.wake()
-        self.answer({**self.report(sweep), "cancelled": not had_ended})
+        self.answer({**self.orchestrator.sweeps.describe(sweep), "cancelled": not had_ended})
 
 
 class RetryRequest(Struct):
@@ -104,7 +88,7 @@ class RetryRequest(Struct):
     secrets: dict[str, str] = {}
 
 
-class RetryHandler(_SweepsHandler):
+class RetryHandler(Handler):
     """Runs some of a sweep's trials again."""
 
     scopes = {"POST": Scope.SUBMIT}  # noqa: RUF012
@@ -116,7 +100,7 @@ class RetryHandler(_SweepsHandler):
             sweep, request.trials, request.secrets, self.read_settings(), self.caller
         )
         self.orchestrator.wake()
-        self.answer(self.report(sweep), 202)
+        self.answer(self.orchestrator.sweeps.describe(sweep), 202)
 
 
 ROUTES: dict[str, type[Handler]] = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncGenerator, Iterable
-from urllib.parse import quote
 
 from tornado.iostream import StreamClosedError
 
@@ -80,10 +79,7 @@ class FileHandler(_WorkspaceHandler):
             left = (await anext(frames, Frame("", {}, b""))).fields.get("size")
             if not isinstance(left, int) or left < 0:
                 raise ConflictError("The runner misbehaved: it gave no size for the file.")
-            name = quote(path.rpartition("/")[2], errors="replace")
-            self.set_header("Content-Type", "application/octet-stream")
-            self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{name}")
-            self.set_header("Content-Length", left)
+            self.start_download(path, left)
             with contextlib.suppress(ConflictError, StreamClosedError):
                 while left and (frame := await anext(frames, None)):
                     self.write(frame.body[:left])

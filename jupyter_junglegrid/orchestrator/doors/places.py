@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...errors import ConflictError, ForbiddenError, NotFoundError
@@ -41,24 +42,16 @@ class Place(NamedTuple):
         return self.job.id if self.job and not self.job.has_ended else self.machine.id
 
 
+@dataclass
 class Places:
     """The caller's newest job that fits the wish decides, as that is what they last worked on."""
 
-    def __init__(
-        self,
-        jobs: Jobs,
-        machines: Machines,
-        sessions: Sessions,
-        providers: Providers,
-        fleet: Fleet,
-        router: Router,
-    ) -> None:
-        self._jobs = jobs
-        self._machines = machines
-        self._sessions = sessions
-        self._providers = providers
-        self._fleet = fleet
-        self._router = router
+    _jobs: Jobs
+    _machines: Machines
+    _sessions: Sessions
+    _providers: Providers
+    _fleet: Fleet
+    _router: Router
 
     def find(self, wish: Wish, caller: Caller) -> Place:
         machines = self._machines_for(wish, caller)

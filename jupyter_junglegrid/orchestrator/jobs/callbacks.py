@@ -15,6 +15,7 @@ from ...wire import describe
 from ..state.jobs import Jobs
 from ..state.private_file import PrivateFile
 from ..state.store import Store
+from ..tasks import Tasks
 
 MAX_ATTEMPTS = 8
 _BACKOFF = 3
@@ -30,7 +31,7 @@ class Callbacks:
         self._jobs = jobs
         self._first_retry_s = first_retry_s
         self._turns = asyncio.Semaphore(_CALLS_AT_ONCE)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         # Those whose jobs have not ended.
         self._waiting: dict[str, Delivery] = {}
         jobs.on_end.append(self._on_end)
@@ -46,7 +47,7 @@ class Callbacks:
 
     @property
     def has_pending(self) -> bool:
-        return bool(self._waiting or self._tasks)
+        return bool(self._waiting) or self._tasks.are_running
 
     def register(self, job: Job, callback: Callback) -> None:
         """Have a job's end told. A repeated submit of the same job adds nothing."""
@@ -58,9 +59,7 @@ class Callbacks:
 
     async def close(self) -> None:
         self._jobs.on_end.remove(self._on_end)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.close()
 
     def _file(self, job: Job) -> PrivateFile:
         # Not in the store, which would keep traces of the token after it is deleted.
@@ -73,9 +72,7 @@ class Callbacks:
 
     def _on_end(self, job: Job) -> None:
         if delivery := self._waiting.pop(job.id, None):
-            task = asyncio.create_task(self._deliver(job, delivery))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks.spawn(self._deliver(job, delivery))
 
     async def _deliver(self, job: Job, delivery: Delivery) -> None:
         while delivery.is_pending:

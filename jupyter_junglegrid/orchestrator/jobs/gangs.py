@@ -11,8 +11,6 @@ import asyncio
 import contextlib
 import itertools
 import logging
-import os
-import shutil
 import sqlite3
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
@@ -30,7 +28,9 @@ from ..planning.routing import RequestContext
 from ..state.job_secrets import JobSecrets
 from ..state.jobs import Jobs
 from ..state.machines import Machines
+from ..state.saves import share
 from ..state.store import Store
+from ..tasks import wait_for
 from .admission import Admission, new_job, without_secrets
 
 log = logging.getLogger(__name__)
@@ -129,9 +129,7 @@ class Gangs:
                     self._finish(gang, ranks)
                 else:
                     changed.clear()
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(LINE_WAIT_S if merged.is_holding_back else None):
-                            await changed.wait()
+                    await wait_for(changed, LINE_WAIT_S if merged.is_holding_back else None)
 
     def _pass_on_stop(self, gang: Job, ranks: list[Job]) -> None:
         for rank in ranks:
@@ -182,13 +180,7 @@ class Gangs:
                 source = files(rank).artifact(artifact.number)
                 if place:
                     artifact.number, artifact.path = next(numbers), f"rank-{place}/{artifact.path}"
-                target = files(gang).artifact(artifact.number)
-                target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                target.unlink(missing_ok=True)
-                try:
-                    os.link(source, target)
-                except OSError:  # Not every file system has links.
-                    shutil.copyfile(source, target)
+                share(source, files(gang).artifact(artifact.number))
                 store.save_artifact(gang.id, artifact)
                 self._jobs.count_artifact(gang, is_new=not artifact.is_value)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import dataclass
 
 from msgspec import structs
 
@@ -19,16 +20,14 @@ from ..state.state import State
 from .admission import Admission
 
 
+@dataclass
 class Reassigner:
     """Plans a job again as its caller would, with the settings of the machine that it had."""
 
-    def __init__(
-        self, state: State, planner: Planner, admission: Admission, leases: Leases
-    ) -> None:
-        self._state = state
-        self._planner = planner
-        self._admission = admission
-        self._leases = leases
+    _state: State
+    _planner: Planner
+    _admission: Admission
+    _leases: Leases
 
     async def fall_back(self, sold_out: Machine, cause: str) -> None:
         """Move the jobs of a machine that could not be had to the next of their targets."""

@@ -7,6 +7,7 @@ import contextlib
 import logging
 import sqlite3
 import time
+from dataclasses import dataclass
 
 from ..state.state import State
 
@@ -22,13 +23,13 @@ _LONG_GAP_S = 30 * 86_400
 _DOUBT_S = 7 * 86_400
 
 
+@dataclass
 class Retention:
     """Prunes the home at intervals."""
 
-    def __init__(self, state: State, kept_s: float, interval_s: float) -> None:
-        self._state = state
-        self._kept_s = kept_s
-        self._interval_s = interval_s
+    _state: State
+    _kept_s: float
+    _interval_s: float
 
     async def keep_pruning(self) -> None:
         await asyncio.sleep(min(_FIRST_LOOK_S, self._interval_s))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...model.machine import Machine
@@ -13,16 +14,14 @@ from .fleet import Fleet
 from .rentals import Rentals
 
 
+@dataclass
 class ClusterPods:
     """Releases a cluster's pods."""
 
-    def __init__(
-        self, machines: Machines, providers: Providers, fleet: Fleet, rentals: Rentals
-    ) -> None:
-        self._machines = machines
-        self._providers = providers
-        self._fleet = fleet
-        self._rentals = rentals
+    _machines: Machines
+    _providers: Providers
+    _fleet: Fleet
+    _rentals: Rentals
 
     def evict(self, kubeconfig: Path, cause: str) -> list[str]:
         """Stop their jobs and release them once the results are back; name those still there."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import math
 import secrets
@@ -29,6 +28,7 @@ from ..spend.ledger import Ledger, charge_for_cluster
 from ..state.damage import set_aside
 from ..state.private_file import PrivateFile
 from ..state.settings_resolver import SettingsResolver
+from ..tasks import wait_for
 from .cluster_pods import ClusterPods
 
 log = logging.getLogger(__name__)
@@ -170,9 +170,7 @@ class Clusters(Configurable):
         while True:
             self._is_due.clear()
             pauses_s = [await self._tend(cluster) for cluster in self.unreleased]
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(pauses_s, default=None)):
-                    await self._is_due.wait()
+            await wait_for(self._is_due, min(pauses_s, default=None))
 
     def _find_repeat(self, request: ClusterRequest) -> Cluster | None:
         for cluster in self.unreleased:

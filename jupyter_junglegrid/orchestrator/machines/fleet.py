@@ -23,7 +23,7 @@ from ..protocol.connection import Connection
 from ..spend.billing import describe_terms, settle_machine
 from ..spend.ledger import Ledger, charge_for_machine
 from ..state.state import State
-from ..tasks import Tasks
+from ..tasks import Tasks, wait_for
 from .leases import Leases, StoredLease
 
 log = logging.getLogger(__name__)
@@ -122,7 +122,10 @@ class Fleet:
             try:
                 await self.renter(machine).release(self.leases[machine])
             except (OSError, JungleGridError) as error:
-                await self._pause(max(_LAST_RETRY_S, float(getattr(error, "retry_after_s", 0))))
+                await wait_for(
+                    self._retry_is_due,
+                    max(_LAST_RETRY_S, float(getattr(error, "retry_after_s", 0))),
+                )
             else:
                 machine.rental.released_at = machine.rental.released_at or time.time()
                 self._state.machines.save(machine)
@@ -235,7 +238,7 @@ class Fleet:
             was_steady = time.monotonic() - began_at > 3 * _LAST_RETRY_S
             delay_s = _FIRST_RETRY_S if was_steady else min(delay_s * 2, longest_s)
             if machine.is_usable:
-                await self._pause(max(delay_s, pause_s))
+                await wait_for(self._retry_is_due, max(delay_s, pause_s))
 
     async def _connect(self, machine: Machine) -> Link | None:
         provider = self._providers[machine.provider]
@@ -306,7 +309,7 @@ class Fleet:
                 await step(machine)
             except OSError as error:
                 delay_s = min(delay_s * 2, _LAST_RETRY_S)
-                await self._pause(max(delay_s, self._note_wait(machine, error)))
+                await wait_for(self._retry_is_due, max(delay_s, self._note_wait(machine, error)))
 
     def is_attached(self, machine: Machine) -> bool:
         return machine.id in self._connections and not self._connections[machine.id][1].done()
@@ -319,14 +322,8 @@ class Fleet:
                 log.warning("%s: %s", machine.name, message)
         elif machine.rental.status_message != message:
             log.info("%s: %s", machine.name, message)
-            machine.rental.status_message = message
-            self._state.machines.save(machine)
+            self._state.machines.note_wait(machine, message)
         return float(getattr(error, "retry_after_s", 0))
-
-    async def _pause(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._retry_is_due.wait()
 
 
 def _frees_quota_soon(machine: Machine) -> bool:

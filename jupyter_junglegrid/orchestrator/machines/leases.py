@@ -123,7 +123,8 @@ class Leases:
         store.on_undo.append(self._undo)
         for path in home.glob("leases/*"):
             # A crash can fall between a change to the store and the change to the file.
-            if path.suffix != ".json" or _is_released(machines.get(path.stem)):
+            machine = machines.get(path.stem)
+            if path.suffix != ".json" or (machine and machine.state is MachineState.RELEASED):
                 path.unlink()
             elif path.stem not in machines.unreleased:
                 self._recover(path, machines)
@@ -151,7 +152,3 @@ class Leases:
     def close(self, machine: Machine) -> None:
         self[machine].delete()
         del self._open[machine.id]
-
-
-def _is_released(machine: Machine | None) -> bool:
-    return machine is not None and machine.state is MachineState.RELEASED

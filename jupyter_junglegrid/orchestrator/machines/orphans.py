@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Callable
 
 from ...errors import JungleGridError, ProviderError
 from ...model.cluster import Cluster
-from ...model.machine import Machine
 from ...providers.base import RentingProvider
 from ...settings import Settings
 from ..state.machines import Machines
 from ..state.settings_resolver import SettingsResolver
-from ..tasks import log_fault
+from ..tasks import log_fault, wait_for
 from .leases import Leases
 
 log = logging.getLogger(__name__)
@@ -58,9 +56,7 @@ class Orphans:
         """Just after a start or a new token, finding nothing would only mean not having looked."""
         if self.strangers:  # The user may have deleted them since.
             self.look_now()
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_S):
-                await self._is_current.wait()
+        await wait_for(self._is_current, _PATIENCE_S)
 
     async def keep_looking(self, interval_s: float) -> None:
         while True:
@@ -87,9 +83,7 @@ class Orphans:
                 self._is_current.set()
             is_unsettled = found or (self._leases.unclaimed and not problems)
             pause_s = _RETRY_S if is_unsettled else _STRANGER_S if strangers else interval_s
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(interval_s, pause_s)):
-                    await self._is_due.wait()
+            await wait_for(self._is_due, min(interval_s, pause_s))
 
     async def _look(
         self,
@@ -101,7 +95,9 @@ class Orphans:
         unconfirmed = []
         for settings in provider.accounts(known):
             try:
-                unconfirmed += await provider.remove_orphans(settings, self._find)
+                unconfirmed += await provider.remove_orphans(
+                    settings, self._machines.unreleased.get
+                )
                 strangers += await provider.list_strangers(settings, self._is_known)
             except (OSError, JungleGridError) as error:
                 self._has_failed = True
@@ -114,8 +110,7 @@ class Orphans:
                 log.exception("Cannot look for orphans at %s", provider.name)
         return unconfirmed
 
-    def _find(self, machine_id: str) -> Machine | None:
-        return self._machines.unreleased.get(machine_id)
-
     def _is_known(self, record_id: str) -> bool:
-        return bool(self._find(record_id)) or any(c.id == record_id for c in self._clusters())
+        return record_id in self._machines.unreleased or any(
+            c.id == record_id for c in self._clusters()
+        )

@@ -69,9 +69,7 @@ class Rentals:
             and jobs
             and all(map(self._waits_for_parcel, jobs))
         ):
-            if rental.status_message != _AFTER_PARCEL:
-                rental.status_message = _AFTER_PARCEL
-                self._state.machines.save(machine)
+            self._state.machines.note_wait(machine, _AFTER_PARCEL)
         elif machine.state is MachineState.PLANNED and rental.offer.is_billed:
             self._order_within_limit(machine, rental)
         elif machine.state is MachineState.PLANNED:
@@ -168,8 +166,9 @@ class Rentals:
         if not is_behind_another_gang(machine, self._state.machines):
             self._order(machine, rental)
         elif not rental.status_message:
-            rental.status_message = "An earlier job on several nodes gets its nodes first."
-            self._state.machines.save(machine)
+            self._state.machines.note_wait(
+                machine, "An earlier job on several nodes gets its nodes first."
+            )
 
     def _order_within_limit(self, machine: Machine, rental: Rental) -> None:
         machines = self._state.machines
@@ -188,9 +187,8 @@ class Rentals:
                 self._order(machine, rental)
         elif self._deadlines.due_or_schedule(machine.expires_at - time.time()):
             machines.release(machine, waiting)
-        elif rental.status_message != waiting:
-            rental.status_message = waiting
-            machines.save(machine)
+        else:
+            machines.note_wait(machine, waiting)
 
     def _enforce_boot_deadline(self, machine: Machine, rental: Rental, jobs: list[Job]) -> None:
         # It may have booted while we slept, so it gets a moment to show that.
@@ -219,14 +217,13 @@ class Rentals:
             max(rental.idle_until - time.time(), reprieve_s)
         ):
             idle = format_duration(rental.idle_timeout_s)
-            self._save_and_release(machine, f"{machine.name} was released after {idle} idle.")
+            self._save_and_release(
+                machine, rental, f"{machine.name} was released after {idle} idle."
+            )
         else:
             self._saver.call_off(machine)
 
-    def _save_and_release(self, machine: Machine, cause: str) -> None:
-        rental = machine.rental
-        if rental is None:
-            return
+    def _save_and_release(self, machine: Machine, rental: Rental, cause: str) -> None:
         # If we slept through the end, it is overdue anyway, and this is our first chance.
         left_s = (rental.ends_at or math.inf) - time.time()
         allowed_s = (
@@ -234,7 +231,11 @@ class Rentals:
         )
         limit_s = min(rental.save_timeout_s, allowed_s)
         is_online = self._is_online(machine)
-        if is_online and self._saver.is_overdue(machine) and self._turn_to_bucket(machine, cause):
+        if (
+            is_online
+            and self._saver.is_overdue(machine)
+            and self._turn_to_bucket(machine, rental, cause)
+        ):
             return
         news = self._saver.finish(machine, limit_s, is_online=is_online)
         if news is not None:
@@ -253,9 +254,8 @@ class Rentals:
         # machine anyway, and would only do so at the very moment that its results can be had.
         since = self._winding_since.get(machine.id, now) if self._is_online(machine) else now
         self._winding_since[machine.id] = since
-        has_jobs = any(not job.has_ended for job in jobs)
-        if not has_jobs:
-            self._save_and_release(machine, why.message)
+        if all(job.has_ended for job in jobs):
+            self._save_and_release(machine, rental, why.message)
             return
         waited_s = min(now - since, self._deadlines.awake_s)
         if not self._deadlines.due_or_schedule(self._collect_grace_s - waited_s):
@@ -267,7 +267,7 @@ class Rentals:
                         self._state.jobs.cancel(job, why.message, force=True)
             return
         del self._winding_since[machine.id]
-        if self._turn_to_bucket(machine, why.message):
+        if self._turn_to_bucket(machine, rental, why.message):
             return
         if machine.holdings and rental.save_timeout_s:
             machine.losses.append(
@@ -275,10 +275,9 @@ class Rentals:
             )
         self._state.machines.release(machine, why.message)
 
-    def _turn_to_bucket(self, machine: Machine, cause: str) -> bool:
+    def _turn_to_bucket(self, machine: Machine, rental: Rental, cause: str) -> bool:
         """A machine that does not answer may have left there what we were waiting for."""
-        rental = machine.rental
-        if not (rental and rental.has_parcel) or machine.state is MachineState.READY:
+        if not rental.has_parcel or machine.state is MachineState.READY:
             return False
         self.parcels.collect(machine, rental, cause)
         return True

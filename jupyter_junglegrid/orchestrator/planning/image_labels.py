@@ -22,6 +22,7 @@ from msgspec import Meta, Struct
 from ...model.security.callbacks import is_off_limits
 from ...screening.image_reference import DOCKER_HUB, ImageReference, parse_image
 from .. import outbound
+from ..tasks import Tasks
 
 if TYPE_CHECKING:
     import httpx
@@ -119,7 +120,7 @@ class ImageInspector:
         self._resolve = resolve
         self._clock = clock
         self._cache: dict[ImageReference, _Cached] = {}
-        self._running: set[asyncio.Task[ImageFacts]] = set()
+        self._lookups = Tasks()
 
     async def inspect(self, image: str) -> ImageFacts:
         """Return what the registry says of the image. Any failure is a `problem`."""
@@ -127,9 +128,7 @@ class ImageInspector:
             return ImageFacts(problem="its name is not of the form [registry/]repository[:tag]")
         cached = self._cache.pop(reference, None)
         if not cached or self._is_stale(cached):
-            cached = _Cached(self._clock(), asyncio.create_task(self._look_up(reference)))
-            self._running.add(cached.lookup)
-            cached.lookup.add_done_callback(self._running.discard)
+            cached = _Cached(self._clock(), self._lookups.spawn(self._look_up(reference)))
         self._cache[reference] = cached
         if len(self._cache) > MAX_CACHED_IMAGES:
             del self._cache[next(iter(self._cache))]
@@ -141,9 +140,7 @@ class ImageInspector:
 
     async def close(self) -> None:
         self._cache.clear()
-        for lookup in self._running:
-            lookup.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._lookups.close()
         if self._transport:
             await self._transport.aclose()
 

@@ -8,11 +8,12 @@ from ...errors import InvalidRequestError
 from ...model.request import JobRequest
 from ...model.session import Session
 from ...settings import Settings
-from .setups import SetupChoice, choose_setup, image_of, imported_frameworks
+from .recipes import DEFAULT_IMAGES
+from .setups import SetupChoice, choose_setup, imported_frameworks
 
 
 def named_image(request: JobRequest) -> str | None:
-    return request.image or image_of((request.framework or "").lower())
+    return request.image or DEFAULT_IMAGES.get((request.framework or "").lower())
 
 
 def machine_image(request: JobRequest, default: str) -> str:
@@ -20,7 +21,7 @@ def machine_image(request: JobRequest, default: str) -> str:
     if image := named_image(request) or default:
         return image
     uses_jax = "jax-rocm" in imported_frameworks(request)
-    return str(image_of("jax-rocm" if uses_jax else "pytorch-rocm"))
+    return DEFAULT_IMAGES["jax-rocm" if uses_jax else "pytorch-rocm"]
 
 
 def set_up_in_image(

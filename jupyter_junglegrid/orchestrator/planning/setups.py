@@ -119,10 +119,6 @@ def describe_setup(
     }
 
 
-def image_of(framework: str) -> str | None:
-    return DEFAULT_IMAGES.get(framework)
-
-
 def _choose_image(
     request: JobRequest, framework: str, *, is_rented: bool, is_rocm_image: bool
 ) -> tuple[str | None, tuple[str, ...]]:

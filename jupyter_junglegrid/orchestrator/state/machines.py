@@ -170,6 +170,12 @@ class Machines:
             machine.holdings[key] = holding
             self.save(machine)
 
+    def note_wait(self, machine: Machine, message: str) -> None:
+        """Show what a rented machine waits for."""
+        if machine.rental and machine.rental.status_message != message:
+            machine.rental.status_message = message
+            self.save(machine)
+
     def note_use(self, machine: Machine) -> None:
         """Start a rented machine's idle time afresh, for work that is no job."""
         if (rental := machine.rental) and rental.idle_since and machine.is_usable:

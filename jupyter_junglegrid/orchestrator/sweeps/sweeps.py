@@ -54,7 +54,8 @@ class Sweeps:
 
     def describe(self, sweep: Sweep) -> wire.Sweep:
         state, request = self._state, self.request_of(sweep.id)
-        return describe_sweep(sweep, request, state.jobs, state.machines, state.secrets)
+        current = self.unfinished.get(sweep.id, sweep)
+        return describe_sweep(current, request, state.jobs, state.machines, state.secrets)
 
     async def estimate(
         self, request: SweepRequest, settings: Settings, caller: Caller

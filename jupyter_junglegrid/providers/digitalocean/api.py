@@ -113,12 +113,22 @@ class Api:
         return answer or {}
 
     async def find(self, path: str) -> Resource | None:
+        return await self.call_if_there("GET", path)
+
+    async def call_if_there(self, method: str, path: str) -> Resource | None:
+        """Return None if there is nothing at the path."""
         try:
-            return await self.call("GET", path)
+            return await self.call(method, path)
         except ApiError as error:
             if error.status != 404:
                 raise
             return None
+
+    async def delete_all(self, paths: Sequence[str]) -> bool:
+        """Ask for each deletion, and tell whether all of them are gone yet."""
+        for path in paths:
+            await self.call_if_there("DELETE", path)
+        return not any([await self.find(path) for path in paths])
 
     async def list_all(self, path: str, key: str, **query: Any) -> list[Resource]:
         found: list[Resource] = []

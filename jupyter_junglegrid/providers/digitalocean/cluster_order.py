@@ -201,10 +201,4 @@ class ClusterOrder:
             )
         elif (answer[self._kind].get("status") or {}).get("state") == "deleted":
             return True
-        for each in paths:
-            try:
-                await self._api.call("DELETE", each)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-        return not any([await self._api.find(each) for each in paths])
+        return await self._api.delete_all(paths)

@@ -103,10 +103,4 @@ async def _delete(api: Api, leftover: Leftover) -> bool:
     """Ask for the deletion, and tell whether it is gone yet."""
     if isinstance(leftover.id, int):
         return await account.delete_droplet(api, leftover.id)
-    for path in leftover.paths:
-        try:
-            await api.call("DELETE", path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-    return not any([await api.find(path) for path in leftover.paths])
+    return await api.delete_all(leftover.paths)

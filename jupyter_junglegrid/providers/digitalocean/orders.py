@@ -11,6 +11,7 @@ import contextlib
 import re
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, cast
 
 from ...errors import JungleGridError, NoCapacityError
@@ -47,20 +48,14 @@ class OrderNotes(TypedDict, total=False):
     team: str | None
 
 
+@dataclass
 class Orders:
     """Keeps its count in the notes."""
 
-    def __init__(
-        self,
-        notes: OrderNotes,
-        timeouts: OrderTimeouts,
-        list_ours: Callable[[], Awaitable[Iterable[int | str]]],
-        save: Callable[[], None],
-    ) -> None:
-        self._notes = notes
-        self._timeouts = timeouts
-        self._list_ours = list_ours
-        self._save = save
+    _notes: OrderNotes
+    _timeouts: OrderTimeouts
+    _list_ours: Callable[[], Awaitable[Iterable[int | str]]]
+    _save: Callable[[], None]
 
     @property
     def are_unanswered(self) -> bool:

@@ -57,9 +57,13 @@ class Api:
         async with self._calls:
             return await self._logged_in(attempt)
 
-    async def find(self, path: str, **query: str) -> Entry | None:
+    async def find(self, path: str) -> Entry | None:
+        return await self.call_if_there("GET", path)
+
+    async def call_if_there(self, method: str, path: str, **query: str) -> Entry | None:
+        """Return None if there is nothing at the path."""
         try:
-            return await self.call("GET", path, **query)
+            return await self.call(method, path, **query)
         except ApiError as error:
             if error.status == 404:
                 return None

@@ -100,15 +100,8 @@ class Cluster:
 
     async def delete_job(self, name: str) -> bool:
         """Ask for a deletion, and tell whether the Job is gone. It goes after its pods do."""
-        try:
-            await self.api.call(
-                "DELETE", f"{self.jobs_path}/{name}", propagationPolicy="Foreground"
-            )
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return True
-        return False
+        path = f"{self.jobs_path}/{name}"
+        return await self.api.call_if_there("DELETE", path, propagationPolicy="Foreground") is None
 
     async def remove_orphans(self, find: Callable[[str], Machine | None]) -> bool:
         """Delete our Jobs that have no machine, and tell whether there were any Jobs at all."""

@@ -6,6 +6,7 @@ import ctypes
 import dataclasses
 import io
 import json
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
@@ -103,9 +104,7 @@ RECEIVING_NAMESPACE = _Namespace()
 
 def split(array: Any, item_bytes: int) -> Iterator[Any]:
     """Yield views that cover an array or tensor in order, each small enough to copy."""
-    row_bytes = item_bytes
-    for length in array.shape[1:]:
-        row_bytes *= length
+    row_bytes = item_bytes * math.prod(array.shape[1:])
     if not array.shape:
         yield array
     elif row_bytes > PIECE_BYTES and len(array.shape) > 1:
