@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar, cast
 from .disk import NO_ROOM
 from .files.blobs import Blobs
 from .files.inputs import fetch_uploads
-from .files.restoring import restore_files
+from .files.restoring import find_new_folders, restore_files
 from .files.saving import Saving
 from .files.synced_files import SyncedFiles
 from .files.variables import Exchange, LostVariablesError
@@ -270,9 +270,14 @@ class Session:
             self._workspace = None  # A new one takes the restored artifacts for sent.
             # A process that is running already may have children, which nothing watches.
             may_wait = bool(restore.get("may_wait")) and self.worker is None
+            folders = await asyncio.to_thread(find_new_folders, restore["files"], self.folder)
             due, blobs = self.waiting.hold_back(restore, may_wait=may_wait), self._shared.blobs
             restored = await restore_files(job, restore["source"], due, self.folder, blobs)
             self._files.note_restored(restored)
+            self.waiting.settle()
+            for folder, modified in folders.items():
+                with contextlib.suppress(OSError):
+                    os.utime(folder, (modified, modified))
 
     async def _fetch(
         self, job: Job, spec: RunSpec, fetch: messages.Fetch, exchange: Exchange

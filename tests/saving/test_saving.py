@@ -38,6 +38,7 @@ pathlib.Path("model").write_text("a namesake")
 for path in ("notes", "runs/log", "runs/.cache/big", "env/pyvenv.cfg", "artifacts/last.ckpt"):
     pathlib.Path(path).write_text("step 1")
 os.chmod("runs/log", 0o755); os.utime("runs/log", (1e9, 1e9)); os.symlink("log", "runs/latest")
+os.utime("runs/latest", (2e8, 2e8), follow_symlinks=False)
 with open("config", "a") as file:
     file.write(" and the job's")
 train()
@@ -46,7 +47,7 @@ LOOK = """
 import glob
 found = sorted(glob.glob("[are]*/**", recursive=True, include_hidden=True))
 print(found, os.readlink("runs/latest"), os.stat("runs/log").st_mtime, open("config").read())
-print(os.access("runs/log", os.X_OK), train())
+print(os.access("runs/log", os.X_OK), train(), os.stat("runs").st_mtime)
 """
 
 
@@ -66,7 +67,7 @@ def test_a_session_goes_on_where_it_stopped_on_another_machine(installation, ker
     installation.join("second")
     cell = kernel.run(f"%%junglegrid -t second --session s{LOOK}")
     files = ["artifacts/", "artifacts/last.ckpt", "runs/", "runs/empty", "runs/latest", "runs/log"]
-    assert cell.stdout == f"{files} log 1000000000.0 the user's and the job's\nTrue 1.0\n"
+    assert cell.stdout == f"{files} log 1000000000.0 the user's and the job's\nTrue 1.0 {1e9}\n"
     assert "goes on from what was saved" in cell.stderr
     assert "lost" not in cell.stderr
     assert "unused" not in installation.client.job("last").info["restored"]

@@ -173,7 +173,9 @@ def test_large_files_wait_on_a_far_machine_and_stay_in_its_save(installation, ke
         assert present() == []
 
         resume = "last = os.path.join('artifacts', 'last' + '.pt')\nos.path.exists(last)"
-        assert (kernel.run(cell(resume)).result, present()) == ("True", ["last.pt"])
+        resumed = kernel.run(cell(resume))
+        assert (resumed.result, present()) == ("True", ["last.pt"])
+        assert "Restoring artifacts/last.pt (16 MiB)." in resumed.stderr
         assert installation.client.job("last").artifacts() == []
         kernel.run(cell("open(last, 'w').write('newer')\nopen(f'{folder}/{1}.pt', 'w').close()"))
         assert [path.name for path in (installation.folder / "artifacts").iterdir()] == ["last.pt"]
@@ -183,7 +185,7 @@ def test_large_files_wait_on_a_far_machine_and_stay_in_its_save(installation, ke
     installation.client.submit("1", target="third", session="s").wait()
     sizes = installation.cli("shell", "--session", "s", "--", "sh", "-c", "stat -c %s */*.pt")
     assert sizes.stdout.split() == ["5", "0", str(16 << 20), str(16 << 20)]
-    assert "Restoring runs/" in sizes.stderr
+    assert "Restoring runs/2.pt, runs/3.pt (32 MiB)" in sizes.stderr
 
 
 def test_waiting_outlasts_a_worker_and_ends_with_a_command_or_a_discard(installation):

@@ -35,6 +35,16 @@ async def restore_files(
     return due
 
 
+def find_new_folders(files: list[Saved], workspace: Path) -> dict[Path, float]:
+    """Date each by its newest file, since code that resumes may look for the newest folder."""
+    times: dict[str, float] = {}
+    for file in (file for file in files if file.get("modified")):
+        folder = file["path"]
+        while folder := folder.rpartition("/")[0]:
+            times[folder] = max(times.get(folder, 0), file["modified"])
+    return {workspace / name: at for name, at in times.items() if not (workspace / name).exists()}
+
+
 def name_some(paths: list[str]) -> str:
     more = f" and {len(paths) - _MAX_NAMED:,} more" if paths[_MAX_NAMED:] else ""
     return ", ".join(paths[:_MAX_NAMED]) + more

@@ -73,9 +73,10 @@ class WaitingFiles:
         if gone or (self.files and not (self._workspace / WAITING).exists()):
             self._record({path: f for path, f in self.files.items() if path not in gone})
 
-    def describe(self) -> str:
-        size = sum(file["size"] for file in self.files.values())
-        return f"{name_some([*self.files])} ({size >> 20:,} MiB)"
+    def describe(self, among: list[str] | None = None) -> str:
+        paths = sorted(self.files.keys() & (among or self.files))
+        size = sum(self.files[path]["size"] for path in paths)
+        return f"{name_some(paths)} ({size >> 20:,} MiB)" if paths else ""
 
     def within(self, folder: Path) -> dict[str, Saved]:
         """Return those that are right in a folder, by their names."""
@@ -91,9 +92,6 @@ class WaitingFiles:
         if not due:
             return
         title = f"Restoring {name_some([file['path'] for file in due])}"
-        if job.run_s:  # Progress is shown only until a job starts.
-            size = sum(file["size"] for file in due)
-            job.record("notice", level="warning", message=f"{title} ({size >> 20:,} MiB).")
         source = await fetch_saved(
             job, {"owner": self._owner, "spool": None}, due, self._blobs, title
         )
@@ -151,6 +149,9 @@ class WaitingFiles:
             if failure := next(filter(None, map(failures.get, paths)), ""):
                 return failure
             try:
+                self.settle()
+                if due := self.describe(paths):  # Progress is shown only until a job starts.
+                    job.record("notice", level="warning", message=f"Restoring {due}.")
                 await self.bring(job, paths, on_arrival)
             except (SetupError, OSError) as error:
                 job.raise_if_stopped()
