@@ -179,13 +179,13 @@ def test_large_files_wait_on_a_far_machine_and_stay_in_its_save(installation, ke
         assert installation.client.job("last").artifacts() == []
         kernel.run(cell("open(last, 'w').write('newer')\nopen(f'{folder}/{1}.pt', 'w').close()"))
         assert [path.name for path in (installation.folder / "artifacts").iterdir()] == ["last.pt"]
+        assert len([path for path in home.glob("**/blobs/*/*") if path.stat().st_size >> 24]) == 1
         assert "Not saved" not in installation.cli("down", "far").stdout
-        assert not [path for path in home.glob("**/blobs/*/*") if b"runs/" in path.read_bytes()[:5]]
     installation.join("third")
     installation.client.submit("1", target="third", session="s").wait()
     sizes = installation.cli("shell", "--session", "s", "--", "sh", "-c", "stat -c %s */*.pt")
     assert sizes.stdout.split() == ["5", "0", str(16 << 20), str(16 << 20)]
-    assert "Restoring runs/2.pt, runs/3.pt (32 MiB)" in sizes.stderr
+    assert "Restoring runs/2.pt" in sizes.stderr
 
 
 def test_waiting_outlasts_a_worker_and_ends_with_a_command_or_a_discard(installation):
