@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import inspect
 import linecache
 import os
@@ -34,6 +35,7 @@ class PlainShell:
         self.namespace = vars(module)
         self.packages = SessionPackages(channel)
         self.failed_lines: list[str] = []
+        self.namespace["__builtins__"] = vars(builtins)  # Or it would count as a cell's variable.
         self.namespace["__system__"] = self._run_shell_command
         self.namespace["__pip__"] = self.packages.run_pip
 
