@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import uuid4
 
+from IPython.core import page
 from IPython.core.interactiveshell import InteractiveShell
 
 from .. import wire
@@ -204,6 +205,8 @@ class Relay:
             write(output.kind, output.text)
         elif output.kind == "result":
             sys.displayhook(_RemoteValue(display))
+        elif display["metadata"].get("is_page") and hasattr(self._shell, "kernel"):
+            page.page(display["data"])
         else:
             display_id = display.get("display_id")
             self._shell.display_pub.publish(

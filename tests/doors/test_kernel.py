@@ -30,6 +30,7 @@ class Tests(jupyter_kernel_test.KernelTests):
     ]
     code_history_pattern = "*1?2*"
     supported_history_operations = ("tail", "search")
+    code_page_something = "zip?"
     code_inspect_sample = "zip"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
 """
@@ -53,8 +54,8 @@ def run_python(installation, *arguments):
 
 def test_it_passes_jupyters_own_tests_of_a_kernel(shared):
     (shared.folder / "conformance.py").write_text(CONFORMANCE)
-    # A job shows the pager's text as a display. Ranges of history fail in plain ipykernel too.
-    assert "OK (skipped=2)" in run_python(shared, "unittest", "conformance.Tests").stderr
+    # The case for ranges of history fails in plain ipykernel too, which calls this session 0.
+    assert "OK (skipped=1)" in run_python(shared, "unittest", "conformance.Tests").stderr
 
 
 def test_somebody_elses_notebook_runs_under_nbclient_with_its_own_outputs(shared):

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from IPython.core import page
 from IPython.core.completer import provisionalcompleter
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
@@ -210,6 +209,13 @@ def _trim_our_frames(frames: types.TracebackType | None) -> None:
         last_foreign.tb_next = None
 
 
+def _show_page(shell: Any, page: Any, start: int = 0, **_: object) -> None:
+    """A notebook passes it to its own pager, and all else shows it as a display."""
+    is_bundle = isinstance(page, dict)
+    data = page if is_bundle else {"text/plain": "".join(page.splitlines(True)[start:])}
+    shell.display_pub.publish(data, {"is_page": True})
+
+
 def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
     os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
     # TensorBoard's frame would otherwise take the host of Jupyter's page.
@@ -235,5 +241,5 @@ def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     warnings.filterwarnings("ignore", "To exit: use")
     shell.loop_runner = run_coroutine
-    shell.set_hook("show_in_pager", page.as_hook(page.display_page), 90)
+    shell.set_hook("show_in_pager", _show_page, 90)
     return shell
