@@ -173,4 +173,5 @@ def _read_requirements(options: JobOptions) -> list[str]:
 
 def _if_name_like(word: str) -> str:
     """A token pasted in place of its name must not end up in the notebook's output."""
-    return word if word.isupper() or len(word) < 20 else f"{word[:3]}…"
+    name, equals, _ = word.partition("=")
+    return name + "=…" * len(equals) if name.isupper() or len(name) < 20 else f"{name[:3]}…"

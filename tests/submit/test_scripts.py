@@ -54,6 +54,7 @@ def test_submit_takes_files_and_secrets_as_the_command_line_does(shared, monkeyp
     for bad, cause in [
         ({"files": "absent"}, "There is no absent"),
         ({"secrets": "UNSET"}, "no such environment variable"),
+        ({"secrets": "WORD=hunter2"}, "--secret WORD=…: "),
         ({"pip": 3}, "`pip` takes"),
     ]:
         with pytest.raises(JungleGridError, match=cause):
