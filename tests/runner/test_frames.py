@@ -6,7 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_junglegrid.runner.journal import Journal
-from jupyter_junglegrid.runner.protocol.frames import Decoder, Frame, ProtocolError, encode
+from jupyter_junglegrid.runner.protocol.frames import (
+    Decoder,
+    Frame,
+    ProtocolError,
+    encode,
+    starts_with_frame,
+)
 
 FRAMES = st.builds(
     Frame, st.text(), st.dictionaries(st.sampled_from("abc"), st.text()), st.binary()
@@ -58,3 +64,9 @@ def test_a_number_that_json_does_not_have_is_refused(number):
     header = b'{"kind": "x", "a": %s}' % number
     with pytest.raises(ProtocolError, match="not JSON"):
         Decoder().feed(b"JG" + len(header).to_bytes(4) + bytes(4) + header)
+
+
+def test_a_frames_kind_is_told_from_its_first_bytes():
+    assert starts_with_frame(encode("input", b"x", number=1), "input")
+    others = (encode("inputs"), encode("sync", encode("input")), b"")
+    assert not any(starts_with_frame(data, "input") for data in others)

@@ -24,7 +24,7 @@ from ...model.request import JobRequest
 from ...model.security.keys import Scope
 from ...orchestrator.doors.places import Place
 from ...runner.protocol.door_messages import Door
-from ...runner.protocol.frames import Frame, ProtocolError
+from ...runner.protocol.frames import Frame, ProtocolError, starts_with_frame
 from ...runner.protocol.streams import Stream, StreamError
 from .handler import Handler
 
@@ -102,6 +102,9 @@ class ForwardsHandler(DoorHandler):
 class StreamHandler(DoorHandler, WebSocketHandler):
     """Carries a stream's bytes as binary messages. A text message says why it ended too soon."""
 
+    # The kind of frame that carries a person's key or click, for which transfers make way.
+    by_hand: str | None = None
+
     def choose_door(self) -> Door:
         raise NotImplementedError
 
@@ -130,8 +133,11 @@ class StreamHandler(DoorHandler, WebSocketHandler):
             self._stream.close("The key has been revoked.")
         self.used_at = time.monotonic()
         self.state.machines.note_use(self.place.machine)
+        data = message.encode() if isinstance(message, str) else message
+        if self.by_hand and starts_with_frame(data, self.by_hand):
+            self._stream.note_person()
         with contextlib.suppress(StreamError):
-            await self._stream.write(message.encode() if isinstance(message, str) else message)
+            await self._stream.write(data)
 
     def on_close(self) -> None:
         self._stream.close()
@@ -143,7 +149,9 @@ class StreamHandler(DoorHandler, WebSocketHandler):
                     self.note_output()
                     await self.write_message(data, binary=True)
             except StreamError as error:
-                await self.write_message(f"{self.place.machine.name}: {error}")
+                machine = self.place.machine
+                cause = error if machine.is_usable else "The machine has been released."
+                await self.write_message(f"{machine.name}: {cause}")
         self.close()
 
 
@@ -154,6 +162,7 @@ class ShellHandler(StreamHandler):
         text = self.get_query_argument("shell", "{}").encode()
         request = convert(parse_document(text), _ShellRequest)
         size = list(request.terminal) if request.terminal else None
+        self.by_hand = "input" if size else None
         return {"kind": "shell", "command": request.command, "terminal": size}
 
     async def note_opening(self) -> None:

@@ -57,6 +57,8 @@ class QuestionHandler(DoorHandler):
 class WidgetsHandler(StreamHandler):
     """The widgets of the process that a job ran in, as a WebSocket."""
 
+    by_hand = "widget"
+
     def choose_door(self) -> Door:
         version = self.read_number("version", 0, 1 << 53) or 0
         worker = self.place.job.worker_id if self.place.job else None

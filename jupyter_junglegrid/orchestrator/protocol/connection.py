@@ -81,7 +81,7 @@ class Connection:
         self._sessions_sent: set[str] | None = None
         self._collectors: dict[str, asyncio.Task[None]] = {}
         self._transfers: dict[str, Transfers] = {}
-        self._streams = Streams(self._line.send)
+        self._streams = Streams(self._line)
         self._stream_numbers = itertools.count()
 
     async def serve(self) -> None:

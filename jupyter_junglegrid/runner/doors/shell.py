@@ -110,6 +110,8 @@ async def _take_input(stream: Stream, keys: asyncio.StreamWriter, master: int | 
     with contextlib.suppress(OSError):
         async for frame in stream.read_frames():
             if frame.kind == "input":
+                if master is not None:
+                    stream.note_person()
                 keys.write(frame.body)
                 await keys.drain()
             elif frame.kind == "eof":

@@ -58,6 +58,7 @@ class _Viewer:
     async def listen(self) -> None:
         async for frame in self._stream.read_frames():
             if frame.kind == "widget":
+                self._stream.note_person()
                 self._callbacks.add(task := asyncio.ensure_future(self._call_back(frame)))
                 task.add_done_callback(self._callbacks.discard)
             elif frame.kind == "sync":

@@ -44,7 +44,7 @@ class Connection:
         self.heard_at = time.monotonic()
         self._followed: dict[str, _Position] = {}
         self._line = Line(self._write)
-        self._streams = Streams(self._line.send)
+        self._streams = Streams(self._line)
         self._visits: set[asyncio.Future[None]] = set()
 
     async def serve(self) -> None:

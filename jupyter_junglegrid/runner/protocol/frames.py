@@ -53,6 +53,11 @@ def encode(kind: str, body: bytes = b"", /, **fields: Any) -> bytes:
     return b"".join((_PREFIX.pack(_MAGIC, len(header), len(body)), header, body))
 
 
+def starts_with_frame(data: bytes, kind: str) -> bool:
+    """Tell, without reading it, whether ``encode`` made the first frame of this kind."""
+    return data.startswith(to_json({"kind": kind})[:-1], _PREFIX.size)
+
+
 class Decoder:
     """Turns a byte stream, cut anywhere, back into frames."""
 
@@ -84,7 +89,7 @@ class Decoder:
         if len(self._buffer) < end:
             return None
         fields = _read_header(self._buffer[_PREFIX.size : body_start])
-        body = bytes(self._buffer[body_start:end])
+        body = bytes(memoryview(self._buffer)[body_start:end])  # A slice would copy it twice.
         del self._buffer[:end]
         return Frame(fields.pop("kind"), fields, body)
 

@@ -6,14 +6,16 @@ earlier ones. Frames keep their order only within a lane. Both ends of a link us
 
 from __future__ import annotations
 
+import asyncio
 import math
 import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from .frames import Decoder, Frame, ProtocolError, encode
+from .spacing import Flight, Spacing
 
 LEAST_WINDOW_BYTES = 64 << 10
 _FIRST_WINDOW_BYTES = 256 << 10
@@ -26,6 +28,10 @@ _UNPACED_BYTES = 16 << 10
 _QUEUE_S = 0.075
 # Routes change and clocks drift, so an empty line is measured anew. It is emptied this often.
 _REMEASURE_S = 30.0
+# Parts are spaced for this long after a key or a click. That leaves some of the line unused.
+_ATTENDED_S = 60.0
+# On a line whose delay is never steady, a transfer still keeps about this share.
+_LEAST_SHARE = 1 / 4
 _MAX_LANES = 1024
 _MAX_LANE_FRAME_BYTES = 320 << 10
 # On a line that is nearer or faster than this, compressing takes longer than it saves.
@@ -38,16 +44,6 @@ _WORTHWHILE_RATIO = 0.85
 T = TypeVar("T")
 
 
-class _Flight(NamedTuple):
-    """A part that is on its way."""
-
-    number: int
-    sent_at: float
-    # With all that was sent before it: since the link began, and of what was not yet confirmed.
-    total_bytes: int
-    flying_bytes: int
-
-
 class Window:
     """How many bytes may be on their way: what the line holds, and a short queue.
 
@@ -58,35 +54,59 @@ class Window:
     def __init__(self, least_bytes: int) -> None:
         self.size: float = max(least_bytes, _FIRST_WINDOW_BYTES)
         self._least_bytes = least_bytes
-        self._flights: deque[_Flight] = deque()
+        self._flights: deque[Flight] = deque()
         self._sent_bytes = self._confirmed_bytes = 0
         self._least_delay_s = self._least_trip_s = math.inf
         self._measured_at, self._is_measure_due = -math.inf, True
+        self.spacing: Spacing | None = None
+        self._attended_until = -math.inf
+
+    @property
+    def bytes_per_s(self) -> float:
+        trip_s = self._least_trip_s if self._least_trip_s < math.inf else _QUEUE_S
+        return self.size / (trip_s + _QUEUE_S)
+
+    @property
+    def part_bytes(self) -> int:
+        if self.spacing:
+            return self.spacing.part_bytes
+        return int(min(max(self.size / 8, _MIN_PART_BYTES), _MAX_PART_BYTES))
 
     @property
     def has_room(self) -> bool:
         if not self._flights:
             return True
         is_measured = time.monotonic() - self._measured_at < _REMEASURE_S
-        return is_measured and self._sent_bytes - self._confirmed_bytes < self.size
+        size = min(self.size, self.spacing.room(self._least_trip_s)) if self.spacing else self.size
+        return is_measured and self._sent_bytes - self._confirmed_bytes < size
 
     @property
     def compression_level(self) -> int:
-        bytes_per_s = self.size / (self._least_trip_s + _QUEUE_S)
+        bytes_per_s = self.bytes_per_s
         if not _NEAR_S < self._least_trip_s < math.inf or bytes_per_s > _FAST_BYTES_PER_S:
             return 0
         return 6 if bytes_per_s < _SLOW_BYTES_PER_S else 1
 
+    def note_person(self) -> None:
+        now = time.monotonic()
+        self._attended_until = now + _ATTENDED_S
+        self.spacing = self.spacing or Spacing(self.bytes_per_s, is_guess=not self._flights)
+        self.spacing.make_way(now)
+
     def count(self, size: int) -> None:
         self._sent_bytes += size
 
-    def launch(self, number: int) -> None:
-        """Note that the bytes which were counted last are a part."""
+    def launch(self, number: int, size: int) -> None:
+        self.count(size)
         now = time.monotonic()
+        if now > self._attended_until:
+            self.spacing = None
+        elif self.spacing:
+            self.spacing.launch(size, now)
         if not self._flights:
             self._measured_at, self._is_measure_due = now, True
         flying_bytes = self._sent_bytes - self._confirmed_bytes
-        self._flights.append(_Flight(number, now, self._sent_bytes, flying_bytes))
+        self._flights.append(Flight(number, size, now, self._sent_bytes, flying_bytes))
 
     def land(self, number: int, arrived_at: float) -> None:
         if not self._flights or self._flights[0].number != number:
@@ -112,6 +132,9 @@ class Window:
         else:
             self.size = max(self.size, fitting, 2 * flight.flying_bytes)
         self.size = min(max(self.size, self._least_bytes), _MAX_WINDOW_BYTES)
+        if spacing := self.spacing:
+            spacing.land(flight, trip_s, queued_s, self._least_trip_s)
+            spacing.bytes_per_s = max(spacing.bytes_per_s, _LEAST_SHARE * self.bytes_per_s)
 
 
 class Line:
@@ -126,6 +149,7 @@ class Line:
         self._parts_sent = self._parts_taken = 0
         self._decoder = Decoder()
         self._unfinished: dict[str, Decoder] = {}
+        self._is_resting = False
 
     @property
     def is_paced(self) -> bool:
@@ -134,6 +158,11 @@ class Line:
     def pace(self, least_window_bytes: int = LEAST_WINDOW_BYTES) -> None:
         """Begin to send parts, once the other end is known to take them."""
         self._window = self._window or Window(least_window_bytes)
+
+    def note_person(self) -> None:
+        """Somebody has typed or clicked, so for a while even a short queue is too long."""
+        if self._window:
+            self._window.note_person()
 
     def send(self, frame: bytes, lane: str | None = None) -> None:
         """Send a frame after the others of its lane. One that has no lane goes ahead of all."""
@@ -165,19 +194,26 @@ class Line:
                 self._send_parts(self._window)
 
     def _send_parts(self, window: Window) -> None:
-        while self._lanes and window.has_room:
+        while self._lanes and window.has_room and not self._is_resting:
+            if window.spacing and (wait_s := window.spacing.next_at - time.monotonic()) > 0:
+                self._is_resting = True
+                asyncio.get_running_loop().call_later(wait_s, self._resume, window)
+                return
             lane = next(iter(self._lanes))
             frames = self._lanes.pop(lane)
-            body = _cut(frames, int(min(max(window.size / 8, _MIN_PART_BYTES), _MAX_PART_BYTES)))
+            body = _cut(frames, window.part_bytes)
             if frames:
                 self._lanes[lane] = frames
             packed = _compress(body, window.compression_level)
             number, self._parts_sent = self._parts_sent, self._parts_sent + 1
             part = encode("part", packed or body, lane=lane, number=number, is_packed=bool(packed))
             self._unpaced_bytes = 0
-            window.count(len(part))
-            window.launch(number)
+            window.launch(number, len(part))
             self._write(part)
+
+    def _resume(self, window: Window) -> None:
+        self._is_resting = False
+        self._send_parts(window)
 
     def _take_part(self, part: Frame, arrived_at: float) -> list[Frame]:
         lane, number = _field(part, "lane", str), _field(part, "number", int)
@@ -207,7 +243,7 @@ def _cut(frames: deque[memoryview], size: int) -> bytes:
 
 def _compress(body: bytes, level: int) -> bytes | None:
     """A sample decides, so that random data costs next to nothing."""
-    sample = body[len(body) // 2 :][:_SAMPLE_BYTES]
+    sample = body[len(body) // 2 : len(body) // 2 + _SAMPLE_BYTES]
     if not level or len(zlib.compress(sample, 1)) > len(sample) * _WORTHWHILE_RATIO:
         return None
     return zlib.compress(body, level)

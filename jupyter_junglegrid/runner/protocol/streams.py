@@ -13,6 +13,7 @@ import struct
 from collections.abc import AsyncIterator, Callable
 
 from .frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
+from .line import Line
 
 MAX_STREAMS = 256
 STREAM_KINDS = ("data", "credit", "eof", "close")
@@ -74,6 +75,10 @@ class Stream:
             for frame in decoder.feed(data):
                 yield frame
 
+    def note_person(self) -> None:
+        """Somebody has just typed or clicked, and more is likely to follow."""
+        self._streams.line.note_person()
+
     def write_eof(self) -> None:
         self._send("eof")
 
@@ -102,14 +107,14 @@ class Stream:
         if not self.closed.done():
             # Credit is for the other direction, so it does not wait behind our own bytes.
             lane = None if kind == "credit" else f"stream {self.number}"
-            self._streams.send(encode(kind, body, stream=self.number, **fields), lane)
+            self._streams.line.send(encode(kind, body, stream=self.number, **fields), lane)
 
 
 class Streams:
     """The open streams of one link."""
 
-    def __init__(self, send: Callable[[bytes, str | None], None]) -> None:
-        self.send = send
+    def __init__(self, line: Line) -> None:
+        self.line = line
         self.open: dict[int, Stream] = {}
 
     def add(self, number: int) -> Stream:
