@@ -29,6 +29,7 @@ from ..variables import NotebookVariables
 from .arrivals import Arrivals
 from .catching_up import CatchUp
 from .hardware import Hardware
+from .library_calls import LibraryCalls
 from .local_cells import LocalCells
 from .named_paths import Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
@@ -78,6 +79,7 @@ class OneNotebook:
         self.written_files = WrittenFiles(self.ledger, say)
         self.parted_views = PartedViews(self.tell_once)
         self.set_orders = SetOrders(namespace, self.tell_once)
+        self.library_calls = LibraryCalls(namespace, self._imports, self._is_own, self.tell_once)
         self.transform = shell.input_transformer_manager.transform_cell
         # Jobs whose ends have not been seen, as those in the background.
         self.unsettled: dict[str, RemoteCell] = {}
@@ -128,6 +130,8 @@ class OneNotebook:
                 self._imports.pop(name, None)
             if remote_code is not None:
                 self._imports |= _imports_in(statements) if names.imports else {}
+            self.library_calls.learn(statements, is_remote=remote_code is not None)
+            if remote_code is not None:
                 continue
             self.settings.local_words.update(re.findall(r"\w+", code))
             for place in self.ledger.places.values():
@@ -220,6 +224,12 @@ class OneNotebook:
                 say("_ is the last result on this side only. Give that result a name instead.")
         self._last_result_is_remote = is_remote
 
+    def _is_own(self, package: str) -> bool:
+        return any(
+            os.path.exists(os.path.join(self.root, package + end))
+            for end in (".py", "/__init__.py")
+        )
+
     def _note_set_here(self, names: set[str], rebound: set[str]) -> None:
         self.ledger.note_set_here(names, rebound, names & self.namespace.keys())
         self.parted_views.forget(rebound)
@@ -263,8 +273,11 @@ class OneNotebook:
         is_remote = code.lstrip().startswith("%%junglegrid")
         if is_remote and "{" not in code.lstrip().partition("\n")[0]:
             return None
-        if self.set_orders and not is_remote:
-            self.set_orders.learn(statements_of(code, self.transform), is_remote=False)
+        if (self.set_orders or self.library_calls) and not is_remote:
+            statements = statements_of(code, self.transform)
+            self.set_orders.learn(statements, is_remote=False)
+            self.library_calls.learn(statements, is_remote=False)
+            self.library_calls.check_local_cell(self.variables.analyse(code))
         has_news = ledger.variables or ledger.files or self.unsettled
         if not (has_news or self._last_result_is_remote or self.parted_views):
             return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import base64
 import contextlib
+import operator
 import os
 import re
 import sys
@@ -74,6 +75,8 @@ class NotebookSettings:
                     self._keys.update(str(k.value) for k in keys if isinstance(k, ast.Constant))
                 case ast.keyword(str(name)) | ast.Tuple([ast.Constant(str(name)), _]):
                     self._keys.add(name)
+                case ast.FunctionDef() if node.decorator_list:
+                    self._learn_patch(node, is_remote=is_remote)
                 case _ if dotted := path_changed_by(node):
                     self._changed.add(dotted.partition(".")[0])
                     if "." in dotted:
@@ -179,6 +182,20 @@ class NotebookSettings:
             self._variables[str(name.value)] = None
         else:
             self._has_loose_variables = True
+
+    def _learn_patch(self, function: ast.FunctionDef, *, is_remote: bool) -> None:
+        """A decorator may add a method to the class that it is given, or to that of ``self``."""
+        calls = (each for each in function.decorator_list if isinstance(each, ast.Call))
+        owners = [
+            *(c.args[0] for c in calls if c.args),
+            *(a.annotation for a in function.args.args[:1]),
+        ]
+        for dotted in (f"{ast.unparse(each)}.{function.name}" for each in owners if each):
+            first, _, path = dotted.partition(".")
+            with contextlib.suppress(KeyError, AttributeError):
+                owner = self._namespace[first]
+                if is_remote or operator.attrgetter(path)(owner).__module__ == "__main__":
+                    self._dotted[dotted] = self._dotted.get(dotted) or not is_remote
 
     def _learn_from_magic(self, call: ast.Call) -> None:
         match shell_call(call):

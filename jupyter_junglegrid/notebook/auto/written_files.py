@@ -58,6 +58,22 @@ class WrittenFiles:
             self._ledger.files[whole], self._roots[whole] = newer, root
             if size < 0 and newer.own_version is None:
                 del self._ledger.files[whole]
+        if both := [
+            path for path in changes.get("written", ()) if os.path.isfile(f"{base}/{path}")
+        ]:
+            self._warn_of_open(both, root)
+
+    def _warn_of_open(self, paths: list[str], root: str) -> None:
+        """A database's connection would go on reading the old file, and writing to it."""
+        import psutil  # noqa: PLC0415 - most cells rewrite no file
+
+        with contextlib.suppress(psutil.Error, OSError):
+            held = {file.path for file in psutil.Process().open_files()}
+            if names := [p for p in paths if os.path.realpath(os.path.join(root, p)) in held]:
+                self._warn(
+                    f"This cell changed {_list(names)}, which the notebook has open. To see the "
+                    "change there, close it and open it again."
+                )
 
     def mark_fetched(self, path: Path) -> None:
         if newer := self._ledger.files.get(path.as_posix()):

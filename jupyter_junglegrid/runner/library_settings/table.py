@@ -20,6 +20,11 @@ from typing import Any, NamedTuple
 Values = dict[str, Any]
 _RANDOM_WORDS = 624
 _DECIMAL_FIELDS = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+# Those that change what is computed. The others choose devices and folders.
+_JAX_SETTINGS = (
+    *("jax_enable_x64", "jax_default_matmul_precision", "jax_default_prng_impl", "jax_disable_jit"),
+    *("jax_numpy_rank_promotion", "jax_numpy_dtype_promotion", "jax_debug_nans", "jax_debug_infs"),
+)
 # Each side draws figures in its own way.
 _OWN_RC_PARAMS = ("backend", "backend_fallback", "interactive")
 
@@ -132,8 +137,38 @@ def _add_progress_methods(_: object, __: str, is_added: bool, ___: object) -> No
         importlib.import_module("tqdm.auto").tqdm.pandas()
 
 
-def _formatter(ipython: Any) -> Any:
-    return ipython.get_ipython().display_formatter.formatters["text/plain"]
+def _read_display(ipython: Any) -> Values:
+    shell = ipython.get_ipython()
+    formatters, inline = shell.display_formatter.formatters, shell.config.get("InlineBackend", {})
+    figure = getattr(sys.modules.get("matplotlib.figure"), "Figure", None)
+    printers = (each.type_printers.get(figure) for each in formatters.values()) if figure else ()
+    # Until the first figure, only the configuration has them.
+    formats = [each.keywords.get("fmt", "retina") for each in printers if hasattr(each, "keywords")]
+    formats = formats or inline.get("figure_format") or inline.get("figure_formats") or "png"
+    return {
+        "PlainTextFormatter.float_precision": formatters["text/plain"].float_precision,
+        "InteractiveShell.ast_node_interactivity": shell.ast_node_interactivity,
+        "InlineBackend.figure_formats": {formats} if isinstance(formats, str) else set(formats),
+    }
+
+
+def _write_display(ipython: Any, key: str, value: Any, _: object) -> None:
+    shell = ipython.get_ipython()
+    shell.find_line_magic("config")(f"{key} = {value!r}")
+    if key.endswith("figure_formats") and _read_display(ipython)[key] != value:
+        # A function has chosen them since, behind the configuration's back.
+        sys.modules["matplotlib_inline.backend_inline"].set_matplotlib_formats(*value)
+
+
+def _read_datasets(datasets: Any) -> Values:
+    return {
+        "caching": datasets.is_caching_enabled(),
+        "progress_bars": not datasets.utils.are_progress_bars_disabled(),
+    }
+
+
+def _write_datasets(datasets: Any, key: str, is_on: bool, _: object) -> None:
+    getattr(datasets, f"{'enable' if is_on else 'disable'}_{key}")()
 
 
 def _read_rc_params(matplotlib: Any) -> Values:
@@ -276,11 +311,13 @@ ROWS = {
         lambda m: {"are_added": "progress_apply" in vars(m.DataFrame)},
         _add_progress_methods,
     ),
-    "%precision": Row(
-        "IPython",
-        lambda m: {"float_precision": _formatter(m).float_precision},
-        lambda m, key, value, _: setattr(_formatter(m), key, value),
+    "IPython's display settings": Row("IPython", _read_display, _write_display),
+    "JAX's settings": Row(
+        "jax",
+        lambda m: {name: getattr(m.config, name, None) for name in _JAX_SETTINGS},
+        lambda m, key, value, _: m.config.update(key, value),
     ),
+    "the settings of datasets": Row("datasets", _read_datasets, _write_datasets),
     "scikit-learn's settings": Row(
         "sklearn", lambda m: m.get_config(), lambda m, key, value, _: m.set_config(**{key: value})
     ),

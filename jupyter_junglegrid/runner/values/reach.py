@@ -42,6 +42,12 @@ def is_constant(value: object) -> bool:
     return type(value) in _ATOMS or isinstance(value, types.ModuleType)
 
 
+def stays_as_it_is(value: object) -> bool:
+    """Tell whether code that only has hold of a value is unlikely to change it."""
+    is_code = isinstance(value, (type, types.FunctionType))
+    return is_code or is_constant(value) or is_from(value, "ipywidgets", "Widget")
+
+
 class Reach:
     """One walk. With a ``namespace`` it goes on into the globals that functions and methods use."""
 

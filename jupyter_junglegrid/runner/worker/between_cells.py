@@ -11,8 +11,7 @@ from ..protocol.door_messages import Question
 from ..protocol.frames import Frame
 from ..protocol.widget_messages import read_message
 from ..protocol.worker_messages import WorkerReport
-from ..values.forms import is_from
-from ..values.reach import Reach, is_constant
+from ..values.reach import Reach, is_constant, stays_as_it_is
 from .changes import refer_to
 from .variables import is_users
 
@@ -61,12 +60,7 @@ class BetweenCells:
             reached = [
                 name
                 for name, value in namespace.copy().items()
-                if id(value) in reach.objects and not _stays_as_it_is(value)
+                if id(value) in reach.objects and not stays_as_it_is(value)
             ]
             self._reached[model] = reached, reach.writes
         return self._reached[model]
-
-
-def _stays_as_it_is(value: object) -> bool:
-    is_code = isinstance(value, type) or is_from(value, "types", "FunctionType")
-    return is_code or is_constant(value) or is_from(value, "ipywidgets", "Widget")

@@ -286,6 +286,8 @@ class _Worker:
             changes = watch.collect(assigned, replaced, sent)
             if nameless:
                 changes["nameless"] = nameless
+            if not cell["auto"].get("is_every_cell"):
+                self._side.threads.warn_of_new(self._warn)
         if settings := self._side.changed_settings(is_session=cell["is_session"], warn=self._warn):
             changes["settings"] = settings
         return changes
