@@ -38,6 +38,8 @@ class Auto(Struct, kw_only=True, omit_defaults=True):
     newer_here: _Paths = []
     # Those that came here and were then deleted, and the folders that went with them.
     deleted_here: _Paths = []
+    # Paths outside the project that the cell names and the notebook has. The machine may not.
+    outside: _Paths = []
     # Every cell is remote, so nobody needs telling that a setting stays on the machine.
     is_every_cell: bool = False
     # Why some files that the cell names were not sent. Only the notebook's computer can do without.

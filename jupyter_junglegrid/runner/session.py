@@ -231,7 +231,7 @@ class Session:
             self._files.make_folders(auto.get("folders", []))
             if self._is_warm:
                 self._written = self._written or WrittenFiles(self.folder)
-                await self._written.begin(self._files.take_just_placed())
+                await self._written.begin(self._files)
         # What a live worker is due is known only at the last moment, since it may yet die.
         if self.worker is None and spec.get("code") is not None:
             await exchange.lay_out(self._shared.blobs, None, spec.get("auto"))

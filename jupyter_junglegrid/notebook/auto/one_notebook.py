@@ -28,6 +28,7 @@ from ..names import Names
 from ..variables import NotebookVariables
 from .arrivals import Arrivals
 from .catching_up import CatchUp
+from .file_doubts import FileDoubts
 from .hardware import Hardware
 from .library_calls import LibraryCalls
 from .local_cells import LocalCells
@@ -77,6 +78,7 @@ class OneNotebook:
         self.arrivals = Arrivals(namespace, self.variables, self.ledger, self.hardware)
         self.sent_files = SentFiles(self.ledger, self.tell_once)
         self.written_files = WrittenFiles(self.ledger, say)
+        self.file_doubts = FileDoubts(self.tell_once)
         self.parted_views = PartedViews(self.tell_once)
         self.set_orders = SetOrders(namespace, self.tell_once)
         self.library_calls = LibraryCalls(namespace, self._imports, self._is_own, self.tell_once)
@@ -124,6 +126,7 @@ class OneNotebook:
             mentions = mentions_in_code(code, self.transform)
             self.path_words.update(text for text, is_sure in mentions.items() if is_sure)
             self.ledger.own_texts.update(mentions)
+            self.file_doubts.learn(code, mentions, is_remote=remote_code is not None)
             self.bound_later.update(names.bound_later)
             self.has_changed_search_path |= "sys.path" in code
             for name in names.binds:
@@ -273,11 +276,8 @@ class OneNotebook:
         is_remote = code.lstrip().startswith("%%junglegrid")
         if is_remote and "{" not in code.lstrip().partition("\n")[0]:
             return None
-        if (self.set_orders or self.library_calls) and not is_remote:
-            statements = statements_of(code, self.transform)
-            self.set_orders.learn(statements, is_remote=False)
-            self.library_calls.learn(statements, is_remote=False)
-            self.library_calls.check_local_cell(self.variables.analyse(code))
+        if not is_remote:
+            self._warn_of_what_stayed(code)
         has_news = ledger.variables or ledger.files or self.unsettled
         if not (has_news or self._last_result_is_remote or self.parted_views):
             return None
@@ -311,6 +311,18 @@ class OneNotebook:
         self._let_delete(set(names.reads).difference(names.loads))
         self.variables.outdated = set(catch_up.failures)
         return catch_up
+
+    def _warn_of_what_stayed(self, code: str) -> None:
+        if self.set_orders:
+            self.set_orders.learn(statements_of(code, self.transform), is_remote=False)
+        if self.library_calls:
+            self.library_calls.learn(statements_of(code, self.transform), is_remote=False)
+            self.library_calls.check_local_cell(self.variables.analyse(code))
+        if self.file_doubts:
+            self.file_doubts.check_local_cell(mentions_in_code(code, self.transform))
+        if self.ledger.files or self.written_files.has_delivered:
+            self.learn()
+            self.file_doubts.check_times(code, self.variables.analyse(code))
 
     def _warn_of_running_jobs(self, reads: list[str], mentions: Mentions) -> None:
         """A cell that needs what a running job is changing goes on without it, and is told."""

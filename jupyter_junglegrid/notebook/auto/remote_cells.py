@@ -13,6 +13,7 @@ from pathlib import Path
 from ...client.blobs import Blob
 from ...client.project import Project, ProjectFile
 from ...display.printing import say
+from ...runner.files.output_paths import fixed_start
 from ...runner.values import estimate_size
 from ...runner.values.reach import Reach
 from ...runner.values.views import parted_from
@@ -112,6 +113,10 @@ class Departure:
             for file in groups.get(MODULES, ())
             if file.path.endswith(".py")
         }
+        if outside := self._list_outside():
+            self._auto["outside"] = outside
+        if files:
+            notebook.file_doubts.check_times(self._code, self._names)
         if files is not None:
             # Each kernel has its own, so that a restart deletes nothing that the last one sent.
             groups[f"named by {request['origin']['kernel']}"] = files
@@ -131,6 +136,7 @@ class Departure:
         )
         if options.trust:
             self._auto["trust"] = True
+        notebook.settings.warn_of_unsent_variables(self._spelled_out, request)
         request["auto"] = self._auto
         notebook.learn_hardware()
         sent = {entry["name"] for entry in offered if "digest" in entry}
@@ -146,6 +152,23 @@ class Departure:
             mentions=self._mentions,
         )
         return cell, blob
+
+    @property
+    def _spelled_out(self) -> set[str]:
+        """The cell's texts, but for those that a library has put in a value."""
+        return self._ledger.own_texts.intersection(self._mentions)
+
+    def _list_outside(self) -> list[str]:
+        """Name the paths that this computer has, but not the project."""
+        starts = {
+            fixed_start(text) for text in self._spelled_out if text.startswith(("/", "~/", "../"))
+        }
+        wholes = {start: os.path.abspath(os.path.expanduser(start)) for start in starts}
+        return sorted(
+            start
+            for start, whole in wholes.items()
+            if os.path.exists(whole) and not _are_nested(Path(whole), Path(self._root))
+        )[:100]
 
     def _is_small_or_named(self, name: str) -> bool:
         is_named = re.search(rf"\b{re.escape(name)}\b", self._code)
@@ -221,3 +244,7 @@ class Departure:
                     "not sent. Send it with --file SRC:DEST, as in "
                     f"--file {shlex.quote(f'{folder}:{Path(folder).name}')}."
                 )
+
+
+def _are_nested(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

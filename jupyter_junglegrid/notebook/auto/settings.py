@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import base64
 import contextlib
+import functools
 import operator
 import os
 import re
@@ -122,6 +123,19 @@ class NotebookSettings:
             auto["set_attributes"] = assigned
         return self._described[1]
 
+    def warn_of_unsent_variables(self, texts: Iterable[str], request: wire.Request) -> None:
+        """Name those that the cell spells out, and that a function such as load_dotenv() set."""
+        given = {*self._names(), *request.get("environment", ()), *request.get("secrets", ())}
+        for name in (text for text in texts if text.isupper() and text not in given):
+            value = os.environ.get(name)
+            if (
+                value
+                and not OF_ONE_COMPUTER.fullmatch(name)
+                and value != _first_environment().get(name)
+            ):
+                option = f"--secret {name}" if looks_secret(name, value) else f"--env {name}=VALUE"
+                self._tell(f"{name} stays here, since no cell's own text set it. Add {option}.")
+
     def list_owners(self) -> list[str]:
         """Name the modules and the imported classes on which cells have set something."""
         dotted = (d for d in self._dotted if any(as_attributes([d], self._namespace)))
@@ -230,6 +244,15 @@ class NotebookSettings:
                     yield f"{module}:{path}"
                 case ["from", module, "import", owner, *_] if module in self.sent_modules:
                     yield f"{module}:{owner}.{path}"
+
+
+@functools.cache
+def _first_environment() -> dict[str, str]:
+    import psutil  # noqa: PLC0415 - few cells name a variable
+
+    with contextlib.suppress(psutil.Error):
+        return dict(psutil.Process().environ())
+    return {}
 
 
 def _is_environ(node: ast.expr) -> bool:

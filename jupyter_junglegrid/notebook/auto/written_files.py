@@ -43,6 +43,10 @@ class WrittenFiles:
         # The artifacts that each session has delivered. People move those, so it keeps its own.
         self._delivered: dict[Place, dict[str, Newer]] = {}
 
+    @property
+    def has_delivered(self) -> bool:
+        return bool(self._delivered)
+
     def note(self, place: Place, changes: messages.Changes, root: str, tick: int) -> None:
         base = root.replace(os.sep, "/")
         found = {**dict.fromkeys(changes.get("deleted", ()), -1), **changes.get("written", {})}
@@ -160,7 +164,7 @@ class WrittenFiles:
         for folder in folders:
             self.mark_fetched_folder(f"{Path(root).as_posix()}/{folder}")
         if missing := sorted(wanted - saved.keys() - set(folders)):
-            self.warn_of_failure(missing, "It is no longer there, or could not be read.")
+            self.warn_of_failure(missing, "It is a link, is no longer there, or cannot be read.")
         return saved
 
     def mark_fetched_folder(self, whole: str) -> None:

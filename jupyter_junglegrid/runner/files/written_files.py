@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..protocol import messages
-from .synced_files import OWN_FOLDER
+from .synced_files import OWN_FOLDER, SyncedFiles
 
 PASSED_OVER = (OWN_FOLDER, ".git", "__pycache__", ".ipynb_checkpoints")
 # In a larger workspace, a folder that has gained and lost nothing is taken to be a dataset, and
@@ -34,10 +34,16 @@ class WrittenFiles:
         self._written: set[str] = set()
         self._count = 0
 
-    async def begin(self, has_been_sent_files: bool) -> None:
+    async def begin(self, sent: SyncedFiles) -> None:
         """What is there before a session's first cell, or came from the notebook, is no news."""
-        if has_been_sent_files or not self._folders:
-            await asyncio.to_thread(self._look)
+        is_first = not self._folders
+        if sent.take_just_placed() or is_first:
+            written, _ = await asyncio.to_thread(self._look)
+            # A program in the background wrote these, so the next look is to find them anew.
+            for path in () if is_first else written:
+                if path[-1] != "/" and not sent.is_as_placed(path):
+                    self._folders[path[: path.rfind("/") + 1]][1][path] = _FOLDER
+                    self._written.add(path)
 
     def note_restored(self, path: str) -> None:
         if known := self._folders.get(path[: path.rfind("/") + 1]):
@@ -85,7 +91,7 @@ class WrittenFiles:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     yield f"{path}/", _FOLDER
-                elif entry.is_file(follow_symlinks=False):
+                elif entry.is_symlink() or entry.is_file():
                     files.append(path)
         yield from self._versions(files)
 

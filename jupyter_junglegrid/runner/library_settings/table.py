@@ -142,22 +142,32 @@ def _read_display(ipython: Any) -> Values:
     formatters, inline = shell.display_formatter.formatters, shell.config.get("InlineBackend", {})
     figure = getattr(sys.modules.get("matplotlib.figure"), "Figure", None)
     printers = (each.type_printers.get(figure) for each in formatters.values()) if figure else ()
+    in_use = {each.keywords.get("fmt", "retina") for each in printers if hasattr(each, "keywords")}
     # Until the first figure, only the configuration has them.
-    formats = [each.keywords.get("fmt", "retina") for each in printers if hasattr(each, "keywords")]
-    formats = formats or inline.get("figure_format") or inline.get("figure_formats") or "png"
+    formats = in_use or inline.get("figure_format") or inline.get("figure_formats") or "png"
     return {
-        "PlainTextFormatter.float_precision": formatters["text/plain"].float_precision,
-        "InteractiveShell.ast_node_interactivity": shell.ast_node_interactivity,
-        "InlineBackend.figure_formats": {formats} if isinstance(formats, str) else set(formats),
+        "float_precision": formatters["text/plain"].float_precision,
+        "ast_node_interactivity": shell.ast_node_interactivity,
+        "figure_formats": {formats} if isinstance(formats, str) else set(formats),
     }
 
 
 def _write_display(ipython: Any, key: str, value: Any, _: object) -> None:
     shell = ipython.get_ipython()
-    shell.find_line_magic("config")(f"{key} = {value!r}")
-    if key.endswith("figure_formats") and _read_display(ipython)[key] != value:
-        # A function has chosen them since, behind the configuration's back.
-        sys.modules["matplotlib_inline.backend_inline"].set_matplotlib_formats(*value)
+    if key == "float_precision":
+        shell.display_formatter.formatters["text/plain"].float_precision = value
+    elif key == "ast_node_interactivity":
+        shell.ast_node_interactivity = value
+    else:
+        shell.config.InlineBackend.pop("figure_format", None)
+        shell.config.InlineBackend.figure_formats = value
+        if inline := sys.modules.get("matplotlib_inline.backend_inline"):
+            inline.InlineBackend.instance().figure_formats = value
+            inline.set_matplotlib_formats(*value)
+
+
+def _postpone_annotations(ipython: Any, _: str, flag: int, __: object) -> None:
+    ipython.get_ipython().compile.flags |= flag & annotations.compiler_flag
 
 
 def _read_datasets(datasets: Any) -> Values:
@@ -312,6 +322,12 @@ ROWS = {
         _add_progress_methods,
     ),
     "IPython's display settings": Row("IPython", _read_display, _write_display),
+    "postponed annotations": Row(
+        "IPython",
+        lambda m: {"flag": m.get_ipython().compile.flags & annotations.compiler_flag},
+        _postpone_annotations,
+        is_harmless=True,
+    ),
     "JAX's settings": Row(
         "jax",
         lambda m: {name: getattr(m.config, name, None) for name in _JAX_SETTINGS},

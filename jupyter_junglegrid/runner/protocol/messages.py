@@ -120,6 +120,7 @@ class Auto(TypedDict, total=False):
     newer_there: list[str]
     newer_here: list[str]
     deleted_here: list[str]
+    outside: list[str]
 
 
 class Fetch(TypedDict):

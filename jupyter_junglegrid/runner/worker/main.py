@@ -247,6 +247,7 @@ class _Worker:
                 reads = [*auto.get("reads", ()), *everything] if cell["is_session"] else []
                 self._changes = Changes(side, reads, cell["assigns"], cell["code"])
                 cell["code"] = side.relocate(cell["code"])
+                side.warn_of_missing(auto.get("outside", []), self._warn)
                 side.note_settings()
             failure = run_code(cell, self._shell.execute, self._channel)
             self._exit_if_forked()

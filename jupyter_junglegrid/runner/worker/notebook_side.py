@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ class NotebookSide:
         self.settings.agreed = self._agreed
         self.settings.watch_imports()
         self._before: Snapshot = {}
+        self._missed: set[str] = set()
         self.threads = LastingThreads(namespace)
 
     def begin_cell(self, auto: messages.Auto, secrets: list[str], folder: Path) -> None:
@@ -56,6 +58,16 @@ class NotebookSide:
         settings.attributes = auto.get("attributes", [])
         if blob := auto.get("settings"):
             settings.take((folder / blob).read_bytes(), is_trusted=True)
+
+    def warn_of_missing(self, paths: list[str], warn: Callable[[str], None]) -> None:
+        """A glob or a test for one of these would find nothing, and not fail."""
+        for path in paths:
+            if not (
+                path in self._missed or os.path.exists(os.path.expanduser(self.relocate(path)))
+            ):
+                self._missed.add(path)
+                option = shlex.quote(f"{path}:{os.path.basename(path.rstrip('/'))}")
+                warn(f"{path} is outside the project, and is not sent. To send it: --file {option}")
 
     def note_settings(self) -> None:
         self._before = self.settings.read()

@@ -94,7 +94,7 @@ class Pair:
             assert printed_by(marked) == printed_by(plain), (
                 f"{code}\n{marked.stderr}{marked.traceback}"
             )
-            assert not words_of(marked), code
+            assert not words_of(marked), f"{code}\n{words_of(marked)}"
             assert ("Warning" in marked.stderr) <= ("Warning" in plain.stderr), marked.stderr
 
     def close(self):

@@ -309,3 +309,67 @@ def test_a_missing_file_is_named_by_its_place_in_the_project(shared, remote):
     (shared.folder / "words.txt").touch()
     cell = remote.fail(f"{JG}\nimport os; open(os.path.abspath('txt.sdrow'[::-1]))")
     assert "Add --file words.txt" in cell.traceback
+
+
+def test_a_call_that_sets_a_library_up_is_named_until_it_is_repeated(kernel):
+    kernel.run("import csv, random, warnings\nrandom.seed(1); warnings.simplefilter('default')")
+    kernel.run("csv.field_size_limit(7)\ncsv.register_dialect('semi', delimiter=';')")
+    cell = kernel.run(f"{JG}\ncsv.field_size_limit(7)\nimport time\ntime.tzset()")
+    assert re.findall("`(.*)` ran only in the notebook", cell.stderr) == ["csv.register_dialect()"]
+    assert kernel.run("csv.list_dialects();").stderr == ""
+    assert "`time.tzset()` ran only on the machine" in kernel.run("time.time()").stderr
+
+
+@pytest.mark.parametrize(
+    "start", ["threading.Thread(target=work).start()", "ThreadPoolExecutor().submit(work)"]
+)
+def test_a_thread_that_outlasts_its_cell_is_named_with_what_it_may_change(remote, start):
+    name = f"done_{len(start)}"
+    remote.run("import threading\nfrom concurrent.futures import ThreadPoolExecutor")
+    code = f"{name}, go = [], threading.Event()\ndef work(go=go): go.wait(); {name}.append(1)"
+    assert f"may change {name}. " in remote.run(f"{JG}\n{code}\n{start};").stderr
+    assert remote.run(f"{JG} -o {name}\ngo.set()\nwhile not {name}: pass").stderr == ""
+    assert remote.run(name).result == "[1]"
+
+
+def test_a_variable_that_a_function_set_is_named(remote):
+    remote.run("import io, os, dotenv\ndotenv.load_dotenv(stream=io.StringIO('RATE=3\\nOTHER=4'))")
+    cell = remote.run(f"{JG} --env OTHER=4\nos.getenv('RATE'), os.getenv('OTHER')")
+    assert re.findall(r"(\w+) stays here", cell.stderr) == ["RATE"]
+
+
+def test_a_glob_outside_the_project_is_named_and_then_works(shared, remote):
+    (folder := outside_of(shared) / "pictures").mkdir()
+    (folder / "a.png").touch()
+    code = f"import glob\nlen(glob.glob('{folder}/*.png'))"
+    assert f"--file {folder}:pictures" in remote.run(f"{JG} --session glob\n{code}").stderr
+    cell = remote.run(f"{JG} --session glob --file {folder}:pictures\n{code}")
+    assert (cell.result, cell.stderr) == ("1", "")
+
+
+def test_what_a_copy_of_a_file_lacks_is_named(remote):
+    remote.run("import os, sqlite3\ntable = sqlite3.connect('table.db')\ntable.execute('vacuum');")
+    cell = remote.run(
+        f"{JG}\nsqlite3.connect('table.db').execute('create table t(a)')\n"
+        "os.symlink('table.db', 'newest.db')"
+    )
+    assert "table.db, which the notebook has open" in cell.stderr
+    assert "It is a link" in remote.run("os.path.exists('newest.db')").stderr
+    assert "newest by time" in remote.run("os.path.getmtime('table.db')").stderr
+
+
+def test_what_a_program_writes_between_cells_comes_after_the_next(installation, kernel):
+    start, end = installation.root / "start", installation.root / "end"
+    script = f"until [ -e {start} ]; do sleep 0.01; done; echo done > late.log; touch {end}"
+    kernel.run(f"{JG}\n!({script}) &")
+    start.touch()
+    wait_until(end.exists)
+    assert "may still be writing late.log" in kernel.run("!cat late.log").stderr
+    (installation.folder / "sent.txt").touch()
+    kernel.run(f"{JG}\nopen('sent.txt').close()")
+    assert kernel.run("open('late.log').read()").result == "'done\\n'"
+
+
+def test_postponed_annotations_go_along(kernel):
+    kernel.run("from __future__ import annotations")
+    assert kernel.run(f"{JG}\ndef f(x: Later): pass\nf.__annotations__").result == "{'x': 'Later'}"
