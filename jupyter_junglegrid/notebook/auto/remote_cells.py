@@ -23,7 +23,7 @@ from ...wire import requests as wire
 from ..names import Names
 from .named_paths import fill_templates, mentions_in_code, merge
 from .newer import Newer
-from .one_notebook import READS_ANY, OneNotebook, RemoteCell
+from .one_notebook import OneNotebook, RemoteCell, can_read_any
 from .outgoing import Outgoing
 
 # A cell that can read any name is sent the variables of up to this size.
@@ -66,7 +66,7 @@ class Departure:
     def choose_reads(self, reads: Iterable[str]) -> list[str]:
         """Return the names to offer, having brought here those that another session has newer."""
         notebook, names = self._notebook, dict.fromkeys(reads)
-        if READS_ANY.intersection(names):
+        if can_read_any(self._code, names):
             self._auto["reads_all"] = True
             names |= dict.fromkeys(
                 filter(self._is_small_or_named, notebook.variables.users_names())

@@ -8,14 +8,17 @@ import dataclasses
 import functools
 import os
 import posixpath
+import re
 import shlex
 import sys
 import tokenize
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from ...client.project import Project, ProjectFile
 from ...errors import InvalidRequestError, TooLargeError
 from ...runner.files.output_paths import WILDCARD
+from ...text.decoding import decode
 from ...text.units import format_bytes
 from ...wire import requests as wire
 from .named_paths import LISTING, Mentions, mentions_in_code, merge
@@ -27,6 +30,8 @@ MAX_GUESSED_BYTES = 16 << 20
 # So many files of one folder stand for the folder.
 _MAX_SIBLINGS = 200
 _MAX_READ_SCRIPTS = 200
+_MAX_CONFIGURATION_BYTES = 64 << 10
+_VALUE = re.compile(r"""[:=,\[-]\s*["']?([\w./][\w./-]*)["']?[ \t\r]*(?=[,\]}#]|$)""", re.MULTILINE)
 Groups = dict[str, list[ProjectFile]]
 
 
@@ -156,6 +161,24 @@ class SentFiles:
             self._tell(notice)
         for file in (*named, *choice.modules_of_scripts(named)):
             files.setdefault(file.path, file)
+        for file in (file for file in named if file.path in choice.patterns):
+            self._warn_of_listed(choice.root, file, files)
+
+    def _warn_of_listed(self, root: str, file: ProjectFile, sent: Iterable[str]) -> None:
+        """They are not sent, since a machine may have written the file that lists them."""
+        texts = (
+            _paths_in_configuration(file.source, file.digest)
+            if file.size <= _MAX_CONFIGURATION_BYTES
+            else ()
+        )
+        starts = ("", posixpath.dirname(file.path))
+        for path in dict.fromkeys(relative_to(root, t, start) for t in texts for start in starts):
+            is_here = path and os.path.exists(os.path.join(root, path))
+            if path and is_here and not any(f"{each}/".startswith(f"{path}/") for each in sent):
+                self._tell(
+                    f"{file.path} names {path}, which is not sent. If the cell needs it, add "
+                    f"--file {shlex.quote(path)}."
+                )
 
     def _note_sides(
         self, root: str, place: Place | None, files: dict[str, ProjectFile], auto: wire.Auto
@@ -253,6 +276,15 @@ def _mentions_in_file(source: str, _version: object) -> Mentions:
             # A module has many words, and lists folders for its own reasons.
             return {text: is_sure for text, is_sure in found.items() if is_sure and text != LISTING}
     return {}
+
+
+@functools.lru_cache(maxsize=64)
+def _paths_in_configuration(source: str, _version: object) -> list[str]:
+    """Return the words that stand as values, and not as keys."""
+    with contextlib.suppress(OSError):
+        if source.endswith((".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")):
+            return _VALUE.findall(decode(Path(source).read_bytes()))[:_MAX_SIBLINGS]
+    return []
 
 
 def _explain_limit(pattern: str, size: int) -> str:

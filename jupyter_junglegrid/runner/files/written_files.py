@@ -79,6 +79,8 @@ class WrittenFiles:
                 if found != known:
                     written.update({p: v[1] for p, v in found.items() if known.get(p) != v})
                     deleted += known.keys() - found.keys()
+        for folder in sorted(before.keys() - set(pending)):  # These went with all that they held.
+            deleted += before[folder][1]
         self._count = sum(len(found) for _, found in self._folders.values())
         return written, deleted
 

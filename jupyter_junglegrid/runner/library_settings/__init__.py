@@ -35,8 +35,6 @@ OF_ONE_COMPUTER = re.compile(
     r"(JUNGLEGRID|DIGITALOCEAN|ORCH|JPY|JUPYTER|CONDA)_.*|KUBE.*|.*_VISIBLE_DEVICES"
     r"|GPU_DEVICE_ORDINAL|(LD_LIBRARY_|PYTHON)?PATH|LD_PRELOAD|HOME|VIRTUAL_ENV|MPLBACKEND"
 )
-# The table has rows for these attributes.
-IN_THE_TABLE = re.compile(r"(environ|path|rcParams|options|modules|stdout|stderr|root|filters)\b")
 _MAX_ATTRIBUTE_BYTES = 256 << 10
 # Stands for the project's folder inside an environment variable, which can hold no NUL itself.
 _ROOT = "\0"
@@ -260,7 +258,7 @@ def _describe_folders(root: str, current: str, searched: tuple[str, ...]) -> Val
 
 def _fill_in_place(old: Any, new: Any) -> bool:
     """Variables that were imported from a module go on sharing its collections and generators."""
-    if type(old) is type(new) is random.Random:
+    if type(old) is type(new) is random.Random:  # `refresh` expects its state to follow.
         old.setstate(new.getstate())
         return True
     is_state = isinstance(old, (list, dict, set, deque)) or "numpy.random" in type(old).__module__

@@ -7,8 +7,11 @@ import re
 import types
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from . import IN_THE_TABLE
-
+# The table has rows for these attributes, or each side needs its own.
+_NOT_CARRIED = re.compile(
+    r"(os:environ|sys:(path|modules|stdout|stderr)|[\w.]+:rcParams|pandas:options|logging:root"
+    r"|warnings:filters|jax:config)\b"
+)
 _CHANGING_METHOD = re.compile(
     r"append(left)?|extend|insert|add|update|setdefault|pop(item|left)?|remove|discard|clear|sort"
 )
@@ -34,8 +37,9 @@ def as_attributes(dotted_names: Iterable[str], namespace: Mapping[str, object]) 
     for dotted in dotted_names:
         name, _, path = dotted.partition(".")
         owner = namespace.get(name) if path else None
-        if isinstance(owner, types.ModuleType) and not IN_THE_TABLE.match(path):
-            yield f"{owner.__name__}:{path}"
+        if isinstance(owner, types.ModuleType):
+            if not _NOT_CARRIED.match(key := f"{owner.__name__}:{path}"):
+                yield key
         # An imported class travels as its name, which leaves behind what was set on it.
         elif isinstance(owner, type) and owner.__module__ != "__main__":
             yield f"{owner.__module__}:{owner.__qualname__}.{path}"

@@ -144,7 +144,14 @@ class Reach:
             self.reads.update(dict.fromkeys(reads))
             self.writes.update(writes)
             found += [namespace.get(name) for name in reads]
+        elif function.__module__ == "__main__" and function.__globals__ is not _main_globals():
+            # It is from a script that %run ran, and brings that script's globals along.
+            found += map(function.__globals__.get, scan_code(function.__code__)[0])
         return found
+
+
+def _main_globals() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
 
 
 @functools.lru_cache(maxsize=4096)

@@ -92,7 +92,7 @@ class Pair:
             plain, marked = self.run(code, options)
             assert plain.reply["status"] == "ok", plain.traceback
             assert printed_by(marked) == printed_by(plain), (
-                f"{code}\n{marked.stderr}{marked.traceback}"
+                f"{code}\n{printed_by(marked)}\n{printed_by(plain)}\n{marked.stderr}{marked.traceback}"
             )
             assert not words_of(marked), f"{code}\n{words_of(marked)}"
             assert ("Warning" in marked.stderr) <= ("Warning" in plain.stderr), marked.stderr

@@ -373,3 +373,12 @@ def test_what_a_program_writes_between_cells_comes_after_the_next(installation, 
 def test_postponed_annotations_go_along(kernel):
     kernel.run("from __future__ import annotations")
     assert kernel.run(f"{JG}\ndef f(x: Later): pass\nf.__annotations__").result == "{'x': 'Later'}"
+
+
+def test_a_folder_that_only_a_configuration_names_is_named(shared, remote):
+    for folder in ("photos", "labels", "val"):
+        (shared.folder / folder).mkdir()
+        (shared.folder / folder / "a").touch()
+    (shared.folder / "data.yaml").write_bytes(b"train: photos  # all\r\nval: './labels'\r\n")
+    cell = remote.run(f"{JG} --file labels\nopen('data.yaml').close()")
+    assert re.findall(r"data.yaml names (\S+),", cell.stderr) == ["photos"]
