@@ -27,7 +27,7 @@ class LastingThreads:
         self._told: set[str] = set()
 
     def warn_of_new(self, warn: Callable[[str], None]) -> None:
-        if threading.active_count() == 1 or not (held := self._list_held()):
+        if not (held := self._list_held()):
             return
         reach = Reach(held, self._namespace)
         reached = (n for n, v in self._namespace.copy().items() if id(v) in reach.objects)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import functools
 import io
 import json
 import os
 import socket
 import sys
+import threading
 import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -29,6 +31,7 @@ from .variables import VariableError, Variables, is_users
 if TYPE_CHECKING:
     from .changes import Changes
     from .file_watch import FileWatch
+    from .lasting_threads import LastingThreads
     from .notebook_side import NotebookSide
     from .saved_variables import SavedVariables
 
@@ -184,6 +187,12 @@ class _Worker:
         self._file_watch = self._file_watch or FileWatch(self._workspace, self._channel)
         self._file_watch.begin_cell(has_waiting=has_waiting)
 
+    @functools.cached_property
+    def _threads(self) -> LastingThreads:
+        from .lasting_threads import LastingThreads  # noqa: PLC0415 - most cells leave none
+
+        return LastingThreads(self._shell.namespace)
+
     def _side_for(self, cell: CellSpec) -> NotebookSide | None:
         return None if cell["auto"] is None else self._make_side()
 
@@ -287,8 +296,8 @@ class _Worker:
             changes = watch.collect(assigned, replaced, sent)
             if nameless:
                 changes["nameless"] = nameless
-            if not cell["auto"].get("is_every_cell"):
-                self._side.threads.warn_of_new(self._warn)
+            if threading.active_count() > 1 and not cell["auto"].get("is_every_cell"):
+                self._threads.warn_of_new(self._warn)
         if settings := self._side.changed_settings(is_session=cell["is_session"], warn=self._warn):
             changes["settings"] = settings
         return changes

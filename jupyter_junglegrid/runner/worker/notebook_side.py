@@ -17,7 +17,6 @@ from ..values.landing import Landing, Relocation
 from ..values.tensors import move
 from ..values.twins import Twins
 from ..values.untrusted import refuse
-from .lasting_threads import LastingThreads
 
 # Only so small a value is searched for a secret.
 _MAX_SEARCHED_BYTES = 1 << 20
@@ -42,7 +41,6 @@ class NotebookSide:
         self.settings.watch_imports()
         self._before: Snapshot = {}
         self._missed: set[str] = set()
-        self.threads = LastingThreads(namespace)
 
     def begin_cell(self, auto: messages.Auto, secrets: list[str], folder: Path) -> None:
         self._secrets, settings = secrets, self.settings
