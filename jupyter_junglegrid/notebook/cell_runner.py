@@ -161,7 +161,8 @@ class CellRunner:
         frontend, variables = self.frontend, self.frontend.variables
         variables.next_tick()
         names = variables.analyse(code)
-        request = build_request(dataclasses.replace(options, file=None), frontend, code=code)
+        without_files = dataclasses.replace(options, file=None) if options.file else options
+        request = build_request(without_files, frontend, code=code)
         points, blobs, uses, modules = self._pack_grid(grid)
         project = open_project(Path(frontend.root), frontend.client.api.home.path)
         departure, reads = None, []

@@ -235,6 +235,8 @@ class JobOptions:
 
     def overridden_by(self, arguments: argparse.Namespace | JobOptions) -> JobOptions:
         new = {k: v for k in OPTIONS if (v := getattr(arguments, k, None)) is not None}
+        if not new:
+            return self
         old = self.given
         if new.keys() & _PROCESS:
             old = {name: value for name, value in old.items() if name not in _PROCESS}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import sys
 import types
 import warnings
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.completer import provisionalcompleter
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
+from IPython.core.inputtransformer2 import TransformerManager
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.tokenutil import token_at_cursor
 from traitlets import Instance
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 
 _MAX_COMPLETIONS = 1000
 _MAX_HELP_CHARS = 100_000
+_ESCAPE = re.compile(r"\s*([%!?,;/]|[^#\s].*[%!?])")
 _NO_WIDGETS = (
     "A widget is shown as text, since widgets work only in a session's cell that a notebook waits "
     "for. Run it there, without --fresh, -b or --grid."
@@ -76,6 +79,16 @@ class _ResultHook(DisplayHook):
         """Stand in for the steps that print a prompt or keep the result in the history."""
 
     write_output_prompt = log_output = finish_displayhook = _do_nothing
+
+
+class _Transformers(TransformerManager):
+    def do_token_transforms(self, lines: list[str]) -> Any:
+        # IPython would tokenize all of a cell, in Python, to find that it has no magic.
+        has_only_own = all(
+            each.__module__.startswith("IPython.") for each in self.token_transformers
+        )
+        is_plain = has_only_own and not any(map(_ESCAPE.match, lines))
+        return lines if is_plain else super().do_token_transforms(lines)
 
 
 class ZmqLikeShell(InteractiveShell):
@@ -233,6 +246,7 @@ def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
         ipython_dir=str(ipython_dir),
         display_pub_class=_Publisher,
         displayhook_class=_ResultHook,
+        input_transformer_manager=_Transformers(),
     )
     shell.channel, shell.kernel = channel, Widgets(channel)
     shell.namespace, shell.failed_lines = shell.user_ns, []
