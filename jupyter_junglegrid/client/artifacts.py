@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import os
@@ -125,6 +126,23 @@ def _save(
         receipt.parent.mkdir(exist_ok=True)
         receipt.write_text(f"{sha256} {job_id}")
     return Download(path, kept_copy)
+
+
+def find_writer(api: Api, path: Path) -> str:
+    """Return the id of the job that wrote a file, or nothing if that has been changed since."""
+    receipt = _receipt(api, path)
+    sha256, _, writer = _read_receipt(receipt).partition(" ")
+    with contextlib.suppress(OSError):
+        status = path.lstat()
+        changed_at = max(status.st_mtime_ns, status.st_ctime_ns)
+        if changed_at <= receipt.stat().st_mtime_ns or _checksum_at(path, changed_at) == sha256:
+            return writer
+    return ""
+
+
+@functools.lru_cache(maxsize=4096)
+def _checksum_at(path: Path, _changed_at: int) -> str | None:
+    return _checksum(path)
 
 
 def _receipt(api: Api, path: Path) -> Path:

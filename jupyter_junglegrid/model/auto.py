@@ -38,6 +38,8 @@ class Auto(Struct, kw_only=True, omit_defaults=True):
     newer_here: _Paths = []
     # Those that came here and were then deleted, and the folders that went with them.
     deleted_here: _Paths = []
+    # The artifacts that the cell names, each with the job whose file the notebook has, or "".
+    artifacts: Annotated[dict[_Path, _Path], Meta(max_length=1000)] = {}
     # Paths outside the project that the cell names and the notebook has. The machine may not.
     outside: _Paths = []
     # Every cell is remote, so nobody needs telling that a setting stays on the machine.

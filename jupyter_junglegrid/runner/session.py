@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar, cast
 from .disk import NO_ROOM
 from .files.blobs import Blobs
 from .files.inputs import fetch_uploads
+from .files.named_artifacts import NamedArtifactFiles
 from .files.restoring import find_new_folders, restore_files
 from .files.saving import Saving
 from .files.synced_files import SyncedFiles
@@ -60,6 +61,7 @@ class Session:
         self._workspace: Workspace | None = None
         self._shared = shared
         self._files = SyncedFiles(workspace, shared.blobs)
+        self._named_artifacts = NamedArtifactFiles(workspace, shared.blobs)
         self._written: WrittenFiles | None = None
         self._report: WorkerReport = {}
         self._is_warm = is_warm
@@ -191,6 +193,10 @@ class Session:
             self.waiting.settle(self.waiting.files)
         self._workspace = self._workspace or Workspace(self.folder, self._files, self.waiting)
         self._workspace.prepare()
+        if named := spec.get("named_artifacts"):
+            for file in await self._named_artifacts.bring(job, named, self.waiting.files):
+                self._workspace.note_restored(file)
+            self.waiting.settle()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
         exchange = Exchange(job, spec, self.folder)
         cleanup.callback(exchange.tidy)

@@ -54,6 +54,7 @@ class Auto(TypedDict, total=False):
     newer_there: list[str]
     newer_here: list[str]
     deleted_here: list[str]
+    artifacts: dict[str, str]
     outside: list[str]
     unsent: str
     is_every_cell: bool

@@ -76,7 +76,7 @@ class OneNotebook:
         self._imports: dict[str, str] = {}
         self.settings = NotebookSettings(namespace, self._imports, self.tell_once)
         self.arrivals = Arrivals(namespace, self.variables, self.ledger, self.hardware)
-        self.sent_files = SentFiles(self.ledger, self.tell_once)
+        self.sent_files = SentFiles(self.ledger, frontend, self.tell_once)
         self.written_files = WrittenFiles(self.ledger, say)
         self.file_doubts = FileDoubts(self.tell_once)
         self.parted_views = PartedViews(self.tell_once)

@@ -108,6 +108,11 @@ class Departure:
         files = notebook.sent_files.choose(
             self._project, self._root, self._key, self._mentions, groups, self._auto
         )
+        if self._options.grid and (unsent := [*self._auto.pop("artifacts", ())]):
+            say(
+                f"Your {unsent[0]}{' and more' * bool(unsent[1:])} is not sent, since every trial "
+                "would start from it. If they should, name it with --file."
+            )
         notebook.settings.sent_modules = {
             file.path[:-3].removesuffix("/__init__").replace("/", "."): file.source
             for file in groups.get(MODULES, ())

@@ -18,9 +18,12 @@ from pathlib import Path
 from ...client.project import Project, ProjectFile
 from ...errors import InvalidRequestError, TooLargeError
 from ...runner.files.output_paths import WILDCARD
+from ...runner.protocol.frames import ARTIFACTS
+from ...submit.frontend import Frontend
 from ...text.decoding import decode
 from ...text.units import format_bytes
 from ...wire import requests as wire
+from .named_artifacts import list_named_artifacts
 from .named_paths import LISTING, Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
 
@@ -68,7 +71,8 @@ def version_of(path: str) -> tuple[int, int] | None:
 class SentFiles:
     """The notebook's side decides what goes, and never the machine."""
 
-    def __init__(self, ledger: Ledger, tell: Callable[[str], None]) -> None:
+    def __init__(self, ledger: Ledger, frontend: Frontend, tell: Callable[[str], None]) -> None:
+        self._frontend = frontend
         self._ledger = ledger
         self._tell = tell
         self._sent: dict[tuple[str, Key], _Sent] = collections.defaultdict(_Sent)
@@ -109,19 +113,27 @@ class SentFiles:
         asked = [pattern for pattern in groups if pattern]
         if choice.folders:
             auto["folders"] = sorted(choice.folders)[:1000]
+        if choice.artifacts:
+            earlier = self._sent[root, key].asked if key and self.has_sent(root, key) else {}
+            chosen = self._select_asked(project, {*earlier, *asked}, groups)
+            auto["artifacts"] = list_named_artifacts(
+                self._frontend, choice.artifacts, {file.path for file in chosen}, self._tell
+            )
         if not (choice.patterns or asked or self.has_sent(root, key)):
             return None
         sent = self._sent[root, key] if key else _Sent()
         sent.asked |= dict.fromkeys(asked)
-        files = {file.path: file for file in self._select_asked(project, sent, groups)}
+        files = {file.path: file for file in self._select_asked(project, sent.asked, groups)}
         place = self._ledger.by_key.get(key) if key else None
         self._add_named(choice, sent, files, place, auto)
         self._note_sides(root, place, files, auto)
         sent.sizes = {path: file.size for path, file in files.items()}
         return list(files.values())
 
-    def _select_asked(self, project: Project, sent: _Sent, groups: Groups) -> Iterable[ProjectFile]:
-        for pattern in sent.asked:
+    def _select_asked(
+        self, project: Project, asked: Iterable[str], groups: Groups
+    ) -> Iterable[ProjectFile]:
+        for pattern in asked:
             with contextlib.suppress(InvalidRequestError):  # It has been deleted since.
                 yield from groups[pattern] if pattern in groups else project.select([pattern]).files
 
@@ -208,6 +220,7 @@ class _Choice:
         self.project = project
         self.root = root
         self.patterns: dict[str, None] = {}
+        self.artifacts: set[str] = set()
         self.folders: set[str] = set()
         self._tell = tell
         self._read_scripts: set[str] = set()
@@ -224,6 +237,8 @@ class _Choice:
         for text, is_sure in mentions.items():
             if path := relative_to(self.root, text, start):
                 first = path.partition("/")[0]
+                if f"{first}/" == ARTIFACTS:
+                    self.artifacts.add(path)
                 if first in self._outermost or WILDCARD.search(first):
                     merge(paths, {path: is_sure})
         siblings = collections.Counter(map(posixpath.dirname, paths))

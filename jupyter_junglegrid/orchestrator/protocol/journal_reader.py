@@ -271,9 +271,7 @@ class JournalReader:
 
     @functools.cached_property
     def _saved(self) -> set[str]:
-        job, state = self.job, self._state
-        session = state.sessions.get(job.session_id)
-        return list_contents(job, state.store.request(job.id), session, state.saves)
+        return list_contents(self.job, self._state)
 
     def _exit(self, record: records.Ended) -> None:
         job, jobs = self.job, self._state.jobs

@@ -19,6 +19,7 @@ from ...runner.disk import content_name
 from ...runner.protocol import messages
 from ..state.saves import Saves
 from ..state.state import State
+from .named_artifacts import choose_artifacts
 
 _READS_ANY = re.compile(r"\b(globals|locals|eval|exec|dir)\(|^\s*%who", re.MULTILINE)
 
@@ -28,7 +29,7 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
     session, save = state.sessions.get(job.session_id), find_due_save(job, machine, state.saves)
     if job.is_fetch or not (save or (session and session.saved_at)):
         return None
-    request, folder = state.store.request(job.id), state.saves.folder(job.key_id)
+    request = state.store.request(job.id)
     # A borrowed machine's work is safe on another such machine, and is no harm to itself.
     takes_any = (
         bool(request.trust or (request.auto and request.auto.trust)) or not job.trusts_pickles
@@ -38,7 +39,7 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
     # Such a machine is meant to do without this computer.
     has_bucket = job.id in state.staged or (machine.rental and machine.rental.has_parcel)
     restore: messages.Restore = {
-        "source": {"owner": f"saved-{folder.name}", "spool": str(folder) if is_here else None},
+        "source": describe_source(job, state.saves, is_here=is_here),
         "files": msgspec.to_builtins([file for file in files if file.is_trusted or takes_any]),
         "withheld": sum(not (file.is_trusted or takes_any) for file in files),
         "may_wait": bool(session) and not (is_here or has_bucket),
@@ -53,18 +54,25 @@ def describe_restore(job: Job, machine: Machine, state: State) -> messages.Resto
     return restore
 
 
+def describe_source(job: Job, saves: Saves, *, is_here: bool) -> messages.BlobSource:
+    folder = saves.folder(job.key_id)
+    return {"owner": f"saved-{folder.name}", "spool": str(folder) if is_here else None}
+
+
 def list_due_values(restore: messages.Restore, session: Session | None) -> list[messages.Saved]:
     """The others are offered only in case the session's process has died meanwhile."""
     is_live = session is not None and session.state is SessionState.LIVE
     return [value for value in restore["variables"] if value["is_away"] or not is_live]
 
 
-def list_contents(job: Job, request: JobRequest, session: Session | None, saves: Saves) -> set[str]:
+def list_contents(job: Job, state: State) -> set[str]:
     """Name the saved contents that a job may fetch. Any file may be waiting to go."""
-    sums: list[str | None] = []
+    request, session = state.store.request(job.id), state.sessions.get(job.session_id)
+    named = choose_artifacts(job, state.store, state.jobs, state.saves)
+    sums: list[str | None] = [file["sha256"] for file in named if "problem" not in file]
     with contextlib.suppress(ConflictError):  # The next job fails, and says why.
         key = session.save_key if session else job.save_key
-        save = saves.get(key, job.key_id) if key else None
+        save = state.saves.get(key, job.key_id) if key else None
         sums += (file.sha256 for file in (save.files.values() if save else ()))
     if session:
         sums += (value["sha256"] for value in _choose_variables(request, session, True))

@@ -13,7 +13,8 @@ from ..planning.setups import describe_setup, imported_frameworks
 from ..state.gang_members import with_rank_variables
 from ..state.session_variables import describe_variables
 from ..state.state import State
-from .restoring import describe_restore, find_due_save, list_due_values
+from .named_artifacts import choose_artifacts
+from .restoring import describe_restore, describe_source, find_due_save, list_due_values
 
 
 def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
@@ -71,6 +72,9 @@ def describe_job(job: Job, machine: Machine, state: State) -> messages.RunSpec:
     if fetch := request.fetch:
         spec["fetch"] = {"worker": fetch.worker, "fingerprints": fetch.fingerprints}
     spec |= saving
+    if files := choose_artifacts(job, state.store, state.jobs, state.saves):
+        source = describe_source(job, state.saves, is_here=is_here)
+        spec["named_artifacts"] = {"source": source, "files": files}
     if staged := state.staged.get(job.id):
         spec["staged"] = staged
     if (auto := request.auto) is not None:

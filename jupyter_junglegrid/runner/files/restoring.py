@@ -20,10 +20,18 @@ _MAX_NAMED = 5
 
 
 async def restore_files(
-    job: Job, origin: BlobSource, files: list[Saved], workspace: Path, blobs: Blobs
+    job: Job,
+    origin: BlobSource,
+    files: list[Saved],
+    workspace: Path,
+    blobs: Blobs,
+    *,
+    are_newer: bool = False,
 ) -> list[Saved]:
     """Return the files that were put in place. One that is here already stays, if it is newer."""
-    due = await asyncio.to_thread(lambda: [f for f in files if _is_due(f, workspace / f["path"])])
+    due = await asyncio.to_thread(
+        lambda: [f for f in files if _is_due(f, workspace / f["path"], is_newer=are_newer)]
+    )
     source = await fetch_saved(job, origin, due, blobs, "Restoring saved files")
     if replaced := await asyncio.to_thread(_place_files, job, due, source, workspace):
         message = (
@@ -50,13 +58,13 @@ def name_some(paths: list[str]) -> str:
     return ", ".join(paths[:_MAX_NAMED]) + more
 
 
-def _is_due(file: Saved, target: Path) -> bool:
+def _is_due(file: Saved, target: Path, *, is_newer: bool) -> bool:
     try:
         here = target.lstat()
     except OSError:
         return True
     # Not its time of writing, which a copy or a move keeps.
-    if file["path"].endswith("/") or here.st_ctime >= file.get("modified", 0):
+    if file["path"].endswith("/") or not (is_newer or here.st_ctime < file.get("modified", 0)):
         return False
     if stat.S_ISLNK(here.st_mode):
         return os.readlink(target) != file.get("link")

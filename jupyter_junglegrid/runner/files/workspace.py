@@ -104,6 +104,7 @@ class Workspace:
                 self._warn_of_missing(job, [*found, *self._announce_waiting(job)])
                 self._warn_of_links(job)
             self._announced, self._bases, self._sent_at = {}, {}, {}
+            self._outputs = []
             # The notebook may have lost or changed its copy by the time that it asks again.
             self._sent = {name: v for name, v in self._sent.items() if name.startswith(ARTIFACTS)}
 

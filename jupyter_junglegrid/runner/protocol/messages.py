@@ -198,6 +198,14 @@ class Restore(TypedDict):
     settings: Saved | None
 
 
+class NamedArtifacts(TypedDict):
+    """What a cell names under artifacts/, and its notebook's folder has from elsewhere."""
+
+    source: BlobSource
+    # One with a problem is not given.
+    files: list[Saved]
+
+
 class Staged(TypedDict):
     """An input that a bucket has."""
 
@@ -249,6 +257,7 @@ class RunSpec(TypedDict, total=False):
     is_save: bool
     kept_bytes: int
     restore: Restore | None
+    named_artifacts: NamedArtifacts
     # Nothing is saved of its workspace, so no file can wait to come.
     has_no_save: bool
     # By an upload's place in the inputs, or a blob's digest.
