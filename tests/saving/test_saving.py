@@ -133,6 +133,64 @@ def test_settings_and_generators_go_on_as_if_the_machine_had_stayed(installation
     assert run(DRAWING, "moves") == expected[1]
 
 
+CONFIG = """
+class Config:
+    lr, decay = 1, 0
+cfg, options = Config(), {"depth": 1}
+def show(early=cfg):
+    return cfg.lr, cfg.decay, options["depth"], early.lr
+def tune():
+    cfg.decay += 1
+"""
+TUNING = "from config import cfg, options, show, tune\ncfg.lr = 0.25; options['depth'] = 2; tune()"
+
+
+def test_a_variable_goes_on_being_its_modules_global(installation):
+    def run(code):
+        return installation.client.submit(code, target="box", session="s").wait()
+
+    def move():
+        installation.cli("down", "box")
+        installation.join("box")
+
+    installation.join("box")
+    run(f"open('config.py', 'w').write({CONFIG!r})")
+    run(f"{TUNING}\nholder = [cfg]")
+    move()
+    assert run("show()").logs() == "(0.25, 1, 2, 0.25)\n"
+    assert run("holder[0].lr = 3; tune(); show()[:2], cfg.decay").logs() == "((3, 2), 2)\n"
+    move()
+    assert run("show()[:2]").logs() == "(3, 2)\n"
+    move()
+    installation.client.submit(
+        command="echo cfg.lr = 9 >> config.py", target="box", session="s"
+    ).wait()
+    job = run("show()[0], cfg.lr")
+    assert job.logs() == "(9, 3)\n" and "config has been edited" in notices(job)
+
+
+@pytest.mark.parametrize("first", ["", "%%junglegrid\n"], ids=["here", "there"])
+def test_a_notebooks_variable_goes_on_being_its_modules_global(installation, kernel, first):
+    def move():
+        installation.cli("down", "box")
+        installation.join("box")
+
+    installation.join("box")
+    (installation.folder / "config.py").write_text(CONFIG)
+    kernel.run("%junglegrid use -t box --trust")
+    kernel.run(first + TUNING.partition("\n")[0])
+    kernel.run(f"%%junglegrid\n{TUNING}")
+    move()
+    assert kernel.run("%%junglegrid\nshow()[:3]").result == "(0.25, 1, 2)"
+    assert (
+        kernel.run("%%junglegrid\ncfg.lr = 3; tune(); show()[:2], cfg.decay").result
+        == "((3, 2), 2)"
+    )
+    move()
+    kernel.run("import config\nconfig.cfg.lr = 4")
+    assert kernel.run("%%junglegrid\nshow()[:2], cfg.lr").result == "((4, 2), 4)"
+
+
 def test_settings_that_were_stored_as_a_variable_are_still_found():
     holding = {"kernel": None, "at": 0, "saved": {"sha256": "a" * 64, "size": 1}}
     stored = {

@@ -23,11 +23,15 @@ from ...runner.library_settings import (
     LibrarySettings,
     Snapshot,
 )
-from ...runner.library_settings.assignments import as_attributes, in_submodule, path_changed_by
+from ...runner.library_settings.assignments import (
+    as_attributes,
+    find_shared,
+    in_submodule,
+    path_changed_by,
+)
 from ...runner.library_settings.table import list_log_files
 from ...runner.secret_names import looks_secret
 from ...runner.values import CannotTravelError
-from ...runner.values.in_place import is_refreshable
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
@@ -172,16 +176,7 @@ class NotebookSettings:
         }
 
     def _find_shared(self, root: str) -> dict[str, list[tuple[str, str]]]:
-        homes: dict[int, list[tuple[str, str]]] = {}
-        for module in self.own_modules(root):
-            for attribute, value in vars(module).items():
-                if is_refreshable(value) and not attribute.startswith("__"):
-                    homes.setdefault(id(value), []).append((module.__name__, attribute))
-        return {
-            name: homes[id(value)]
-            for name, value in (list(self._namespace.items()) if homes else ())
-            if id(value) in homes and not name.startswith("_")
-        }
+        return find_shared(self._namespace, self.own_modules(root))
 
     def own_modules(self, root: str) -> list[types.ModuleType]:
         if self._own_modules[0] != (root, len(sys.modules)):

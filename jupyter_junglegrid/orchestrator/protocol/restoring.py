@@ -117,7 +117,9 @@ def _choose_variables(
     reads = request.auto.reads if request.auto else re.findall(r"\w+", code)
     reads = [*saved] if _READS_ANY.search(code) else [*reads, *(request.outputs or ())]
     offered = {v.name: judge(v, saved.get(v.name), kernel) for v in request.variables or ()}
-    wanted = dict.fromkeys([*reads, *offered])
+    # Modules have these too, and their functions read them whatever a cell names.
+    shared = session.saved_settings.needs if session.saved_settings else ()
+    wanted = dict.fromkeys([*reads, *offered, *shared])
     waiting = [(name, False) for name in wanted if offered.get(name) != "send"]
     chosen: list[messages.Saved] = []
     seen: set[str] = set()

@@ -112,6 +112,11 @@ class LibrarySettings:
                 self._unrestored[name] = rows[name]
                 self._once_imported(row.module, functools.partial(self._restore, name, row, warn))
 
+    def read_saved(self, content: bytes, name: str) -> Values:
+        """Return a row of plain data that was saved with the others, and is no library's."""
+        row = self._unpack(content, is_trusted=False).get(name)
+        return dict(self._unpack(row, is_trusted=False)["now"]) if row else {}
+
     def take(self, content: bytes, *, is_trusted: bool) -> None:
         """Set what the other side has changed, now or as soon as its library is imported."""
         rows = self._unpack(content, is_trusted=False)

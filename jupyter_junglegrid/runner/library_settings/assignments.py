@@ -7,6 +7,8 @@ import re
 import types
 from collections.abc import Container, Iterable, Iterator, Mapping
 
+from ..values.in_place import is_refreshable
+
 # The table has rows for these attributes, or each side needs its own.
 _NOT_CARRIED = re.compile(
     r"(os:environ|sys:(path|modules|stdout|stderr)|[\w.]+:rcParams|pandas:options|logging:root"
@@ -43,6 +45,22 @@ def as_attributes(dotted_names: Iterable[str], namespace: Mapping[str, object]) 
         # An imported class travels as its name, which leaves behind what was set on it.
         elif isinstance(owner, type) and owner.__module__ != "__main__":
             yield f"{owner.__module__}:{owner.__qualname__}.{path}"
+
+
+def find_shared(
+    namespace: Mapping[str, object], modules: Iterable[types.ModuleType]
+) -> dict[str, list[tuple[str, str]]]:
+    """For each variable that can change and is a global of these modules too, say where it is."""
+    homes: dict[int, list[tuple[str, str]]] = {}
+    for module in modules:
+        for attribute, value in list(vars(module).items()):
+            if is_refreshable(value) and not attribute.startswith("__"):
+                homes.setdefault(id(value), []).append((module.__name__, attribute))
+    return {
+        name: homes[id(value)]
+        for name, value in (list(namespace.items()) if homes else ())
+        if id(value) in homes and not name.startswith("_")
+    }
 
 
 def in_submodule(key: str, modules: Container[str]) -> str:

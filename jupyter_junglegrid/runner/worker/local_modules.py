@@ -46,8 +46,8 @@ class LocalModules:
             return
         # A module enters sys.modules anew when its import ends, so what it imports comes first.
         for module in list(sys.modules.values()):
-            if (path := _source_of(module)) in self._due:
-                with _keeping(module, kept):
+            if (path := source_of(module)) in self._due:
+                with keeping(module, kept):
                     self._reload(module)  # If that fails, it stays due.
                 self._due.discard(path)
                 tell(f"Reloaded {module.__name__}.")
@@ -64,7 +64,7 @@ class LocalModules:
 
 
 @contextlib.contextmanager
-def _keeping(module: types.ModuleType, keys: list[str]) -> Iterator[None]:
+def keeping(module: types.ModuleType, keys: list[str]) -> Iterator[None]:
     values = {}
     for name, _, path in (key.partition(":") for key in keys):
         with contextlib.suppress(AttributeError):
@@ -82,7 +82,7 @@ def _keeping(module: types.ModuleType, keys: list[str]) -> Iterator[None]:
                 setattr(functools.reduce(getattr, way, module), last, value)
 
 
-def _source_of(module: object) -> str:
+def source_of(module: object) -> str:
     # Some lazy modules import half a framework when asked for an attribute.
     with contextlib.suppress(AttributeError, TypeError):
         path = object.__getattribute__(module, "__dict__").get("__file__")

@@ -196,6 +196,7 @@ class _Worker:
     def _side_for(self, cell: CellSpec) -> NotebookSide | None:
         return None if cell["auto"] is None else self._make_side()
 
+    @functools.cached_property
     def _saved_variables(self) -> SavedVariables:
         from .saved_variables import SavedVariables  # noqa: PLC0415 - most workers never need it
 
@@ -203,17 +204,20 @@ class _Worker:
 
     def _save(self, frame: Frame) -> WorkerReport:
         from .saved_settings import pack_settings  # noqa: PLC0415
+        from .shared_globals import find_homes  # noqa: PLC0415
 
-        order, saved = json.loads(frame.body), self._saved_variables()
+        order, saved = json.loads(frame.body), self._saved_variables
         if order["names"] and order["names"] != [messages.SETTINGS]:
             return {"saved": [saved.write(order["names"], order["file"])]}
         given, namespace = {**self._first_env, **self._last_env}, self._shell.namespace
+        homes = {**saved.unrestored_homes, **find_homes(namespace, self._workspace)}
         content, left_out = pack_settings(
-            self._make_side().settings, namespace, self._cells, given, self._secrets
+            self._make_side().settings, namespace, self._cells, given, self._secrets, homes
         )
         size = len(content)
         if order["names"]:
-            return {"saved": [saved.write_pieces(order["names"], order["file"], size, [content])]}
+            entry = saved.write_pieces(order["names"], order["file"], size, [content])
+            return {"saved": [{**entry, "needs": [*homes]}]}
         names = [*filter(is_users, namespace.copy().keys() - self._own_names)]
         groups = saved.measure(sorted(names), self._unchanged, self._secrets)
         return {"saved": [*groups, {"names": [messages.SETTINGS], "size": size}, *left_out]}
@@ -221,12 +225,12 @@ class _Worker:
     def _restore_settings(self, cell: CellSpec) -> None:
         if entry := cell["saved_settings"]:
             folder = self._workspace / cell["folder"]
-            self._saved_variables().restore_settings(entry, folder, self._warn)
+            self._saved_variables.restore_settings(entry, folder, self._warn)
 
     def _restore(self, cell: CellSpec) -> None:
         if cell["saved"]:
             folder = self._workspace / cell["folder"]
-            self._restored += self._saved_variables().restore(cell["saved"], folder, self._warn)
+            self._restored += self._saved_variables.restore(cell["saved"], folder, self._warn)
 
     def _make_side(self) -> NotebookSide:
         from .notebook_side import NotebookSide  # noqa: PLC0415 - only a notebook's cells need it

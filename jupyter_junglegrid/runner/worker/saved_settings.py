@@ -20,6 +20,7 @@ from ..library_settings import (
 from ..library_settings.assignments import as_attributes, in_submodule, path_changed_by
 from ..protocol.messages import Saved
 from ..secret_names import looks_secret
+from .shared_globals import HOMES
 
 _UNREADABLE = (SyntaxError, ValueError, RecursionError)
 _TIMED = re.compile(r"^([ \t]*)%time +", re.MULTILINE)
@@ -32,6 +33,7 @@ def pack_settings(
     cells: Collection[str],
     given: Mapping[str, str],
     secrets: list[str],
+    homes: Mapping[str, object],
 ) -> tuple[bytes, list[Saved]]:
     """Return them, and those that are left out. ``given`` is the environment that we set."""
     words = set(re.findall(r"\w+", "\n".join(cells)))
@@ -53,7 +55,7 @@ def pack_settings(
             else:
                 continue
             del values[name]
-    return settings.save(snapshot), [
+    return settings.save({**snapshot, HOMES: dict(homes)}), [
         {"names": [name.replace(":", ".")[:200]], "size": 0, "problem": problem}
         for name, problem in sorted(left_out.items())
     ]

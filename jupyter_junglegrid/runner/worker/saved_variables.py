@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ..disk import content_name, require_room
+from ..library_settings import ATTRIBUTES
 from ..protocol.messages import Saved
 from ..values import Packed, group_by_sharing, unpack
 from ..values.forms import is_from
 from ..values.landing import Landing, Relocation
 from ..values.tensors import move
 from .notebook_side import NotebookSide
+from .shared_globals import HOMES, Home, share
 from .variables import explain
 
 # A smaller copy of a notebook's value is saved too, since another value's class may be one.
@@ -32,6 +34,12 @@ class SavedVariables:
     def __init__(self, side: NotebookSide, workspace: Path) -> None:
         self._side = side
         self._workspace = workspace
+        self._homes: dict[str, list[Home]] = {}
+
+    @property
+    def unrestored_homes(self) -> dict[str, list[Home]]:
+        """A cell may have failed before it came to those variables."""
+        return {name: h for name, h in self._homes.items() if name not in self._side.namespace}
 
     def measure(self, names: list[str], unchanged: set[str], secrets: list[str]) -> list[Saved]:
         """Return the groups with their sizes. ``unchanged`` are still as the notebook sent them."""
@@ -87,6 +95,8 @@ class SavedVariables:
         try:
             content = (folder / content_name(entry["sha256"])).read_bytes()
             self._side.settings.restore(content, warn, is_trusted=entry["is_trusted"])
+            if entry["is_trusted"]:
+                self._homes = self._side.settings.read_saved(content, HOMES)
         except Exception as error:
             warn(f"The saved settings were not restored: {explain(error)}")
 
@@ -108,7 +118,17 @@ class SavedVariables:
                 warn(f"The saved {', '.join(entry['names'])} was not restored: {explain(error)}")
             for device in landing.lacking:
                 warn(f"The saved {entry['names'][0]} was on {device}, and is on the CPU here.")
+        for name in (name for name in restored if name in self._homes):
+            self._share(name, self._homes.pop(name), warn)
         return restored
+
+    def _share(self, name: str, homes: list[Home], warn: Callable[[str], None]) -> None:
+        settings = (self._side.settings.agreed or {}).get(ATTRIBUTES, {})
+        try:
+            if edited := share(self._side.namespace[name], homes, settings):
+                warn(f"{edited[0]} has been edited, so it has its own {name}, not the saved one.")
+        except Exception as error:  # Importing a module runs its code.
+            warn(f"The saved {name} is no longer shared with {homes[0][0]}: {explain(error)}")
 
 
 class _Homecoming(Landing):
