@@ -77,7 +77,7 @@ class Window:
         if not self._flights:
             return True
         is_measured = time.monotonic() - self._measured_at < _REMEASURE_S
-        size = min(self.size, self.spacing.room(self._least_trip_s)) if self.spacing else self.size
+        size = min(self.size, self.spacing.room_bytes) if self.spacing else self.size
         return is_measured and self._sent_bytes - self._confirmed_bytes < size
 
     @property
@@ -133,7 +133,7 @@ class Window:
             self.size = max(self.size, fitting, 2 * flight.flying_bytes)
         self.size = min(max(self.size, self._least_bytes), _MAX_WINDOW_BYTES)
         if spacing := self.spacing:
-            spacing.land(flight, trip_s, queued_s, self._least_trip_s)
+            spacing.land(flight, trip_s, queued_s)
             spacing.bytes_per_s = max(spacing.bytes_per_s, _LEAST_SHARE * self.bytes_per_s)
 
 

@@ -10,7 +10,7 @@ _PART_S = 0.004
 _MIN_PART_BYTES = 4 << 10
 _MAX_PART_BYTES = 128 << 10
 # A key's way through both ends' processes takes about this long, if they have nothing else to do.
-_WAY_S = 0.008
+_WAY_S = 0.01
 # Timers are late by about this much, which the next part may make up for.
 _SLACK_S = 0.001
 # A wait of this much more than a part takes, for this long, is a queue, and not jitter.
@@ -43,16 +43,17 @@ class Spacing:
         self.next_at = -math.inf
         self._gain = _MAX_GAIN if is_guess else 0.0
         self._risen_s = self._last_queued_s = self._jitter_s = 0.0
-        self._slowed_at = -math.inf
+        self._slowed_at, self._least_trip_s = -math.inf, math.inf
         self._is_making_way = False
 
     @property
     def part_bytes(self) -> int:
         return int(min(max(self.bytes_per_s * _PART_S, _MIN_PART_BYTES), _MAX_PART_BYTES))
 
-    def room(self, trip_s: float) -> float:
-        """Return what the line holds with no queue, less the part that is about to leave."""
-        return self.bytes_per_s * (trip_s - _PART_S)
+    @property
+    def room_bytes(self) -> float:
+        """What the line holds with no queue, less the part that is about to leave."""
+        return self.bytes_per_s * (self._least_trip_s - _PART_S)
 
     def make_way(self, now: float) -> None:
         """Leave a gap if parts are flowing. One part goes between two gaps, so none starves."""
@@ -63,7 +64,8 @@ class Spacing:
         self.next_at = max(self.next_at, now - _SLACK_S) + size / self.bytes_per_s
         self._is_making_way = False
 
-    def land(self, flight: Flight, trip_s: float, queued_s: float, least_trip_s: float) -> None:
+    def land(self, flight: Flight, trip_s: float, queued_s: float) -> None:
+        self._least_trip_s = min(self._least_trip_s, trip_s)
         # A queue changes little from one part to the next, and jitter a lot.
         self._jitter_s += (abs(queued_s - self._last_queued_s) - self._jitter_s) / 32
         self._last_queued_s = queued_s
@@ -76,7 +78,7 @@ class Spacing:
             self.bytes_per_s = _SHARE * min(self.bytes_per_s, 1.25 * seen_bytes_per_s)
             self._gain, self._risen_s, self._slowed_at = 0, 0, flight.sent_at + trip_s
         # A rate that is not being used has not been put to the test.
-        elif not has_risen and self.bytes_per_s * least_trip_s < 1.5 * flight.flying_bytes:
+        elif not has_risen and self.bytes_per_s * self._least_trip_s < 1.5 * flight.flying_bytes:
             trips = min(part_s / trip_s, 1)
             self._gain = min(self._gain + _GAIN_STEP * trips, _MAX_GAIN)
             self.bytes_per_s *= 1 + self._gain * trips
