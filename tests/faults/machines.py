@@ -15,8 +15,10 @@ from jupyter_junglegrid.runner.links.connection import Connection
 from jupyter_junglegrid.runner.protocol.worker_messages import ASKS, WAITING
 from jupyter_junglegrid.runner.widgets import Widgets
 from tests.faults.processes import Process
+from tests.faults.variables import Namespace
 
 _STEP_S = 0.7
+_ERRAND_S = 0.05
 _RESTART_S = 1
 _SILENCE_LIMIT_S = 60
 REPORT = {
@@ -54,6 +56,11 @@ class Run:
     waiting: list = field(default_factory=list)
     has_read_waiting: bool = False
     artifacts: dict = field(default_factory=dict)
+    session: str | None = None
+    # The variables that it was given from a save, those that it read, and those that it set.
+    restored: list = field(default_factory=list)
+    read: dict = field(default_factory=dict)
+    assigned: list = field(default_factory=list)
 
 
 class Machine:
@@ -99,7 +106,7 @@ class Machine:
 
         if not self._is_destroyed:
             self.process = Process(self._world.clock, self._on_death)
-            self.process.runs = self._world.runs
+            self.process.runs, self.process.packed = self._world.runs, self._world.packed
             self.process.call_soon(serve)
 
     def _on_death(self):
@@ -139,6 +146,7 @@ class Worker:
         self.known_modules, self.report = {}, {}
         self.widgets = Widgets()
         self._workspace = host.workspace
+        self._namespace = Namespace(host.workspace, asyncio.get_running_loop().packed)
         self._is_interrupted = False
 
     @property
@@ -158,6 +166,8 @@ class Worker:
         asyncio.get_running_loop().runs.append(run)
         job.mark_started(self.id)
         if cell["is_session"]:
+            run.session = plan.session
+            self.report |= self._namespace.play(run, cell, plan.uses)
             run.waiting = self._list_waiting()
             run.found = frozenset([*os.listdir(self._workspace), *run.waiting])
             for name in (job.id, f"{job.id}.pt"):
@@ -220,7 +230,9 @@ class Worker:
         self._is_interrupted = True
 
     async def run_errand(self, kind, body, listener):
-        return {}
+        await asyncio.wait([self.exited], timeout=_ERRAND_S)
+        is_save = kind == "save" and not self.has_exited
+        return {"saved": self._namespace.save(json.loads(body))} if is_save else {}
 
     def interrupt_callback(self):
         pass

@@ -6,6 +6,7 @@ from collections import Counter
 from jupyter_junglegrid.orchestrator.logs.files import JobFiles
 from jupyter_junglegrid.orchestrator.state.saves import Saves
 from tests.faults.machines import content_of
+from tests.faults.variables import check_variables
 from tests.faults.world import BORROWED
 
 # All other reasons mean that something was lost on the way, which no fault here can excuse.
@@ -84,6 +85,7 @@ class Judge:
         assert runs.keys() <= jobs.keys() or self.excused, "a job that ran is on no record"
         for job in jobs.values():
             self._check_job(job, runs.get(job.id))
+        check_variables(self._world, self.seen)
         for sweep in sweeps.values():
             assert sweep.stop or self.has_retried or all(sweep.job_ids), "a trial is left out"
             own = (job for job in jobs.values() if job.sweep_id == sweep.id)

@@ -24,6 +24,7 @@ from jupyter_junglegrid.model.variables import Variable
 from jupyter_junglegrid.spool import Spool, digest_of
 from tests.faults.machines import content_of
 from tests.faults.promises import Judge
+from tests.faults.variables import USES
 from tests.faults.world import BORROWED, MAX_LIFETIME_S, World
 
 _LONGEST_RECOVERY_S = 4 * MAX_LIFETIME_S
@@ -45,6 +46,7 @@ WORK = _one_of_each(
     has_inputs=[False, True],
     outputs=[None, ["result"]],
     obeys=[True, False],
+    uses=USES,
     fields=[{}, {}, {"secrets": {"KEY": "a secret"}}, {"timeout_seconds": 3}, {"budget_usd": 0.05}],
 )
 SESSIONS = st.sampled_from([None, "one", "two"])
@@ -152,6 +154,17 @@ class Schedule(RuleBasedStateMachine):
             for machine in pick(orchestrator.state.machines.rented, index):
                 self.judge.excused.add(machine.id)
                 orchestrator.wind_down(machine.name, save_s=60)
+
+        self.world.ask(request)
+        self.wait(pause)
+
+    @rule(index=INDEXES, pause=PAUSES)
+    def save_a_session(self, index, pause):
+        async def request(orchestrator):
+            state = orchestrator.state
+            machines = (m for m in state.machines.unreleased.values() if m.is_usable)
+            for machine, key in pick([(m, key) for m in machines for key in m.holdings], index):
+                orchestrator.saver.save_now(machine, key)
 
         self.world.ask(request)
         self.wait(pause)
@@ -322,11 +335,12 @@ class Schedule(RuleBasedStateMachine):
             digest, size = self._spool(content_of("given", token))
             inputs["files"] = {"data": self._spool(manifest.encode())[0]}
             inputs["variables"] = [Variable(name="given", digest=digest, size=size)]
-        code = json.dumps({"token": token, **plan})
+        session = session and f"{session} on {target}"
+        code = json.dumps({"token": token, "session": session, "uses": USES[0], **plan})
         return JobRequest(
             code=code,
             provider_target=target,
-            session=session and f"{session} on {target}",
+            session=session,
             outputs=outputs,
             **fields,
             **inputs,

@@ -7,6 +7,7 @@ import math
 import pytest
 
 from jupyter_junglegrid.model.job import Outcome
+from jupyter_junglegrid.orchestrator.protocol import restoring
 from jupyter_junglegrid.orchestrator.protocol.connection import Connection
 from jupyter_junglegrid.orchestrator.protocol.journal_reader import JournalReader
 from jupyter_junglegrid.orchestrator.sweeps.trials import Trials
@@ -46,6 +47,7 @@ def test_any_order_of_requests_and_faults_ends_well():
     tally = run_schedules(80)
     assert tally["jobs: completed"] > 80 and tally["Droplets"] > 30
     assert tally["saved files"] > 5 and tally["saved files that came through the bucket"]
+    assert tally["restored variables"] > 5 and tally["variables whose loss was named"]
 
 
 def withdraw_an_artifact(followed):
@@ -177,6 +179,14 @@ def leave_waiting_trials(patch):
     patch(Trials, "step", lambda trials: None)
 
 
+def leave_a_variables_mates_behind(patch):
+    def describe(value, names, takes_any):
+        return real(value, names[:1], takes_any)
+
+    real = restoring._describe
+    patch(restoring, "_describe", describe)
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -186,6 +196,7 @@ def leave_waiting_trials(patch):
         (drop_the_last_output, "output is lost"),
         (never_follow_again, "a job never ends"),
         (leave_waiting_trials, "a sweep never ends"),
+        (leave_a_variables_mates_behind, "a variable is lost with no word"),
     ],
 )
 def test_a_planted_fault_is_caught(monkeypatch, plant, complaint):

@@ -8,6 +8,7 @@ import random
 import secrets
 import sqlite3
 import sys
+from collections import defaultdict
 from unittest import mock
 
 import httpx
@@ -70,6 +71,7 @@ class World:
         self.self_deleted = {}
         self.runs = []
         self.save_jobs = set()
+        self.packed = defaultdict(dict)
         self.machines = {BORROWED: machines.Machine(self, BORROWED, 0)}
         self.laptop = self.orchestrator = self._home_link = None
         self.unanswered = []
