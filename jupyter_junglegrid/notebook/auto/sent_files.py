@@ -125,6 +125,15 @@ class SentFiles:
         sent.asked |= dict.fromkeys(asked)
         files = {file.path: file for file in self._select_asked(project, sent.asked, groups)}
         place = self._ledger.by_key.get(key) if key else None
+        base = root.replace(os.sep, "/")
+        # --file sends again what a cell has deleted there.
+        for whole in (f"{base}/{file.path}" for pattern in asked for file in groups[pattern]):
+            if (
+                (newer := self._ledger.files.get(whole))
+                and newer.is_deleted
+                and newer.place is place
+            ):
+                del self._ledger.files[whole]
         self._add_named(choice, sent, files, place, auto)
         self._note_sides(root, place, files, auto)
         sent.sizes = {path: file.size for path, file in files.items()}
