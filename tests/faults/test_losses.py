@@ -84,6 +84,20 @@ def test_a_power_cut_loses_nothing_of_a_job_that_has_begun(loses, after_s):
         assert newest_job(followed).is_adopted == ("store" in loses and after_s < 1)
 
 
+def test_a_power_cut_after_a_lifetime_loses_nothing_of_a_job_that_the_store_has_as_waiting():
+    with schedule() as followed:
+        world = followed.world
+        followed.submit(WORK | {"target": "digitalocean", "writes": ["checkpoint"]}, None, pause=0)
+        while not world.runs:
+            followed.wait(0.05)
+        world.laptop.sleep(700)
+        world.network.cut(is_silent=True)
+        followed.wait(699)
+        followed.cut_the_power("store", pause=0)
+        assert newest_job(followed).runner_started_at is None
+        assert reasons(followed) == ["completed"]
+
+
 def overwrite(path):
     path.write_bytes(b"not a database " * 100)
 

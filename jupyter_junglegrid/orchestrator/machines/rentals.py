@@ -7,7 +7,7 @@ import time
 
 from ...errors import ConflictError, JungleGridError, NoCapacityError
 from ...model.job import Job, Outcome
-from ...model.lifecycles import MachineState, MachineStep, Phase
+from ...model.lifecycles import WAITING_PHASES, MachineState, MachineStep, Phase
 from ...model.machine import Machine
 from ...model.rental import Rental, WindDown
 from ...text.units import format_duration
@@ -246,7 +246,7 @@ class Rentals:
         self, machine: Machine, rental: Rental, why: WindDown, jobs: list[Job]
     ) -> None:
         for job in jobs:
-            if not job.stop:
+            if not (job.stop or self._awaits_word_of(job, rental, why)):
                 with self._deadlines.containing(job.id):  # The release must come all the same.
                     self._state.jobs.cancel(job, why.message, reason=why.reason)
         now = time.monotonic()
@@ -274,6 +274,15 @@ class Rentals:
                 f"No session on {machine.name} was saved, since a job did not end."
             )
         self._state.machines.release(machine, why.message)
+
+    def _awaits_word_of(self, job: Job, rental: Rental, why: WindDown) -> bool:
+        """A machine whose time has run out gets a moment to show that it has run a waiting job."""
+        is_overdue = rental.rented_at and why.reason in ("lifetime", "budget")
+        if not (
+            is_overdue and job.phase in WAITING_PHASES and self._state.machines.may_have_run(job)
+        ):
+            return False
+        return not self._deadlines.due_or_schedule(_FIRST_LINK_S - self._deadlines.awake_s)
 
     def _turn_to_bucket(self, machine: Machine, rental: Rental, cause: str) -> bool:
         """A machine that does not answer may have left there what we were waiting for."""
