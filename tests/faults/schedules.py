@@ -50,6 +50,9 @@ WORK = _one_of_each(
     fields=[{}, {}, {"secrets": {"KEY": "a secret"}}, {"timeout_seconds": 3}, {"budget_usd": 0.05}],
 )
 SESSIONS = st.sampled_from([None, "one", "two"])
+BREAKS = _one_of_each(
+    uses=USES[::-1], saves=[False, True], then=["idle", "crash", "down", None], pause=[2, 0.3]
+)
 INDEXES = st.integers(0, 7)
 CLOUD_FAULTS = {
     "lose an order's reply": lambda cloud: cloud.drop_reply("POST", "droplets$"),
@@ -121,6 +124,20 @@ class Schedule(RuleBasedStateMachine):
         if goes_on:
             self.walk_away(work, 0)
         self.wait(pause)
+
+    @rule(work=WORK, breaks=st.lists(BREAKS, min_size=2, max_size=3))
+    def work_in_a_session(self, work, breaks):
+        """Several cells in a row, since only a later one shows what became of a variable."""
+        for each in breaks:
+            self.start_a_cell(work | {"steps": 1, "uses": each["uses"]}, 2)
+            if each["saves"]:
+                self.save_a_session(-1, each["pause"])
+            if each["then"] == "idle":
+                self.wait(21)
+            elif each["then"] == "crash":
+                self.kill_a_runner(-1, 2)
+            elif each["then"] == "down":
+                self.release_a_machine(-1, each["pause"])
 
     @rule(work=WORK, trials=st.integers(2, 4), pause=PAUSES)
     def submit_sweep(self, work, trials, pause):

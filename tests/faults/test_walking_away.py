@@ -86,7 +86,7 @@ def test_a_job_that_outlasts_its_machine_is_stopped_in_time_to_leave_its_work(fo
     (artifact,) = followed.world.store.artifacts(job.id)
     stored = JobFiles(followed.world.home, job.id).artifact(artifact.number).read_bytes()
     assert job.journal_is_complete and stored == run.artifacts["checkpoint"]
-    assert "Saved 0 variables" in machine_of(followed).release_reason
+    assert "Saved 1 variable and" in machine_of(followed).release_reason
 
 
 def test_a_spot_machine_that_is_taken_leaves_a_recent_checkpoint(followed):
