@@ -23,6 +23,7 @@ from ...model.job import Artifact, Event, Job, Meter, Outcome, Setup
 from ...model.lifecycles import JOB_TRANSITIONS, WAITING_PHASES, JobStep, Phase, advance
 from ...model.machine import Machine
 from ...model.request import JobRequest
+from ...model.save import Kept
 from ...model.session import Session
 from ...model.sweep import Sweep
 from ...model.variables import Fetched
@@ -357,8 +358,15 @@ class Jobs:
     def note_resumption(self, job: Job, session: Session) -> None:
         job.is_resumed = session.saved_at is not None
 
+    def note_restore(self, job: Job, save_id: str | None) -> None:
+        job.restores = save_id
+
     def note_changes(self, job: Job, record: records.Changes) -> None:
         self.files(job).write_changes(record.changes)
+        job.has_changes = True
+
+    def note_unfetched_files(self, job: Job, sizes: dict[str, int]) -> None:
+        self.files(job).add_written(sizes)
         job.has_changes = True
 
     def note_saved(self, job: Job, record: records.Saved) -> None:
@@ -367,6 +375,12 @@ class Jobs:
         offered.append([msgspec.json.encode(record.entries)])
         offered.sync()
         job.has_saved = True
+
+    def note_kept(self, job: Job, kept: Kept | None) -> None:
+        job.kept = kept
+
+    def note_given_up(self, job: Job, *, is_given_up: bool) -> None:
+        job.is_given_up = is_given_up
 
     def note_values(self, job: Job, values: dict[str, Fetched]) -> None:
         job.values |= values
