@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import sqlite3
 import time
@@ -13,6 +12,7 @@ from ...settings import Settings
 from ..state.machines import Machines
 from ..state.settings_resolver import SettingsResolver
 from ..state.store import Store
+from ..tasks import wait_for
 from .folder import KEPT_S, Folder, has_bucket
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Pruning:
             self._has_news.set()
 
     async def keep_pruning(self) -> None:
-        await self._wait(_FIRST_LOOK_S)
+        await wait_for(self._has_news, _FIRST_LOOK_S)
         if self._resolver.last and has_bucket(self._resolver.last):
             self._due.add(self._resolver.last)
         while True:
@@ -58,7 +58,7 @@ class Pruning:
                 except (OSError, sqlite3.Error) as error:
                     log.warning("The bucket was not pruned. %s", error)
                     self._due.add(settings)
-            await self._wait(self._retry_s)
+            await wait_for(self._has_news, self._retry_s)
 
     async def _prune(self, settings: Settings) -> None:
         folder = await asyncio.to_thread(Folder, settings, self._home)
@@ -66,8 +66,3 @@ class Pruning:
         recent = {machine.id for machine in self._store.machines_since(time.time() - KEPT_S)}
         self._store.flush_to_disk()  # Or a power cut could bring back a machine with no parcel.
         await asyncio.to_thread(folder.prune, awaited, recent)
-
-    async def _wait(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._has_news.wait()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import shlex
 
+from msgspec import structs
+
 from ...model.job import Artifact, Job, Outcome
 from ...model.lifecycles import WAITING_PHASES, Phase
 from ...runner.protocol.pieces import UNASKED_BYTES
@@ -23,10 +25,10 @@ def stop_waiting(job: Job, state: State) -> bool:
     is_fetching = job.is_fetch and job.phase not in WAITING_PHASES
     if job.is_save or job.has_ended or not (is_fetching or job.phase is Phase.COLLECTING):
         return False
-    job.is_given_up = True
+    state.jobs.note_given_up(job, is_given_up=True)
     if leave_results(job, state) or is_fetching:
         return True
-    job.is_given_up = False
+    state.jobs.note_given_up(job, is_given_up=False)
     if not job.stop and _large_download(job, state):
         state.jobs.notify(job, _ONLY_COPY)
     return False
@@ -43,16 +45,19 @@ def leave_results(job: Job, state: State) -> bool:
         if job.is_auto and not job.is_fetch:  # Or the notebook would take its older files for them.
             files = {each.place: each.size_bytes for each in left if not each.is_value}
             with contextlib.suppress(OSError, ValueError):
-                state.jobs.files(job).add_written(files)
-                job.has_changes = True
+                state.jobs.note_unfetched_files(job, files)
         for artifact in left:
             artifact.status = "failed"
             state.store.save_artifact(job.id, artifact)
         numbers = {artifact.number for artifact in left}
-        options = [f"-o {name}" for name, value in job.values.items() if value.number in numbers]
+        values = {
+            name: structs.replace(value, number=None, problem="its download was stopped")
+            for name, value in job.values.items()
+            if value.number in numbers
+        }
+        state.jobs.note_values(job, values)
+        options = [f"-o {name}" for name in values]
         options += (f"--output {shlex.quote(a.place)}" for a in left if not a.is_value)
-        for value in (value for value in job.values.values() if value.number in numbers):
-            value.number, value.problem = None, "its download was stopped"
         advice = " ".join(options[:_MAX_NAMED]) + ", and so on" * (len(options) > _MAX_NAMED)
         message = (
             f"The download was stopped, and the session on {job.machine_name} keeps the results. "

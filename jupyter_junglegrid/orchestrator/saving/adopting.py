@@ -29,14 +29,15 @@ def adopt(job: Job, state: State) -> None:
     if job.save_key is None or not (job.has_saved or job.artifact_count):
         return
     try:
-        job.kept = _adopt(job, job.save_key, state)
+        kept = _adopt(job, job.save_key, state)
     except (OSError, JungleGridError, msgspec.DecodeError) as error:
-        job.kept = Kept(missed=[f"everything, which could not be stored here ({error})"])
-    if job.kept and job.kept.missed and not job.is_save:
+        kept = Kept(missed=[f"everything, which could not be stored here ({error})"])
+    state.jobs.note_kept(job, kept)
+    if kept and kept.missed and not job.is_save:
         limit = format_bytes(MAX_LEFT_BYTES)
         state.jobs.notify(
             job,
-            f"Not kept: {name_some(job.kept.missed)}. Up to {limit} of what a job leaves is kept. "
+            f"Not kept: {name_some(kept.missed)}. Up to {limit} of what a job leaves is kept. "
             "To get a larger file, write it under artifacts/ or name it with --output.",
         )
 

@@ -48,7 +48,7 @@ class Serving:
                 problem = (
                     "A borrowed machine saved it. Read it in a remote cell with --trust first."
                 )
-                job.values[name] = Fetched(problem=problem)
+                self._jobs.note_values(job, {name: Fetched(problem=problem)})
                 continue
             if saved.sha256 not in numbers:
                 numbers[saved.sha256] = _FIRST_NUMBER + len(numbers)
@@ -57,7 +57,9 @@ class Serving:
                 )
                 artifact.is_value = True
                 self._hand_over(job, artifact)
-            job.values[name] = Fetched(numbers[saved.sha256], saved.size, saved.is_bundle)
+            self._jobs.note_values(
+                job, {name: Fetched(numbers[saved.sha256], saved.size, saved.is_bundle)}
+            )
 
     def serve_files(self, job: Job, session: Session) -> bool:
         """Return whether anything that the job asks for was saved."""
@@ -75,7 +77,7 @@ class Serving:
                 artifact = Artifact(next(numbers), path, entry.size, str(entry.sha256), time.time())
                 artifact.is_output = True
                 self._hand_over(job, artifact)
-                job.artifact_count += 1
+                self._jobs.count_artifact(job)
         return bool(job.artifact_count)
 
     def _hand_over(self, job: Job, artifact: Artifact) -> None:
