@@ -195,7 +195,7 @@ class Session:
         self._workspace.prepare()
         if named := spec.get("named_artifacts"):
             for file in await self._named_artifacts.bring(job, named, self.waiting.files):
-                self._workspace.note_restored(file)
+                self._workspace.note_given(file)
             self.waiting.settle()
         await cleanup.enter_async_context(self._workspace.sending_artifacts(job, spec))
         exchange = Exchange(job, spec, self.folder)
@@ -248,7 +248,7 @@ class Session:
         waiting.settle((spec.get("auto") or {}).get("deleted_here", ()))
         named = [path for path in waiting.files if spec.get("code") is None or path in text]
         await waiting.bring(job, named, self._note_arrival)
-        if waiting.files and self.worker is None:
+        if waiting.files and (self.worker is None or self._has_dead_worker):
             message = f"These saved files come when code needs them: {waiting.describe()}."
             job.record("notice", level="warning", message=message)
 

@@ -6,7 +6,7 @@ step = int(open("artifacts/last.ckpt").read()) if os.path.exists("artifacts/last
 open("artifacts/last.ckpt", "w").write(str(step + 1))
 step + 1
 """
-READ = "\nimport glob\n[open(path).read() for path in glob.glob('artifacts/*.ckpt')]"
+READ = "\nimport glob\n[open(path).read() for path in glob.glob('artifacts/*[rt].ckpt')]"
 
 
 def test_a_cell_resumes_wherever_its_notebook_last_wrote(installation, kernel):
@@ -16,7 +16,10 @@ def test_a_cell_resumes_wherever_its_notebook_last_wrote(installation, kernel):
     installation.join("box")
     places = ["--fresh", "--fresh", "", "-t box", "--trust", "-t box", "-t box"]
     assert [resume(options) for options in places] == list("1234567")
-    assert [path.name for path in installation.folder.glob("artifacts/*")] == ["last.ckpt"]
+    kept = sorted(installation.folder.glob("artifacts/last.local-*"))
+    assert [path.read_text() for path in kept] == list("12345")
+    for path in kept:
+        path.unlink()
 
     kernel.restart(now=True)
     cell = kernel.run(f"%%junglegrid --fresh{READ}")

@@ -53,6 +53,7 @@ class Workspace:
         # What each artifact held when it was last read, and when the running job began.
         self._checksums: dict[str, tuple[Version, str]] = {}
         self._bases: dict[str, str] = {}
+        self._given: set[str] = set()
         self._sent_at: dict[str, float] = {}
         self.prepare()
         # Earlier sessions sent what is here already.
@@ -68,6 +69,8 @@ class Workspace:
         """Note what the job starts from, since it may replace only that without a kept copy."""
         if self._has_entries():
             self._bases = await asyncio.to_thread(self._read_artifacts)
+        self._bases |= dict.fromkeys(self._given, "")
+        self._given = set()
 
     def note_restored(self, file: Saved) -> None:
         """The running job counts as having started from it."""
@@ -76,6 +79,11 @@ class Workspace:
             self._checksums[name], self._bases[name] = (version, file["sha256"]), file["sha256"]
             if not is_output(name, self._outputs):
                 self._sent[name] = version
+
+    def note_given(self, file: Saved) -> None:
+        """The job may name it only to write it anew, so what it replaces is kept."""
+        self.note_restored(file)
+        self._given.add(file["path"])
 
     @contextlib.asynccontextmanager
     async def sending_artifacts(self, job: Job, spec: RunSpec) -> AsyncIterator[None]:
