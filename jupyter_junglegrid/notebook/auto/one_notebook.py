@@ -41,8 +41,9 @@ from .set_order import SetOrders
 from .settings import NotebookSettings
 from .written_files import WrittenFiles
 
-_READERS_OF_ANY = frozenset(("globals", "eval", "exec", "locals"))
-_LISTS_NAMES = re.compile(r"""\b(dir|vars)\(\)|\bsys\.modules\[(__name__|['"]__main__)""")
+# Code that uses one of these can read any name.
+READS_ANY = frozenset(("globals", "eval", "exec", "locals"))
+LISTS_NAMES = re.compile(r"""\b(dir|vars)\(\)|\bsys\.modules\[(__name__|['"]__main__)""")
 _REMOVES = re.compile(r"^\s*[!%]?rm\s|\b(rmtree|unlink|os\.remove)\(", re.MULTILINE)
 
 
@@ -291,7 +292,7 @@ class OneNotebook:
         reads = [name for name in names.reads if name in names.loads]
         if self.unsettled:
             self._warn_of_running_jobs(reads, mentions)
-        if can_read_any(code, reads):
+        if READS_ANY.intersection(reads) or LISTS_NAMES.search(code):
             reads += [
                 n for n, e in ledger.variables.items() if e.packed or re.search(rf"\b{n}\b", code)
             ]
@@ -352,11 +353,6 @@ class OneNotebook:
         for name in (n for n in names if n in self.ledger.variables and n not in self.namespace):
             self.variables.take({name: None}, self.ledger.variables[name].tick, is_asked=False)
             self.ledger.variables[name].place.known.add(name)
-
-
-def can_read_any(code: str, reads: Iterable[str]) -> bool:
-    """Tell whether a cell can get at variables that it does not name."""
-    return bool(_READERS_OF_ANY.intersection(reads) or _LISTS_NAMES.search(code))
 
 
 def _imports_in(statements: Iterable[ast.stmt]) -> dict[str, str]:

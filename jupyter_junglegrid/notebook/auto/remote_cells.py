@@ -23,7 +23,7 @@ from ...wire import requests as wire
 from ..names import Names
 from .named_paths import fill_templates, mentions_in_code, merge
 from .newer import Newer
-from .one_notebook import OneNotebook, RemoteCell, can_read_any
+from .one_notebook import LISTS_NAMES, READS_ANY, OneNotebook, RemoteCell
 from .outgoing import Outgoing
 
 # A cell that can read any name is sent the variables of up to this size.
@@ -66,11 +66,13 @@ class Departure:
     def choose_reads(self, reads: Iterable[str]) -> list[str]:
         """Return the names to offer, having brought here those that another session has newer."""
         notebook, names = self._notebook, dict.fromkeys(reads)
-        if can_read_any(self._code, names):
+        if READS_ANY.intersection(names):
             self._auto["reads_all"] = True
             names |= dict.fromkeys(
                 filter(self._is_small_or_named, notebook.variables.users_names())
             )
+        elif any(map(LISTS_NAMES.search, re.findall(r"\bif .*|getattr.*", self._code))):
+            self._warn_of_unlisted(names)
         if names or self._names.imports:
             self.outgoing.bindings = notebook.settings.shared_with_modules(self._root)
             names |= dict.fromkeys(self.outgoing.bindings)
@@ -209,6 +211,16 @@ class Departure:
                 say(f"Another session has changed {keeps} {advice}")
             elif name in place.superseded and name not in self._namespace:
                 say(f"Another session has deleted {keeps}")
+
+    def _warn_of_unlisted(self, reads: Iterable[str]) -> None:
+        """``dir()`` shows what a session really has, which misleads a cell that acts on it."""
+        quoted = set(re.findall(r"""["'](\w+)["']""", self._code))
+        unsent = quoted.difference(reads, self._place.known if self._place else ())
+        if names := sorted(unsent.intersection(self._notebook.variables.users_names())):
+            say(
+                f"The notebook has {', '.join(names)}, but dir() and vars() list only what a "
+                "session has been sent. To test for any variable, use globals()."
+            )
 
     def _warn_of_parted_views(self, reads: list[str]) -> None:
         views = self._notebook.parted_views

@@ -382,3 +382,10 @@ def test_a_folder_that_only_a_configuration_names_is_named(shared, remote):
     (shared.folder / "data.yaml").write_bytes(b"train: photos  # all\r\nval: './labels'\r\n")
     cell = remote.run(f"{JG} --file labels\nopen('data.yaml').close()")
     assert re.findall(r"data.yaml names (\S+),", cell.stderr) == ["photos"]
+
+
+def test_a_name_that_dir_lacks_there_is_named(remote):
+    remote.run("never_sent = 1")
+    cell = remote.run(f"{JG}\nif 'never_sent' not in dir(): print('lacks it')")
+    assert "The notebook has never_sent" in cell.stderr
+    assert remote.run(f"{JG}\n'never_sent' in globals()").result == "True"
