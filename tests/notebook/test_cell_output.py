@@ -97,7 +97,8 @@ def test_shell_lines_expand_variables_and_capture(notebook):
 def test_nested_magics(notebook):
     assert remote(notebook, "%%bash\necho $((6 * 7))").stdout == "42\n"
     assert "Wall time" in remote(notebook, "%time sum(range(9))").stdout
-    assert "Return the number of items" in remote(notebook, "len?").displays[0]["text/plain"]
+    (page,) = remote(notebook, "len?").reply["payload"]
+    assert "Return the number of items" in page["data"]["text/plain"]
 
 
 def test_top_level_await(notebook):
