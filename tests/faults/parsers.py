@@ -4,6 +4,7 @@ Hypothesis drives these in ``test_parsers.py``. To let coverage guide the search
 atheris and run ``python -m tests.faults.fuzz``.
 """
 
+import asyncio
 import contextlib
 import json
 import warnings
@@ -99,6 +100,10 @@ def check_manifest(content: bytes):
 
 def check_journal(journal: bytes):
     """Any journal leaves a job that can be shown, and that a restart reads back as it was."""
+    asyncio.run(_check_journal(journal))
+
+
+async def _check_journal(journal):
     with scratch_folder() as home:
         state = State(home, Providers(home, Configurable()), lambda: None)
         with contextlib.closing(state.store):

@@ -384,8 +384,8 @@ def test_a_folder_that_only_a_configuration_names_is_named(shared, remote):
     assert re.findall(r"data.yaml names (\S+),", cell.stderr) == ["photos"]
 
 
-def test_a_name_that_dir_lacks_there_is_named(remote):
-    remote.run("never_sent = 1")
-    cell = remote.run(f"{JG}\nif 'never_sent' not in dir(): print('lacks it')")
+def test_a_name_that_dir_lacks_there_is_named(kernel):
+    kernel.run("never_sent = 1")
+    cell = kernel.run(f"{JG}\nif 'never_sent' not in dir(): print('lacks it')")
     assert "The notebook has never_sent" in cell.stderr
-    assert remote.run(f"{JG}\n'never_sent' in globals()").result == "True"
+    assert kernel.run(f"{JG}\n'never_sent' in globals()").result == "True"
