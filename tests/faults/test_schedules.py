@@ -130,6 +130,18 @@ def test_a_sweep_whose_answer_was_lost_is_found_again_while_the_cloud_is_out_of_
         assert followed.judge.accepted.popitem() == first
 
 
+def test_a_parcel_is_pruned_though_the_first_client_comes_long_after_a_restart():
+    with schedule() as followed:
+        followed.world.set_up(has_bucket=True, has_token=False)
+        work = WITH_CARGO | {"target": "digitalocean", "steps": 10}
+        times = {"awake_s": 9, "asleep_s": 120, "step_s": 0.7}
+        followed.sleep_on_a_session(work, times, goes_on=False, pause=0)
+        followed.upset_the_bucket(seconds=400, lost_replies=0)
+        followed.wait(300)
+        assert followed.judge.list_unfinished()["a parcel is left behind"]
+        followed.kill_the_orchestrator(effects=0, downtime=1, pause=200)
+
+
 def trust_an_accepted_delete(patch):
     async def delete_droplet(api, droplet_id):
         await api.call("DELETE", f"droplets/{droplet_id}")

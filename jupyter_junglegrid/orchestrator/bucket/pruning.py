@@ -47,9 +47,12 @@ class Pruning:
 
     async def keep_pruning(self) -> None:
         await wait_for(self._has_news, _FIRST_LOOK_S)
-        if self._resolver.last and has_bucket(self._resolver.last):
-            self._due.add(self._resolver.last)
+        has_looked = False
         while True:
+            # Only a client may know of the bucket, and the first can come at any time.
+            if not has_looked and self._resolver.last and has_bucket(self._resolver.last):
+                self._due.add(self._resolver.last)
+                has_looked = True
             self._has_news.clear()
             due, self._due = self._due, set()
             for settings in due:
