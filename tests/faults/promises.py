@@ -70,6 +70,9 @@ class Judge:
                 m for m in store.unreleased_machines() if m.name != BORROWED
             ],
             "a parcel is left behind": [key for key in world.bucket.objects if "/parcels/" in key],
+            # A runner that has just been killed tells of it only once it is back.
+            "a job that ran is on no record": not self.excused
+            and [run.job_id for run in world.runs if store.job(run.job_id) is None],
             "a runner keeps a job for ever": [job for runner in runners for job in runner.jobs],
         }
 
@@ -82,7 +85,6 @@ class Judge:
         jobs = {job.id: job for _, job in self._store.newest_jobs(10_000)}
         sweeps = {sweep.id: sweep for _, sweep in self._store.newest_sweeps(10_000)}
         assert set(self.accepted.values()) <= {*jobs, *sweeps}, "an accepted request is lost"
-        assert runs.keys() <= jobs.keys() or self.excused, "a job that ran is on no record"
         for job in jobs.values():
             self._check_job(job, runs.get(job.id))
         check_variables(self._world, self.seen)
