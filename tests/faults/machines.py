@@ -72,6 +72,7 @@ class Machine:
         self._connection = None
         self.address = address
         self.process = self.runner = self._serving = None
+        self.is_reachable = True
         world.network.later(boot_s, self._start)
 
     def destroy(self):
@@ -82,7 +83,7 @@ class Machine:
 
     def dial(self, caller):
         """Return the caller's end of a new link, which takes the place of any other."""
-        if not (self.runner and self._world.network.is_up):
+        if not (self.runner and self.is_reachable and self._world.network.is_up):
             raise ConnectionError("no answer")
         near, far = self._world.network.link(caller, self.process)
         if self._serving:

@@ -62,6 +62,30 @@ def test_the_lifetime_ends_the_wait_and_the_loss_is_named():
         assert 550 < took_s < 610
 
 
+def test_a_cell_waits_for_a_late_save_though_another_machine_came_and_went_meanwhile():
+    def take_down_the_newest():
+        machine_id = newest_job(followed).machine_id
+        followed.judge.excused.add(machine_id)
+        world.laptop.call_soon(lambda: world.orchestrator.wind_down(machine_id, save_s=120))
+        followed.wait(1)
+
+    with schedule() as followed:
+        world, work = followed.world, WORK | {"steps": 1, "writes": ["scratch"]}
+        followed.start_a_cell(work, pause=3)
+        machine = [*world.machines.values()][-1]
+        machine.is_reachable = False
+        world.network.later(40, setattr, machine, "is_reachable", True)
+        world.network.cut(is_silent=False)
+        followed.wait(2)
+        take_down_the_newest()
+        followed.walk_away(work, pause=2)
+        take_down_the_newest()
+        followed.walk_away(work, pause=0)
+        followed.settle()
+        first, last = world.runs
+        assert first.job_id in last.found
+
+
 @pytest.mark.parametrize("part", ["files", "all"])
 @pytest.mark.parametrize("steps", [1, 400], ids=["finished", "running"])
 def test_a_full_disk_pauses_collecting_until_there_is_room(part, steps):

@@ -66,3 +66,14 @@ def test_trials_and_other_programs_files_are_named_and_not_sent(installation, ke
     assert not kernel.run(f"%%junglegrid{READ}").stderr
     cell = kernel.run(f"%%junglegrid --grid n=[1]{READ}")
     assert "every trial would start from it" in cell.stderr
+
+
+def test_a_cell_that_names_over_a_thousand_artifacts_is_told_how_to_send_them_all(
+    installation, kernel
+):
+    (folder := installation.folder / "artifacts/frames").mkdir(parents=True)
+    for number in range(1001):
+        (folder / f"{number}.txt").touch()
+    count = "\nimport glob\nlen(glob.glob('artifacts/frames/*.txt'))"
+    assert "Only 1,000 of the files" in kernel.run(f"%%junglegrid --fresh{count}").stderr
+    assert kernel.run(f"%%junglegrid --fresh --file artifacts{count}").result == "1001"

@@ -46,7 +46,8 @@ class Saver:
     def hold_sessions(self, machine: Machine) -> None:
         """Keep their processes alive, although they are about to be closed to new cells."""
         for session in self._sessions.open:
-            if session.machine_name == machine.name:
+            # One that still waits for an earlier machine's save has run nothing on this one.
+            if session.machine_name == machine.name and not session.saving_on:
                 session.saving_on = machine.id
 
     def finish(self, machine: Machine, limit_s: float, *, is_online: bool = True) -> str | None:
