@@ -11,49 +11,32 @@ from .. import wire
 from ..display.printing import agrees, local_time, print_json, print_table, say, write
 from ..errors import JungleGridError, NotFoundError
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands, UsageError, dollars, duration, gpus, positive_number
+from ..submit.parsing import UsageError, dollars, duration, gpus, positive_number
 from ..text.units import format_duration
+from .declaring import JSON, Command, command, operand, option
 
 _POLL_S = 0.25
 
-
-def add_commands(commands: Subcommands) -> None:
-    group = commands.add_parser("cluster", help="rent a Kubernetes cluster with AMD GPUs")
-    cluster_commands = group.add_subparsers(metavar="up|status|kubeconfig|down", required=True)
-
-    parser = cluster_commands.add_parser("up", help="price a cluster, ask, and make it", action=up)
-    add = parser.add_argument
-    add("name", metavar="NAME", nargs="?", help="default: junglegrid; one that exists gains a pool")
-    add("--gpu", metavar="MODEL[:N]|N", type=gpus, help="each node's AMD GPUs")
-    add("--size", metavar="SLUG", help="the nodes' size")
-    add("--region", metavar="R")
-    add("--nodes", metavar="N", type=positive_number, help="default: 1")
-    add("--autoscale", action="store_true", default=None, help="from no nodes up to --nodes")
-    add("--spot", action="store_true", default=None, help="allow nodes that can be taken back")
-    add("--version", metavar="V", help="of Kubernetes; default: the newest")
-    add("--max-price", metavar="USD", type=dollars, help="the most that a node may cost an hour")
-    add("--lifetime", metavar="D", type=duration, help="take it down after this long")
-    add("--dry-run", action="store_true", help="only show the plan and its price")
-    add("-y", "--yes", action="store_true", help="do not ask")
-    add("--no-wait", action="store_true", help="return while it comes up")
-
-    parser = cluster_commands.add_parser(
-        "status", help="show its state and what it has cost", action=status
-    )
-    parser.add_argument("--json", action="store_true")
-
-    parser = cluster_commands.add_parser(
-        "kubeconfig", help="print its kubeconfig's path", action=kubeconfig
-    )
-    parser.add_argument("--show", action="store_true", help="print the file, with its token")
-
-    parser = cluster_commands.add_parser("down", help="delete what `cluster up` made", action=down)
-    add = parser.add_argument
-    add("name", metavar="NAME", nargs="?")
-    add("--wait", metavar="D", type=duration, default=600, help="for it to be gone; default: 10m")
-    add("--forget", action="store_true", help="you have deleted it yourself; stop trying")
+GROUP = Command("cluster", "rent a Kubernetes cluster with AMD GPUs")
 
 
+@command(
+    "cluster up",
+    "price a cluster, ask, and make it",
+    operand("name", "NAME", "default: junglegrid; one that exists gains a pool", nargs="?"),
+    option("--gpu MODEL[:N]|N", "each node's AMD GPUs", type=gpus),
+    option("--size SLUG", "the nodes' size"),
+    option("--region R"),
+    option("--nodes N", "default: 1", type=positive_number),
+    option("--autoscale", "from no nodes up to --nodes", default=None),
+    option("--spot", "allow nodes that can be taken back", default=None),
+    option("--version V", "of Kubernetes; default: the newest"),
+    option("--max-price USD", "the most that a node may cost an hour", type=dollars),
+    option("--lifetime D", "take it down after this long", type=duration),
+    option("--dry-run", "only show the plan and its price"),
+    option("-y --yes", "do not ask"),
+    option("--no-wait", "return while it comes up"),
+)
 def up(arguments: argparse.Namespace, frontend: Frontend) -> None:
     api = frontend.client.api
     names = ("name", "size", "region", "nodes", "autoscale", "spot", "version")
@@ -92,6 +75,7 @@ def up(arguments: argparse.Namespace, frontend: Frontend) -> None:
         )
 
 
+@command("cluster status", "show its state and what it has cost", JSON)
 def status(arguments: argparse.Namespace, frontend: Frontend) -> None:
     clusters = frontend.client.api.clusters()
     if arguments.json:
@@ -102,6 +86,11 @@ def status(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print(f"There is no cluster. `{frontend.program} cluster up` prices one.")
 
 
+@command(
+    "cluster kubeconfig",
+    "print its kubeconfig's path",
+    option("--show", "print the file, with its token"),
+)
 def kubeconfig(arguments: argparse.Namespace, frontend: Frontend) -> None:
     if arguments.show and frontend.saves_output:
         raise UsageError("--show would save the cluster's token in the notebook. Use a terminal.")
@@ -112,6 +101,13 @@ def kubeconfig(arguments: argparse.Namespace, frontend: Frontend) -> None:
     write("stdout", answer["kubeconfig"] if arguments.show else f"{answer['path']}\n")
 
 
+@command(
+    "cluster down",
+    "delete what `cluster up` made",
+    operand("name", "NAME", nargs="?"),
+    option("--wait D", "for it to be gone; default: 10m", type=duration, default=600),
+    option("--forget", "you have deleted it yourself; stop trying"),
+)
 def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
     names = (
         [arguments.name] if arguments.name else [c["id"] for c in frontend.client.api.clusters()]

@@ -9,21 +9,18 @@ from ..display.printing import print_table
 from ..errors import InvalidRequestError
 from ..settings.header import Names, locate_files, pick_settings
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands, UsageError
+from ..submit.parsing import UsageError
+from .declaring import command, operand, option
 
 _TOKEN = "DIGITALOCEAN_API_TOKEN"  # noqa: S105 - a variable's name
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "configure", help="store settings, or show those stored", action=configure
-    )
-    parser.add_argument(
-        "words", metavar="[TARGET] [NAME=VALUE]", nargs="*", help="an empty value removes a setting"
-    )
-    parser.add_argument("--env-file", metavar="F", type=Path, help="take settings from this file")
-
-
+@command(
+    "configure",
+    "store settings, or show those stored",
+    operand("words", "[TARGET] [NAME=VALUE]", "an empty value removes a setting", nargs="*"),
+    option("--env-file F", "take settings from this file", type=Path),
+)
 def configure(arguments: argparse.Namespace, frontend: Frontend) -> None:
     api = frontend.client.api
     known = api.setting_names()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import posixpath
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
@@ -16,42 +15,21 @@ from ..client.doors import Doors
 from ..display.printing import print_json, print_table, say
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
-from ..submit.parsing import Parser, Subcommands, UsageError, port
+from ..submit.parsing import UsageError, port
 from ..text.units import format_bytes, format_count
+from .declaring import JSON, command, one_of, operand, option
 from .shell import run_shell
 
 _PARALLEL_FETCHES = 8
 _MAX_LISTED_FILES = 10
 
-
-def add_place(parser: Parser) -> None:
-    parser.add_argument("-t", "--target", metavar="T", help="default: the machine in use")
-    place = parser.add_mutually_exclusive_group()
-    place.add_argument("--session", metavar="NAME", help="this named session's workspace")
-    place.add_argument("--job", metavar="JOB", help="this job's workspace")
-
-
-def add_commands(commands: Subcommands) -> None:
-    def add(name: str, summary: str, action: Callable[..., int | None]) -> Parser:
-        add_place(parser := commands.add_parser(name, help=summary, action=action))
-        return parser
-
-    parser = add("shell", "open a terminal on the machine, or run one command there", shell)
-    parser.add_argument("words", metavar="-- COMMAND", nargs=argparse.REMAINDER)
-
-    parser = add("ls", "list the files of a workspace", list_files)
-    parser.add_argument("path", metavar="PATH", nargs="?", default="")
-    parser.add_argument("--json", action="store_true")
-
-    parser = add("get", "fetch files and folders of a workspace, to the same paths here", get)
-    parser.add_argument("paths", metavar="PATH", nargs="+")
-
-    parser = add(
-        "forward", "reach the machine's port from this computer; alone, list those", forward
-    )
-    parser.add_argument("ports", metavar="[LOCAL:]REMOTE", nargs="*", type=port)
-    parser.add_argument("--stop", action="store_true", help="stop forwarding these")
-    parser.add_argument("--json", action="store_true")
+PLACE = (
+    option("-t --target T", "default: the machine in use"),
+    one_of(
+        option("--session NAME", "this named session's workspace"),
+        option("--job JOB", "this job's workspace"),
+    ),
+)
 
 
 def doors_of(arguments: argparse.Namespace, frontend: Frontend) -> Doors:
@@ -63,20 +41,33 @@ def doors_of(arguments: argparse.Namespace, frontend: Frontend) -> Doors:
     return Doors(frontend.client.api, frontend.wish | (named if any(named.values()) else {}))
 
 
+@command(
+    "shell",
+    "open a terminal on the machine, or run one command there",
+    *PLACE,
+    operand("words", "-- COMMAND", nargs=argparse.REMAINDER),
+)
 def shell(arguments: argparse.Namespace, frontend: Frontend) -> int:
     words: list[str] = arguments.words
-    command = words[1:] if words[:1] == ["--"] else words
-    if frontend.saves_output and not command:
+    argv = words[1:] if words[:1] == ["--"] else words
+    if frontend.saves_output and not argv:
         raise UsageError(
             "A cell is no terminal. Open one from the machine's card in the side panel, run "
             "`junglegrid shell` in a terminal, or give a command: `%junglegrid shell -- rocm-smi`."
         )
-    code = run_shell(doors_of(arguments, frontend), command, has_input=not frontend.saves_output)
+    code = run_shell(doors_of(arguments, frontend), argv, has_input=not frontend.saves_output)
     if code and frontend.saves_output:
         raise JungleGridError(f"The command exited with code {code}.")
     return code
 
 
+@command(
+    "ls",
+    "list the files of a workspace",
+    *PLACE,
+    operand("path", "PATH", nargs="?", default=""),
+    JSON,
+)
 def list_files(arguments: argparse.Namespace, frontend: Frontend) -> None:
     path = _tidy(arguments.path)
     listing = doors_of(arguments, frontend).files(path)
@@ -96,6 +87,12 @@ def list_files(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print(f"{path or 'The workspace'} on {listing['machine']} is empty.")
 
 
+@command(
+    "get",
+    "fetch files and folders of a workspace, to the same paths here",
+    *PLACE,
+    operand("paths", "PATH", nargs="+"),
+)
 def get(arguments: argparse.Namespace, frontend: Frontend) -> None:
     doors, root = doors_of(arguments, frontend), Path(frontend.root)
     sizes: dict[str, int] = {}
@@ -140,6 +137,14 @@ def get(arguments: argparse.Namespace, frontend: Frontend) -> None:
         raise JungleGridError(f"{format_count(failed, 'file')} could not be fetched.")
 
 
+@command(
+    "forward",
+    "reach the machine's port from this computer; alone, list those",
+    *PLACE,
+    operand("ports", "[LOCAL:]REMOTE", nargs="*", type=port),
+    option("--stop", "stop forwarding these"),
+    JSON,
+)
 def forward(arguments: argparse.Namespace, frontend: Frontend) -> None:
     doors = doors_of(arguments, frontend)
     if arguments.stop:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
@@ -17,75 +16,30 @@ from ..errors import JungleGridError
 from ..submit.frontend import Frontend
 from ..submit.grid import read_grid
 from ..submit.job_options import OPTIONS, JobOptions, add_job_options, spell_option
-from ..submit.parsing import Parser, Subcommands, UsageError, positive_number, variable_name
+from ..submit.parsing import UsageError, positive_number, variable_name
 from ..submit.source import read_script
 from ..submit.submission import build_request
 from ..text.units import format_bytes, format_duration
+from .declaring import JSON, command, one_of, operand, option
 from .launch import launch
 
 _STATUSES = (*get_args(wire.Status), "pending", "provisioning", "starting", "canceled", "rejected")
 _RECENT_JOBS = 1000
 
-
-def add_commands(commands: Subcommands) -> None:
-    def add_for_job(name: str, summary: str, action: Callable[..., int | None]) -> Parser:
-        parser = commands.add_parser(name, help=summary, action=action)
-        parser.add_argument("job", metavar="JOB", help="an id, a unique prefix of one, or `last`")
-        return parser
-
-    parser = commands.add_parser(
-        "run", help="run a script, a notebook, a task, a pod or a command", action=run
-    )
-    add_job_options(parser)
-    _add_save_as(parser)
-    parser.add_argument("--detach", action="store_true", help="print the job's id, and return")
-    metavar = "FILE.py | FILE.ipynb | FILE.yaml | -- COMMAND"
-    parser.add_argument("words", metavar=metavar, nargs=argparse.REMAINDER)
-    parser.set_defaults(parser=parser)
-
-    parser = commands.add_parser(
-        "use", help="set the defaults for this notebook's cells", action=use
-    )
-    add_job_options(parser)
-    parser.add_argument(
-        "--all",
-        action=argparse.BooleanOptionalAction,
-        help="run every cell there, as if it had %%%%junglegrid; %%%%local keeps one here",
-    )
-    parser.add_argument("--add", action="store_true", help="keep the defaults that are not named")
-
-    parser = commands.add_parser("jobs", help="list jobs, newest first", action=list_jobs)
-    parser.add_argument("--limit", metavar="N", type=positive_number, default=20)
-    parser.add_argument(
-        "--status", metavar="S", type=str.lower, choices=_STATUSES, help="such as running"
-    )
-    parser.add_argument("--json", action="store_true")
-
-    parser = add_for_job("logs", "print a job's whole output", logs)
-    extent = parser.add_mutually_exclusive_group()
-    extent.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
-    extent.add_argument("--tail", metavar="N", type=positive_number, help="only the last N lines")
-
-    parser = add_for_job("attach", "show a job or a sweep as if it had been started here", attach)
-    parser.add_argument("-b", "--background", metavar="NAME", type=variable_name)
-    parser.add_argument("--trust", action="store_true", help="take a borrowed machine's pickles")
-    parser.add_argument("--notebook", metavar="FILE", type=Path, help="write its executed copy")
-    _add_save_as(parser)
-
-    parser = add_for_job("cancel", "interrupt a job, and kill it if it does not obey", cancel)
-    parser.add_argument("--force", action="store_true", help="kill it at once")
-
-    parser = add_for_job("artifacts", "save a job's artifacts", artifacts)
-    parser.add_argument("--to", metavar="FOLDER", type=Path, help="default: artifacts")
-    parser.add_argument("--list", action="store_true", help="list them, and save nothing")
-    parser.add_argument("--json", action="store_true", help="the same, as JSON")
+_JOB = operand("job", "JOB", "an id, a unique prefix of one, or `last`")
+_SAVE_AS = option(
+    "--save-as FILE", "a notebook's executed copy; default: NAME.executed.ipynb", type=Path
+)
 
 
-def _add_save_as(parser: Parser) -> None:
-    summary = "a notebook's executed copy; default: NAME.executed.ipynb"
-    parser.add_argument("--save-as", metavar="FILE", type=Path, help=summary)
-
-
+@command(
+    "run",
+    "run a script, a notebook, a task, a pod or a command",
+    add_job_options,
+    _SAVE_AS,
+    option("--detach", "print the job's id, and return"),
+    operand("words", "FILE.py | FILE.ipynb | FILE.yaml | -- COMMAND", nargs=argparse.REMAINDER),
+)
 def run(arguments: argparse.Namespace, frontend: Frontend) -> int:
     words: list[str] = arguments.words
     suffix = Path(words[0]).suffix.lower() if words else ""
@@ -128,11 +82,22 @@ def _run_document(path: Path, arguments: argparse.Namespace, frontend: Frontend)
         from .notebook_file import NotebookFile  # noqa: PLC0415
 
         return NotebookFile(path, arguments.save_as).run(arguments, frontend)
-    from .yaml_run import run_yaml  # noqa: PLC0415
+    from .yaml_jobs.running import run_yaml  # noqa: PLC0415
 
     return run_yaml(path, arguments, frontend)
 
 
+@command(
+    "use",
+    "set the defaults for this notebook's cells",
+    add_job_options,
+    option(
+        "--all",
+        "run every cell there, as if it had %%%%junglegrid; %%%%local keeps one here",
+        action=argparse.BooleanOptionalAction,
+    ),
+    option("--add", "keep the defaults that are not named"),
+)
 def use(arguments: argparse.Namespace, frontend: Frontend) -> None:
     # `use --all` by itself says which cells go, and leaves how they go alone.
     adds = arguments.add or (
@@ -151,6 +116,13 @@ def use(arguments: argparse.Namespace, frontend: Frontend) -> None:
     print(f"%%junglegrid cells now default to: {str(options) or 'no options'}")
 
 
+@command(
+    "jobs",
+    "list jobs, newest first",
+    option("--limit N", type=positive_number, default=20),
+    option("--status S", "such as running", type=str.lower, choices=_STATUSES),
+    JSON,
+)
 def list_jobs(arguments: argparse.Namespace, frontend: Frontend) -> None:
     jobs = [
         job.info for job in frontend.client.jobs(limit=arguments.limit, status=arguments.status)
@@ -165,6 +137,15 @@ def list_jobs(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print("There are no jobs to list. Start one with a %%junglegrid cell or `junglegrid run`.")
 
 
+@command(
+    "logs",
+    "print a job's whole output",
+    _JOB,
+    one_of(
+        option("-f --follow", "go on until the job ends"),
+        option("--tail N", "only the last N lines", type=positive_number),
+    ),
+)
 def logs(arguments: argparse.Namespace, frontend: Frontend) -> None:
     job = _find_job(arguments.job, frontend)
     if not arguments.tail:
@@ -174,6 +155,15 @@ def logs(arguments: argparse.Namespace, frontend: Frontend) -> None:
     write("stdout", "".join(line["message"] + "\n" for line in lines))
 
 
+@command(
+    "attach",
+    "show a job or a sweep as if it had been started here",
+    _JOB,
+    option("-b --background NAME", type=variable_name),
+    option("--trust", "take a borrowed machine's pickles"),
+    option("--notebook FILE", "write its executed copy", type=Path),
+    _SAVE_AS,
+)
 def attach(arguments: argparse.Namespace, frontend: Frontend) -> int:
     options = JobOptions().overridden_by(arguments)
     handle = _find(arguments.job, frontend)
@@ -184,12 +174,26 @@ def attach(arguments: argparse.Namespace, frontend: Frontend) -> int:
     return frontend.attach(handle, options)
 
 
+@command(
+    "cancel",
+    "interrupt a job, and kill it if it does not obey",
+    _JOB,
+    option("--force", "kill it at once"),
+)
 def cancel(arguments: argparse.Namespace, frontend: Frontend) -> None:
     job = _find(arguments.job, frontend)
     was_cancelled = job.cancel(force=arguments.force)
     print(f"Cancelling {job.id}." if was_cancelled else f"{job.id} had already ended.")
 
 
+@command(
+    "artifacts",
+    "save a job's artifacts",
+    _JOB,
+    option("--to FOLDER", "default: artifacts", type=Path),
+    option("--list", "list them, and save nothing"),
+    option("--json", "the same, as JSON"),
+)
 def artifacts(arguments: argparse.Namespace, frontend: Frontend) -> None:
     job = _find_job(arguments.job, frontend)
     found = job.artifacts()

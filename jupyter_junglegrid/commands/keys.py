@@ -6,48 +6,38 @@ import argparse
 
 from ..display.printing import print_json, print_table, say
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands, UsageError
+from ..submit.parsing import UsageError
+from .declaring import JSON, Command, command, operand, option
 
 # As model.security.keys has them, which is not imported since msgspec would slow %load_ext.
 SCOPES = ("jobs:estimate", "jobs:submit", "jobs:write", "jobs:read", "logs:read", "machines:access")
 
+GROUP = Command("key", "create, list and revoke keys for the jobs API")
 
-def add_commands(commands: Subcommands) -> None:
-    key = commands.add_parser("key", help="create, list and revoke keys for the jobs API")
-    key_commands = key.add_subparsers(metavar="create|list|revoke", required=True)
 
-    parser = key_commands.add_parser(
-        "create", help="print a new key, which is shown only once", action=create
-    )
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument(
-        "-t",
-        "--target",
-        metavar="T",
+def _words(text: str) -> list[str]:
+    return [word.strip().lower() for word in text.split(",") if word.strip()]
+
+
+@command(
+    "key create",
+    "print a new key, which is shown only once",
+    operand("name", "NAME"),
+    option(
+        "-t --target T",
+        "where its jobs may run; repeatable, and the first is its default",
         action="extend",
         type=_words,
         required=True,
-        help="where its jobs may run; repeatable, and the first is its default",
-    )
-    parser.add_argument(
-        "--scope",
-        metavar="S",
+    ),
+    option(
+        "--scope S",
+        f"repeatable, of {', '.join(SCOPES)}; default: all but the last",
         action="extend",
         type=_words,
-        help=f"repeatable, of {', '.join(SCOPES)}; default: all but the last",
-    )
-    parser.add_argument("--json", action="store_true")
-
-    parser = key_commands.add_parser("list", help="list the keys", action=list_keys)
-    parser.add_argument("--json", action="store_true")
-
-    parser = key_commands.add_parser(
-        "revoke", help="stop a key from working; its jobs run on", action=revoke
-    )
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--json", action="store_true")
-
-
+    ),
+    JSON,
+)
 def create(arguments: argparse.Namespace, frontend: Frontend) -> None:
     if unknown := [scope for scope in arguments.scope or () if scope not in SCOPES]:
         raise UsageError(f"There is no scope {unknown[0]!r}. There are: {', '.join(SCOPES)}.")
@@ -63,6 +53,7 @@ def create(arguments: argparse.Namespace, frontend: Frontend) -> None:
         say("A key that reaches `local` can run anything on this computer as you.")
 
 
+@command("key list", "list the keys", JSON)
 def list_keys(arguments: argparse.Namespace, frontend: Frontend) -> None:
     keys = frontend.client.api.keys()
     if arguments.json:
@@ -77,13 +68,10 @@ def list_keys(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print(f"There are none yet. Make one with `{frontend.program} key create NAME --target T`.")
 
 
+@command("key revoke", "stop a key from working; its jobs run on", operand("name", "NAME"), JSON)
 def revoke(arguments: argparse.Namespace, frontend: Frontend) -> None:
     answer = frontend.client.api.revoke_key(arguments.name)
     if arguments.json:
         print_json(answer)
     else:
         print(f"Revoked {answer['revoked']}. Jobs that it submitted run on.")
-
-
-def _words(text: str) -> list[str]:
-    return [word.strip().lower() for word in text.split(",") if word.strip()]

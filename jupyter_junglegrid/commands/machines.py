@@ -11,45 +11,23 @@ from ..errors import ConflictError, NotFoundError
 from ..model.gpu_models import name_card
 from ..runner.protocol.machine_report import Diagnostics, Gpu
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands, UsageError
+from ..submit.parsing import UsageError
 from ..text.units import format_bytes, format_count
 from .cluster import print_clusters
+from .declaring import JSON, command, operand, option
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser("machines", help="list the machines in use", action=list_machines)
-    parser.add_argument("--json", action="store_true")
-    parser.set_defaults(only_runners=False)
-
-    parser = commands.add_parser(
-        "reset", help="clear a session's variables; its files stay", action=reset
-    )
-    parser.add_argument("--session", metavar="NAME", help="default: this notebook's own sessions")
-    parser.add_argument("-t", "--target", metavar="T", help="only the session on this target")
-
-    commands.add_parser(
-        "vars",
-        help="list this notebook's variables, and where each is",
-        action=lambda _, frontend: frontend.print_variables(),
-    )
-
-    parser = commands.add_parser(
-        "diagnostics", help="report this computer's GPUs and tools", action=diagnostics
-    )
-    parser.add_argument("machine", metavar="RUNNER", nargs="?", help="a joined machine instead")
-    parser.add_argument("--json", action="store_true")
-
-
+@command("machines", "list the machines in use", JSON)
 def list_machines(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    answer = frontend.client.api.machines(search=not arguments.only_runners)
-    machines, clusters = answer["machines"], [] if arguments.only_runners else answer["clusters"]
-    for problem in () if arguments.only_runners else list_troubles(answer):
+    answer = frontend.client.api.machines(search=True)
+    for problem in list_troubles(answer):
         say(problem)
-    if arguments.only_runners:
-        machines = [
-            machine for machine in machines if machine["provider"] == "amd_hackathon_runner"
-        ]
-    if arguments.json:
+    print_machines(answer, frontend, as_json=arguments.json)
+
+
+def print_machines(answer: wire.MachineList, frontend: Frontend, *, as_json: bool) -> None:
+    machines, clusters = answer["machines"], answer["clusters"]
+    if as_json:
         print_json(machines)
         return
     if machines:
@@ -67,6 +45,12 @@ def list_troubles(answer: wire.MachineList) -> list[str]:
     return [*orphans, *answer.get("strangers", ()), *answer.get("problems", ())]
 
 
+@command(
+    "reset",
+    "clear a session's variables; its files stay",
+    option("--session NAME", "default: this notebook's own sessions"),
+    option("-t --target T", "only the session on this target"),
+)
 def reset(arguments: argparse.Namespace, frontend: Frontend) -> None:
     name = arguments.session or frontend.defaults.session
     if not (name or frontend.client_id):
@@ -83,6 +67,17 @@ def reset(arguments: argparse.Namespace, frontend: Frontend) -> None:
     print(f"Cleared {format_count(len(chosen), 'session')}.")
 
 
+@command("vars", "list this notebook's variables, and where each is")
+def list_variables(_: argparse.Namespace, frontend: Frontend) -> None:
+    frontend.print_variables()
+
+
+@command(
+    "diagnostics",
+    "report this computer's GPUs and tools",
+    operand("machine", "RUNNER", "a joined machine instead", nargs="?"),
+    JSON,
+)
 def diagnostics(arguments: argparse.Namespace, frontend: Frontend) -> None:
     report = _stored_report(arguments.machine, frontend) if arguments.machine else _own_report()
     if arguments.json:

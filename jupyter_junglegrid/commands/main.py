@@ -29,6 +29,7 @@ from . import (
     spending,
     sweeps,
 )
+from .declaring import Command, add_commands
 from .terminal import Terminal
 
 
@@ -36,8 +37,7 @@ from .terminal import Terminal
 def build_parser(program: str) -> Parser:
     parser = Parser(prog=program, description="Run cells and commands on AMD GPUs.")
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(metavar="COMMAND")
-    for group in (
+    modules = (
         jobs,
         sweeps,
         doors,
@@ -52,8 +52,9 @@ def build_parser(program: str) -> Parser:
         configure,
         keys,
         service,
-    ):
-        group.add_commands(commands)
+    )
+    declared = (each for module in modules for each in vars(module).values())
+    add_commands(parser, [each for each in declared if isinstance(each, Command)])
     return parser
 
 

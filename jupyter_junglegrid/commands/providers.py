@@ -14,33 +14,29 @@ from ..errors import JungleGridError
 from ..submit import parsing
 from ..submit.frontend import Frontend
 from ..submit.job_options import spell_option
-from ..submit.parsing import Subcommands, UsageError, dollars
+from ..submit.parsing import UsageError, dollars
+from .declaring import JSON, command, operand, option, section
+
+_TARGET = operand("target", "TARGET", nargs="?", default="")
 
 
-def add_commands(commands: Subcommands) -> None:
-    for name, action, summary in (
-        ("check", check, "say what works, and how to fix what does not"),
-        ("gpus", gpus, "list the GPUs at hand, and those for rent with their prices"),
-    ):
-        parser = commands.add_parser(name, help=summary, action=action)
-        parser.add_argument("target", metavar="TARGET", nargs="?", default="")
-        parser.add_argument("--json", action="store_true")
-        if action is check:
-            _add_live_options(parser)
-
-
-def _add_live_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("proving a target").add_argument
-    add("--live", action="store_true", help="get a machine, try everything once, and release it")
-    add("-y", "--yes", action="store_true", help="do not ask")
-    add("--gpu", metavar="MODEL[:N]|N", type=parsing.gpus)
-    add("--region", metavar="R")
-    add("--size", metavar="SLUG")
-    add("--max-price", metavar="USD", type=dollars, help="the most that it may cost an hour")
-    add("--image", metavar="I", help="for the container, with sh in it; default: busybox:stable")
-    add("--report", metavar="FILE", type=Path, help="default: junglegrid-check-TIME.md")
-
-
+@command(
+    "check",
+    "say what works, and how to fix what does not",
+    _TARGET,
+    JSON,
+    section(
+        "proving a target",
+        option("--live", "get a machine, try everything once, and release it"),
+        option("-y --yes", "do not ask"),
+        option("--gpu MODEL[:N]|N", type=parsing.gpus),
+        option("--region R"),
+        option("--size SLUG"),
+        option("--max-price USD", "the most that it may cost an hour", type=dollars),
+        option("--image I", "for the container, with sh in it; default: busybox:stable"),
+        option("--report FILE", "default: junglegrid-check-TIME.md", type=Path),
+    ),
+)
 def check(arguments: argparse.Namespace, frontend: Frontend) -> int:
     if arguments.live:
         from .live.check import check_live  # noqa: PLC0415 - keeps %load_ext quick
@@ -68,6 +64,7 @@ def check(arguments: argparse.Namespace, frontend: Frontend) -> int:
     return int(bool(arguments.target) and reports[0]["status"] != "ready")
 
 
+@command("gpus", "list the GPUs at hand, and those for rent with their prices", _TARGET, JSON)
 def gpus(arguments: argparse.Namespace, frontend: Frontend) -> None:
     answer = frontend.client.api.offers(arguments.target)
     if arguments.target and answer["problems"]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import time
+from functools import partial
 
 from .. import wire
 from ..client.api import Api
@@ -12,41 +13,21 @@ from ..display.progress_bar import ProgressBar
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
 from ..submit.job_options import add_job_options
-from ..submit.parsing import Subcommands, UsageError, duration
+from ..submit.parsing import UsageError, duration
 from . import cluster
+from .declaring import JSON, command, operand, option
 from .machines import list_troubles
 from .runners import describe_removal
 
 _POLL_S = 0.25
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "up", help="get a machine ready before any job needs it", action=up
-    )
-    add_job_options(parser, for_machine=True)
-    parser.add_argument("--no-wait", action="store_true", help="return while it boots")
-
-    parser = commands.add_parser("extend", help="keep a rented machine longer", action=extend)
-    parser.add_argument("machine", metavar="MACHINE")
-    parser.add_argument("duration", metavar="D", type=duration)
-
-    parser = commands.add_parser("down", help="stop a machine's jobs and release it", action=down)
-    parser.add_argument("machine", metavar="MACHINE", nargs="?")
-    parser.add_argument("--all", action="store_true", help="every rented machine, and the cluster")
-    parser.add_argument(
-        "--wait", metavar="D", type=duration, default=180, help="for it to be gone; default: 3m"
-    )
-    parser.add_argument(
-        "--forget", action="store_true", help="you have deleted it yourself; stop trying"
-    )
-    parser.add_argument("--no-save", action="store_true", help="do not save its sessions first")
-
-    parser = commands.add_parser("reap", help="delete expired Droplets and clusters", action=reap)
-    parser.add_argument("--dry-run", action="store_true", help="only list them")
-    parser.add_argument("--json", action="store_true")
-
-
+@command(
+    "up",
+    "get a machine ready before any job needs it",
+    partial(add_job_options, for_machine=True),
+    option("--no-wait", "return while it boots"),
+)
 def up(arguments: argparse.Namespace, frontend: Frontend) -> None:
     api = frontend.client.api
     request = frontend.defaults.overridden_by(arguments).to_request()
@@ -61,12 +42,27 @@ def up(arguments: argparse.Namespace, frontend: Frontend) -> None:
     print(f"{machine['name']} is {machine['state']}. {machine.get('device', '')}".strip())
 
 
+@command(
+    "extend",
+    "keep a rented machine longer",
+    operand("machine", "MACHINE"),
+    operand("duration", "D", type=duration),
+)
 def extend(arguments: argparse.Namespace, frontend: Frontend) -> None:
     machine = frontend.client.api.extend(arguments.machine, arguments.duration)
     cost = f", and costs at most ${machine['worst_case_usd']:.2f} in all" * _is_billed(machine)
     print(f"{machine['name']} now lives until {local_time(machine['ends_at'])}{cost}.")
 
 
+@command(
+    "down",
+    "stop a machine's jobs and release it",
+    operand("machine", "MACHINE", nargs="?"),
+    option("--all", "every rented machine, and the cluster"),
+    option("--wait D", "for it to be gone; default: 3m", type=duration, default=180),
+    option("--forget", "you have deleted it yourself; stop trying"),
+    option("--no-save", "do not save its sessions first"),
+)
 def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
     if arguments.all == bool(arguments.machine):
         raise UsageError(
@@ -109,6 +105,9 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
         raise JungleGridError(" ".join([*losses, *unconfirmed]))
 
 
+@command(
+    "reap", "delete expired Droplets and clusters", option("--dry-run", "only list them"), JSON
+)
 def reap(arguments: argparse.Namespace, frontend: Frontend) -> int:
     found = frontend.client.api.reap(dry_run=arguments.dry_run)
     if arguments.json:

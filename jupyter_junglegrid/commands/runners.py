@@ -12,52 +12,30 @@ from ..display.printing import agrees, local_time, print_json, say
 from ..errors import ConflictError, JungleGridError
 from ..settings.values import is_loopback
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands, UsageError, duration
-from .machines import list_machines
+from ..submit.parsing import UsageError, duration
+from .declaring import JSON, Command, command, operand, option
+from .machines import print_machines
 
 _POLL_S = 0.05
 
+GROUP = Command("runner", "add, list and remove borrowed machines")
 
-def add_commands(commands: Subcommands) -> None:
-    runner = commands.add_parser("runner", help="add, list and remove borrowed machines")
-    runner_commands = runner.add_subparsers(metavar="add|invite|list|remove", required=True)
 
-    parser = runner_commands.add_parser(
-        "add", help="use a Jupyter server or an SSH host", action=add
-    )
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument(
+@command(
+    "runner add",
+    "use a Jupyter server or an SSH host",
+    operand("name", "NAME"),
+    operand(
         "url",
-        metavar="URL",
+        "URL",
+        "a Jupyter server's address, or ssh://user@host:port; asked for if left out",
         nargs="*",
-        help="a Jupyter server's address, or ssh://user@host:port; asked for if left out",
-    )
-    parser.add_argument("--token", help="the server's token; asked for if it is needed")
-    parser.add_argument("--python", metavar="PATH", help="default: the kernel's, or python3")
-    parser.add_argument("--folder", metavar="PATH", help="default: ~/.junglegrid-runner")
-    parser.add_argument("--json", action="store_true")
-
-    parser = runner_commands.add_parser(
-        "invite", help="print what makes a machine call home", action=invite
-    )
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--url", help="the address at which it reaches the orchestrator")
-    parser.add_argument("--expires", metavar="D", type=duration, default=1800, help="default: 30m")
-    parser.add_argument("--json", action="store_true")
-
-    parser = runner_commands.add_parser(
-        "list", help="list borrowed and invited machines", action=list_machines
-    )
-    parser.add_argument("--json", action="store_true")
-    parser.set_defaults(only_runners=True)
-
-    parser = runner_commands.add_parser(
-        "remove", help="stop our runner and delete its files", action=remove
-    )
-    parser.add_argument("name", metavar="NAME")
-    parser.add_argument("--force", action="store_true", help="even with jobs, or files only there")
-
-
+    ),
+    option("--token TOKEN", "the server's token; asked for if it is needed"),
+    option("--python PATH", "default: the kernel's, or python3"),
+    option("--folder PATH", "default: ~/.junglegrid-runner"),
+    JSON,
+)
 def add(arguments: argparse.Namespace, frontend: Frontend) -> None:
     from ..model.access import CLIENT_VARIABLE  # noqa: PLC0415 - keeps %load_ext quick
 
@@ -90,6 +68,14 @@ def add(arguments: argparse.Namespace, frontend: Frontend) -> None:
     print(f"Start a cell with: %%junglegrid --target {machine['name']}")
 
 
+@command(
+    "runner invite",
+    "print what makes a machine call home",
+    operand("name", "NAME"),
+    option("--url URL", "the address at which it reaches the orchestrator"),
+    option("--expires D", "default: 30m", type=duration, default=1800),
+    JSON,
+)
 def invite(arguments: argparse.Namespace, frontend: Frontend) -> None:
     request = {"name": arguments.name, "url": arguments.url, "lifetime_seconds": arguments.expires}
     answer = frontend.client.api.invite(**request)
@@ -113,6 +99,19 @@ def invite(arguments: argparse.Namespace, frontend: Frontend) -> None:
         )
 
 
+@command("runner list", "list borrowed and invited machines", JSON)
+def list_runners(arguments: argparse.Namespace, frontend: Frontend) -> None:
+    answer = frontend.client.api.machines(search=False)
+    runners = [m for m in answer["machines"] if m["provider"] == "amd_hackathon_runner"]
+    print_machines(answer | {"machines": runners, "clusters": []}, frontend, as_json=arguments.json)
+
+
+@command(
+    "runner remove",
+    "stop our runner and delete its files",
+    operand("name", "NAME"),
+    option("--force", "even with jobs, or files only there"),
+)
 def remove(arguments: argparse.Namespace, frontend: Frontend) -> None:
     api = frontend.client.api
     machine = api.machine(arguments.name)

@@ -10,18 +10,8 @@ from ..client.watching import watch
 from ..display.progress_bar import ProgressBar
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands
-from .doors import add_place, doors_of
-
-
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "save", help="keep a session's variables and files here", action=save
-    )
-    add_place(parser)
-    parser.add_argument(
-        "--discard", action="store_true", help="delete its saved files, and save nothing"
-    )
+from .declaring import command, option
+from .doors import PLACE, doors_of
 
 
 class _Progress:
@@ -36,6 +26,12 @@ class _Progress:
         return 1
 
 
+@command(
+    "save",
+    "keep a session's variables and files here",
+    *PLACE,
+    option("--discard", "delete its saved files, and save nothing"),
+)
 def save(arguments: argparse.Namespace, frontend: Frontend) -> None:
     doors = doors_of(arguments, frontend)
     if arguments.discard:

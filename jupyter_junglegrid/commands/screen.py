@@ -10,23 +10,19 @@ from typing import TYPE_CHECKING
 from ..display.printing import print_json, say
 from ..errors import InvalidRequestError
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands
 from ..text.units import format_count
+from .declaring import JSON, command, operand
 
 if TYPE_CHECKING:
     from .screened_files import FileFinding
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "screen",
-        help="check notebooks, scripts and requirements files for what needs NVIDIA",
-        action=screen,
-    )
-    parser.add_argument("files", metavar="FILE", type=Path, nargs="+")
-    parser.add_argument("--json", action="store_true")
-
-
+@command(
+    "screen",
+    "check notebooks, scripts and requirements files for what needs NVIDIA",
+    operand("files", "FILE", type=Path, nargs="+"),
+    JSON,
+)
 def screen(arguments: argparse.Namespace, frontend: Frontend) -> int:
     # Loading the magic imports every command, and should not pay for screening or nbformat.
     from .screened_files import screen_file  # noqa: PLC0415

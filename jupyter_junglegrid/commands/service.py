@@ -9,30 +9,22 @@ from ..client.launcher import running_address, wait_until_stopped
 from ..display.printing import print_json, print_table
 from ..errors import UnreachableError
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands
+from .declaring import JSON, command, option
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "serve", help="run the orchestrator in the foreground", action=serve
-    )
-    parser.add_argument("--ip", default="127.0.0.1", help="default: 127.0.0.1")
-    parser.add_argument("--port", type=int, default=0, help="default: the last one used")
-
-    parser = commands.add_parser(
-        "status", help="show the orchestrator's pid, url and version", action=status
-    )
-    parser.add_argument("--json", action="store_true")
-
-    commands.add_parser("stop", help="stop the orchestrator and the local runner", action=stop)
-
-
+@command(
+    "serve",
+    "run the orchestrator in the foreground",
+    option("--ip IP", "default: 127.0.0.1", default="127.0.0.1"),
+    option("--port PORT", "default: the last one used", type=int, default=0),
+)
 def serve(arguments: argparse.Namespace, frontend: Frontend) -> int:
     module = "jupyter_junglegrid.api"
     argv = [sys.executable, "-P", "-m", module, f"--ip={arguments.ip}", f"--port={arguments.port}"]
     return frontend.run_server(argv)
 
 
+@command("status", "show the orchestrator's pid, url and version", JSON)
 def status(arguments: argparse.Namespace, frontend: Frontend) -> int:
     try:
         facts = frontend.client.api.status(may_start=False)
@@ -52,6 +44,7 @@ def status(arguments: argparse.Namespace, frontend: Frontend) -> int:
     return 0
 
 
+@command("stop", "stop the orchestrator and the local runner")
 def stop(_: argparse.Namespace, frontend: Frontend) -> None:
     api = frontend.client.api
     home = api.home

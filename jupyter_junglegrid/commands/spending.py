@@ -9,18 +9,17 @@ from .. import wire
 from ..display.printing import print_json, print_table, say
 from ..errors import InvalidRequestError
 from ..submit.frontend import Frontend
-from ..submit.parsing import Subcommands, UsageError
+from ..submit.parsing import UsageError
 from ..text.units import parse_date
+from .declaring import JSON, command, option
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "spending", help="show what machines and clusters have cost", action=spending
-    )
-    parser.add_argument("--since", metavar="DATE", help="the first day to list, as in 2026-12-01")
-    parser.add_argument("--json", action="store_true")
-
-
+@command(
+    "spending",
+    "show what machines and clusters have cost",
+    option("--since DATE", "the first day to list, as in 2026-12-01"),
+    JSON,
+)
 def spending(arguments: argparse.Namespace, frontend: Frontend) -> None:
     try:
         since = "" if arguments.since is None else parse_date(arguments.since).isoformat()

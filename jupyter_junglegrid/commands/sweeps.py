@@ -9,21 +9,15 @@ from ..display.printing import local_time, print_json, print_table
 from ..display.sweep_table import print_trials
 from ..submit.frontend import Frontend
 from ..submit.job_options import JobOptions
-from ..submit.parsing import Subcommands
+from .declaring import JSON, command, operand
 
 
-def add_commands(commands: Subcommands) -> None:
-    parser = commands.add_parser(
-        "sweeps", help="list sweeps, or show one's trials", action=list_sweeps
-    )
-    parser.add_argument("sweep", metavar="SWEEP", nargs="?", help="an id, a prefix or `last`")
-    parser.add_argument("--json", action="store_true")
-
-    parser = commands.add_parser("retry", help="run a sweep's failed trials again", action=retry)
-    parser.add_argument("sweep", metavar="SWEEP", help="an id, a prefix or `last`")
-    parser.add_argument("trials", metavar="TRIAL", nargs="*", type=int, help="only these")
-
-
+@command(
+    "sweeps",
+    "list sweeps, or show one's trials",
+    operand("sweep", "SWEEP", "an id, a prefix or `last`", nargs="?"),
+    JSON,
+)
 def list_sweeps(arguments: argparse.Namespace, frontend: Frontend) -> None:
     if arguments.sweep:
         info = frontend.client.sweep(arguments.sweep).info
@@ -38,6 +32,12 @@ def list_sweeps(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print("There are no sweeps to list. Start one by adding --grid NAME=[...] to a job.")
 
 
+@command(
+    "retry",
+    "run a sweep's failed trials again",
+    operand("sweep", "SWEEP", "an id, a prefix or `last`"),
+    operand("trials", "TRIAL", "only these", nargs="*", type=int),
+)
 def retry(arguments: argparse.Namespace, frontend: Frontend) -> int:
     return frontend.attach(
         frontend.client.sweep(arguments.sweep).retry(*arguments.trials), JobOptions()

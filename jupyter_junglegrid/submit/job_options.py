@@ -18,6 +18,7 @@ from .parsing import (
     port,
     positive_number,
     project_path,
+    read_spelling,
     secret_names,
     variable_name,
     variable_names,
@@ -49,12 +50,9 @@ class Option(NamedTuple):
 def _option(
     group: str, spelling: str, summary: str, field: str | None = None, **parsing: Any
 ) -> Any:
-    """``spelling`` is as in the help: the flags, then the value's name if it takes one."""
-    flags = [word for word in spelling.split() if word.startswith("-")]
-    last = spelling.rpartition(" ")[2]
-    value = {"action": "store_true", "default": None} if last in flags else {"metavar": last}
+    flags, value = read_spelling(spelling)
     is_one_off = parsing.pop("is_one_off", False)
-    parsing = {"help": summary, **value, **parsing}
+    parsing = {"help": summary, "default": None, **value, **parsing}
     option = Option(group, flags, field, is_one_off, parsing)
     return dataclasses.field(default=None, metadata={"option": option})
 

@@ -9,7 +9,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from ..errors import InvalidRequestError
 from ..model.paths import is_contained_path
@@ -32,13 +32,10 @@ class HelpShown(Exception):  # noqa: N818 - not an error
 class Parser(argparse.ArgumentParser):
     """The parser of the command line and of the magics."""
 
-    def __init__(self, action: Callable[..., int | None] | None = None, **options: Any) -> None:
-        """A command's ``action`` is called with its arguments and the front end."""
+    def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a similar option is added.
         super().__init__(allow_abbrev=False, **options)
         self.help_command = f"{self.prog} --help"
-        if action:
-            self.set_defaults(action=action)
 
     def parse_known_args(  # type: ignore[override]
         self, args: Sequence[str], namespace: Any = None
@@ -64,7 +61,10 @@ class Parser(argparse.ArgumentParser):
         raise HelpShown
 
 
-Subcommands: TypeAlias = "argparse._SubParsersAction[Parser]"
+def read_spelling(spelling: str) -> tuple[list[str], dict[str, Any]]:
+    """Read an option as the help has it: the flags, then the value's name if it takes one."""
+    *flags, last = words = spelling.split()
+    return (words, {"action": "store_true"}) if last.startswith("-") else (flags, {"metavar": last})
 
 
 def _for_argparse(parse: Callable[[str], T]) -> Callable[[str], T]:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jupyter_junglegrid.commands.task_job import choose_framework
+from jupyter_junglegrid.commands.yaml_jobs.task_job import choose_framework
 from jupyter_junglegrid.errors import InvalidRequestError
 from jupyter_junglegrid.submit.tasks.documents import read_documents
 from jupyter_junglegrid.submit.tasks.mounts import Mount

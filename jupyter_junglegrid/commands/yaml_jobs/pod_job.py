@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..errors import InvalidRequestError
-from ..submit.job_options import JobOptions
-from ..submit.submission import build_request
-from ..submit.tasks.pod import Pod
+from ...errors import InvalidRequestError
+from ...submit.job_options import JobOptions
+from ...submit.submission import build_request
+from ...submit.tasks.pod import Pod
 from .file_job import FileJob, Invocation
 
 

@@ -7,16 +7,16 @@ import dataclasses
 import re
 from pathlib import Path
 
-from .. import wire
-from ..errors import InvalidRequestError
-from ..submit.job_options import JobOptions
-from ..submit.source import read_text
-from ..submit.submission import attach_files, build_request
-from ..submit.tasks.files import TaskFiles
-from ..submit.tasks.resources import Resources
-from ..submit.tasks.script import needs_conda, write_script
-from ..submit.tasks.task import Task
-from ..wire.omitting import if_known, pruned
+from ... import wire
+from ...errors import InvalidRequestError
+from ...submit.job_options import JobOptions
+from ...submit.source import read_text
+from ...submit.submission import attach_files, build_request
+from ...submit.tasks.files import TaskFiles
+from ...submit.tasks.resources import Resources
+from ...submit.tasks.script import needs_conda, write_script
+from ...submit.tasks.task import Task
+from ...wire.omitting import if_known, pruned
 from .file_job import FileJob, Invocation
 
 _NOT_AMD = re.compile(r"[ABHKLMPT][0-9]+[GS]?\b|V100|G[BH][0-9]|[RG]TX|NVIDIA|TPU", re.IGNORECASE)

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import wire
-from ..display.printing import say
-from ..model.ports import MAX_FORWARDS, read_port
-from ..submit.frontend import Frontend
-from ..submit.job_options import JobOptions
-from ..submit.tasks.task import Variables
-from ..wire.omitting import if_known, pruned
-from .launch import launch
+from ... import wire
+from ...display.printing import say
+from ...model.ports import MAX_FORWARDS, read_port
+from ...submit.frontend import Frontend
+from ...submit.job_options import JobOptions
+from ...submit.tasks.task import Variables
+from ...wire.omitting import if_known, pruned
+from ..launch import launch
 
 
 class Invocation(NamedTuple):

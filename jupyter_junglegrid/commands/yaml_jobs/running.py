@@ -6,16 +6,16 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from ..display.printing import say
-from ..display.results import print_estimate
-from ..submit.frontend import Frontend
-from ..submit.grid import read_grid
-from ..submit.job_options import JobOptions
-from ..submit.parsing import UsageError
-from ..submit.submission import read_environment
-from ..submit.tasks.documents import blaming, read_documents
-from ..submit.tasks.pod import is_manifest, read_pod
-from ..submit.tasks.task import Task, Variables, read_tasks
+from ...display.printing import say
+from ...display.results import print_estimate
+from ...submit.frontend import Frontend
+from ...submit.grid import read_grid
+from ...submit.job_options import JobOptions
+from ...submit.parsing import UsageError
+from ...submit.submission import read_environment
+from ...submit.tasks.documents import blaming, read_documents
+from ...submit.tasks.pod import is_manifest, read_pod
+from ...submit.tasks.task import Task, Variables, read_tasks
 from .file_job import Invocation
 from .pod_job import plan_pod
 from .task_job import plan_task
