@@ -5,10 +5,12 @@ import json
 import os
 import signal
 import time
+import types
 
 import msgspec
 import psutil
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 from jupyter_junglegrid.model.save import MAX_LEFT_BYTES, Entry, Save
 from jupyter_junglegrid.model.session import Session
@@ -201,6 +203,14 @@ def test_settings_that_were_stored_as_a_variable_are_still_found():
     }
     session = msgspec.json.decode(json.dumps(stored), type=Session)
     assert (session.variables, session.saved_settings.sha256) == ({}, "a" * 64)
+
+
+def test_a_setting_that_was_saved_under_its_former_name_is_restored(monkeypatch):
+    shell = types.SimpleNamespace(display_formatter=DisplayFormatter())
+    monkeypatch.setattr("IPython.get_ipython", lambda: shell)
+    saved = LibrarySettings({}, "").save({"%precision": {"float_precision": "3"}})
+    LibrarySettings({}, "").restore(saved, pytest.fail, is_trusted=True)
+    assert shell.display_formatter.formatters["text/plain"].float_precision == "3"
 
 
 def test_a_gpus_generator_is_not_set_back_to_the_notebooks_seed(monkeypatch):

@@ -25,7 +25,7 @@ from ..after_import import AfterImport
 from ..values import CannotTravelError, estimate_size, pack, unpack
 from ..values.in_place import is_refreshable, refresh
 from ..values.landing import Relocation
-from .table import ROWS, SAVED_ROWS, Row, Values
+from .table import FORMER_NAMES, ROWS, SAVED_ROWS, Row, Values
 
 # Rows by their names.
 Snapshot = dict[str, Values]
@@ -106,7 +106,8 @@ class LibrarySettings:
 
     def restore(self, content: bytes, warn: Callable[[str], None], *, is_trusted: bool) -> None:
         """Set what an earlier process saved, now or as soon as each library is imported."""
-        rows = self._unpack(content, is_trusted=False)
+        saved = self._unpack(content, is_trusted=False)
+        rows = {FORMER_NAMES.get(name, name): row for name, row in saved.items()}
         for name, row in {**self.rows, **SAVED_ROWS}.items():
             if name in rows and (is_trusted or row.is_harmless):
                 self._unrestored[name] = rows[name]
@@ -190,7 +191,8 @@ class LibrarySettings:
         return rows
 
     def _pack(self, value: object) -> bytes:
-        return b"".join(pack(value, self._namespace).pieces())
+        # Settings arrive before variables, so a class cannot go by its name.
+        return b"".join(pack(value, self._namespace, is_going_home=True).pieces())
 
     def _unpack(self, content: bytes, is_trusted: bool) -> Any:
         return unpack(io.BytesIO(content), self._namespace, is_trusted=is_trusted)

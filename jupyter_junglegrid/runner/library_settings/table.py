@@ -358,6 +358,8 @@ ROWS = {
     "the warning filters": Row("warnings", _read_filters, _write_filters),
     "logging's set-up": Row("logging", _read_logging, _write_logging),
 }
+# A row is saved under its name, so one that is renamed needs an entry here.
+FORMER_NAMES = {"%precision": "IPython's display settings"}
 # A notebook has no use for these, so they go only from a session to its next process.
 SAVED_ROWS = {
     "the GPUs' generators": Row(
