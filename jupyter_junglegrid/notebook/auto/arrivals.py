@@ -197,10 +197,11 @@ class Batch:
             ledger.twins.note(name, value, arrived)
             (ledger.not_data.add if self.is_trusted else ledger.not_data.discard)(name)
         self.place.known.update(values)
-        for labels in (landing.labels for landing in self._landings):
-            for place, token in labels.tokens.items():
+        for landing in self._landings:
+            landing.newcomers.clear()  # Or they would outlive their variables.
+            for place, token in landing.labels.tokens.items():
                 if twin := ledger.twins.find(token):
-                    device = labels.devices.get(place, "")
+                    device = landing.labels.devices.get(place, "")
                     twin.device = device if _GPU.fullmatch(device) else None
 
 

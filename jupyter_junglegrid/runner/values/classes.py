@@ -9,13 +9,16 @@ from __future__ import annotations
 
 import abc
 import collections
+import contextlib
 import enum
+import itertools
 import operator
 import re
 import secrets
 import types
 import typing
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 from . import data_classes
@@ -67,6 +70,9 @@ def finish(cls: type, state: tuple[Any, ...]) -> None:
     is_new = cls in _unfinished
     if not (is_new or is_update):
         return
+    for name in () if is_new else _own_attributes(cls).keys() - attributes.keys():
+        if not _is_reserved(name):  # Each version of Python adds its own of those.
+            delattr(cls, name)
     for name, value in attributes.items():
         setattr(cls, name, value)
     for name, member_attributes in members.items():
@@ -80,7 +86,35 @@ def finish(cls: type, state: tuple[Any, ...]) -> None:
 
 
 def plain_class(name: str, bases: tuple[Any, ...], metaclass: type, body: dict[str, Any]) -> type:
-    return types.new_class(name, bases, {"metaclass": metaclass}, lambda ns: ns.update(body))
+    ancestors = {each for base in types.resolve_bases(bases) for each in base.__mro__}
+    with contextlib.ExitStack() as stack:
+        for owner in ancestors:
+            stack.enter_context(_passing_over(owner, "__init_subclass__"))
+        for owner, hook in itertools.product(metaclass.__mro__, ("__new__", "__init__")):
+            stack.enter_context(_passing_over(owner, hook))
+        return types.new_class(name, bases, {"metaclass": metaclass}, lambda ns: ns.update(body))
+
+
+@contextlib.contextmanager
+def _passing_over(owner: Any, name: str) -> Iterator[None]:
+    """What a notebook's hook did for a new class arrives with the values, and is not done twice.
+
+    One that registers the class with a library, as for JAX, has to run on each side.
+    """
+    hook = vars(owner).get(name) if owner.__module__ == "__main__" else None
+    code = getattr(getattr(hook, "__func__", hook), "__code__", None)
+    if not code or any(each.partition("_")[0] == "register" for each in code.co_names):
+        yield
+        return
+
+    def inherited(first: Any, *rest: object) -> object:
+        return getattr(super(owner, first), name)(*(first,) * (name == "__new__"), *rest)
+
+    setattr(owner, name, classmethod(inherited) if name == "__init_subclass__" else inherited)
+    try:
+        yield
+    finally:
+        setattr(owner, name, hook)
 
 
 def named_tuple(name: str, fields: tuple[str, ...], defaults: tuple[Any, ...], module: str) -> Any:

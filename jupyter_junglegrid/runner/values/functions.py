@@ -6,8 +6,10 @@ import builtins
 import contextlib
 import dis
 import functools
+import os
 import sys
 import types
+import weakref
 from typing import Any
 
 from .forms import PACKAGE, Reduction, library
@@ -19,6 +21,11 @@ _CONTEXT_MANAGER = contextlib._GeneratorContextManager
 # Every shell has its own.
 _PROVIDED = ("__name__", "get_ipython")
 _DESCRIPTION = ("__name__", "__qualname__", "__module__", "__doc__")
+
+# Like a class, a cell's function has one token wherever it goes, so that `is` and `in` hold.
+# It gets another if its code is replaced.
+_tokens: weakref.WeakKeyDictionary[Any, dict[types.CodeType, bytes]] = weakref.WeakKeyDictionary()
+_by_token: weakref.WeakValueDictionary[tuple[int, bytes], Any] = weakref.WeakValueDictionary()
 
 
 class References:
@@ -66,10 +73,18 @@ def annotations_of(owner: Any) -> dict[str, Any]:
     return dict(owner.__annotations__)
 
 
-def function(code: types.CodeType, scope: dict[str, Any], cells: dict[str, Any]) -> Any:
+def function(
+    code: types.CodeType, scope: dict[str, Any], cells: dict[str, Any], token: bytes = b""
+) -> Any:
+    """Return the function if it is here already, and else one that is yet to be finished."""
+    if known := _by_token.get((id(scope), token)):
+        return known
     scope.setdefault("__builtins__", builtins)
     closure = tuple(cells[name] if name in cells else cell() for name in code.co_freevars)
-    return types.FunctionType(code, scope, None, None, closure)
+    made = types.FunctionType(code, scope, None, None, closure)
+    if token:
+        _tokens[made], _by_token[id(scope), token] = {code: token}, made
+    return made
 
 
 def finish_function(target: Any, state: tuple[dict[str, Any], ...]) -> None:
@@ -107,13 +122,6 @@ class _ModuleGlobals(str):
         return module_globals, (str(self),)
 
 
-class _Cell:
-    """Stands for an empty closure cell, to be filled once its functions exist."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return cell, ()
-
-
 class FunctionReducer:
     """Reduces the functions of one value, which go on sharing their closures and globals."""
 
@@ -126,6 +134,8 @@ class FunctionReducer:
         cls = type(value)
         if cls is types.CodeType:
             return reduce_code(value)
+        if cls is types.CellType and id(value) in self._stand_ins:
+            return cell, ()  # It is filled once its functions exist.
         if cls is functools.cached_property:  # Before Python 3.12 it holds a lock.
             return cls, (value.func,), {"attrname": value.attrname}
         if cls is _CONTEXT_MANAGER and hasattr(value, "func"):  # Not entered, as in a decorator.
@@ -143,14 +153,20 @@ class FunctionReducer:
         scope, private_globals = self._reduce_globals(value)
         cells, contents = {}, {}
         for name, each in zip(value.__code__.co_freevars, value.__closure__ or ()):
-            cells[name] = self._stand_in(each, _Cell())
+            cells[name] = self._stand_in(each, each)
             with contextlib.suppress(ValueError):  # It is not bound yet.
                 contents[name] = each.cell_contents
         names = (*_DESCRIPTION, "__defaults__", "__kwdefaults__", "__dict__")
         attributes = {name: getattr(value, name) for name in names}
         attributes["__annotations__"] = annotations_of(value)
         state = attributes, contents, private_globals
-        return function, (value.__code__, scope, cells), state, None, None, finish_function
+        arguments: tuple[object, ...] = value.__code__, scope, cells
+        # An inner function may be made anew for each pickle, whose bytes would then never repeat.
+        if scope is RECEIVING_NAMESPACE and not cells and "." not in value.__qualname__:
+            token = _tokens.setdefault(value, {}).setdefault(value.__code__, os.urandom(8))
+            _by_token[id(value.__globals__), token] = value
+            arguments += (token,)
+        return function, arguments, state, None, None, finish_function
 
     def _reduce_globals(self, value: Any) -> tuple[object, dict[str, Any]]:
         """Return what stands for a function's globals, and those of them that must be copied."""

@@ -25,16 +25,16 @@ _IMMUTABLE_PACKAGES = ("pathlib", "uuid", "fractions", "typing", "logging")
 _BUFFERS = (("numpy", "ndarray"), ("torch", "Tensor"))
 _GENERATORS = (("numpy.random", "Generator"), ("numpy.random", "RandomState"))
 # Pickle gives these their state after it has made them, so the old one can take it as well.
-_SET_LATER = (("random", "Random"), ("torch", "Generator"))
+_SET_LATER = (("random", "Random"), ("torch", "Generator"), ("types", "CellType"))
 
 
 def is_refreshable(value: object) -> bool:
     cls: Any = type(value)
-    return _can_refresh(cls)
+    return can_refresh(cls)
 
 
 @functools.lru_cache(maxsize=4096)
-def _can_refresh(cls: type) -> bool:
+def can_refresh(cls: type) -> bool:
     for module, name in (*_BUFFERS, *_GENERATORS, *_SET_LATER):
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
             return True
@@ -55,10 +55,8 @@ def refresh(old: Any, new: Any, *, is_kept: bool) -> Callable[[], object] | None
     """
     if not (type(old) is type(new) or _was_redefined(type(old), type(new))):
         return None
-    if isinstance(old, random.Random):
-        return functools.partial(random.Random.setstate, old, random.Random.getstate(old))
-    if is_from(old, "torch", "Generator"):
-        return functools.partial(old.set_state, old.get_state())
+    if any(is_from(old, *each) for each in _SET_LATER):
+        return _keep_state(old)
     if any(is_from(old, *each) for each in (*_BUFFERS, *_GENERATORS)):
         try:
             return (lambda: None) if is_kept or _copy_data(old, new) else None
@@ -69,9 +67,20 @@ def refresh(old: Any, new: Any, *, is_kept: bool) -> Callable[[], object] | None
     return functools.partial(_fill, old, before)
 
 
+def _keep_state(old: Any) -> Callable[[], object]:
+    if isinstance(old, random.Random):
+        return functools.partial(random.Random.setstate, old, random.Random.getstate(old))
+    if is_from(old, "torch", "Generator"):
+        return functools.partial(old.set_state, old.get_state())
+    try:
+        return functools.partial(setattr, old, "cell_contents", old.cell_contents)
+    except ValueError:  # It is not bound yet.
+        return functools.partial(delattr, old, "cell_contents")
+
+
 def _was_redefined(old: type, new: type) -> bool:
     is_namesake = (old.__module__, old.__qualname__) == ("__main__", new.__qualname__)
-    return is_namesake and old.__basicsize__ == new.__basicsize__ and _can_refresh(new)
+    return is_namesake and old.__basicsize__ == new.__basicsize__ and can_refresh(new)
 
 
 def _copy_data(old: Any, new: Any) -> bool:

@@ -10,10 +10,9 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from weakref import WeakValueDictionary
 
 from .forms import is_from
-from .in_place import refresh
+from .in_place import is_refreshable, refresh
 from .layout import WHOLE_VALUE, Labels
 from .twins import Twin, Twins
 from .views import make_alias
@@ -42,8 +41,9 @@ class Landing:
         self.labels = Labels()
         # The tokens of the objects that are new here, by their ids.
         self.arrived: dict[int, int] = {}
-        # Those that a later one may be an alias of, by token. Values that come together share this.
-        self.newcomers: WeakValueDictionary[int, object] = WeakValueDictionary()
+        # The parts that have arrived, by token. Values that come together share this, since those
+        # that they have in common are twins only once they are bound.
+        self.newcomers: dict[int, object] = {}
         self._twins = twins
         self._kept: set[int] = set()
         self._relocate: Callable[[str], str] | None = None
@@ -71,7 +71,8 @@ class Landing:
         self._relocate = self.relocation(labels.root) if labels.root else None
         tokens = (token for place, token in labels.tokens.items() if place != WHOLE_VALUE)
         moves = self._moves_tensors and labels.devices
-        return bool(self._relocate or moves or labels.aliases or any(map(self._twins.find, tokens)))
+        is_known = any(token in self.newcomers or self._twins.find(token) for token in tokens)
+        return bool(self._relocate or moves or labels.aliases or is_known)
 
     def adopt(self, place: int, new: Any) -> Any:
         """Return what is to stand for a part that has just been made, and may yet be filled."""
@@ -79,7 +80,9 @@ class Landing:
             return self._relocate(new) if self._relocate else new
         if place in self.labels.devices and is_from(new, "torch", "Tensor"):
             new = self.place(new, self.labels.devices[place])
-        twin = self._twins.find(self.labels.tokens.get(place))
+        twin = self._twins.find(token := self.labels.tokens.get(place, 0))
+        if twin is None and (old := self.newcomers.get(token)) is not None:
+            return self._refresh(old, new, is_kept=False)
         if twin is None:
             return self._join_alias(place, new)
         if (old := twin.get()) is new or not self.may_refresh(twin):
@@ -87,10 +90,7 @@ class Landing:
         is_kept = place in self._kept or self.is_newer_here(twin)
         if not (is_kept or place in self.labels.aliases) and self._has_lost_alias(twin):
             old.data = old.data.clone()
-        if (undo := refresh(old, new, is_kept=is_kept)) is None:
-            return new
-        self._undos.append((is_kept, undo))
-        return old
+        return self._refresh(old, new, is_kept=is_kept)
 
     def finish(self, value: object, memo: Callable[[], Mapping[int, Any] | Sequence[Any]]) -> Any:
         if WHOLE_VALUE in self.labels.tokens:
@@ -100,9 +100,7 @@ class Landing:
             if place < len(parts) and place >= WHOLE_VALUE:
                 part = value if place == WHOLE_VALUE else parts[place]
                 self.arrived[id(part)] = token
-                # Not every array, since NumPy resizes none that is referred to, even weakly.
-                is_aliased = place in self.labels.aliases and is_from(part, "numpy", "ndarray")
-                if is_aliased or is_from(part, "torch", "Tensor"):
+                if is_refreshable(part) and not self._twins.of(part):
                     self.newcomers[token] = part
         self._undo([undo for is_kept, undo in self._undos if is_kept])
         return value
@@ -110,6 +108,12 @@ class Landing:
     def abort(self) -> None:
         """Set back the objects that a value which broke off has emptied."""
         self._undo([undo for _, undo in self._undos])
+
+    def _refresh(self, old: object, new: object, *, is_kept: bool) -> object:
+        if old is new or (undo := refresh(old, new, is_kept=is_kept)) is None:
+            return new
+        self._undos.append((is_kept, undo))
+        return old
 
     def _join_alias(self, place: int, new: Any) -> Any:
         for token, is_kept in self.labels.aliases.get(place, ()):

@@ -16,9 +16,12 @@ from typing import Any
 from .forms import is_from
 from .functions import scan_code
 from .glance import estimate_size
-from .in_place import is_refreshable
+from .in_place import can_refresh, is_refreshable
+from .tables import added_attributes
 
 MAX_OBJECTS = 50_000
+# Following each list in a longer table would slow down every cell that reads it.
+_MAX_ENTERED_ROWS = 10_000
 _ATOMS = frozenset((int, float, bool, complex, str, bytes, type(None), type(...), range))
 # Each side has its own of these, and they lead to half of the process.
 _DEAD_ENDS = (
@@ -42,7 +45,7 @@ def is_constant(value: object) -> bool:
     return type(value) in _ATOMS or isinstance(value, types.ModuleType)
 
 
-def stays_as_it_is(value: object) -> bool:
+def _stays_as_it_is(value: object) -> bool:
     """Tell whether code that only has hold of a value is unlikely to change it."""
     is_code = isinstance(value, (type, types.FunctionType))
     return is_code or is_constant(value) or is_from(value, "ipywidgets", "Widget")
@@ -68,13 +71,21 @@ class Reach:
         self.is_whole = True
         self._namespace = namespace
         self._limit = limit
+        # What tables hold waits until last, so that it never crowds out a model's parts.
+        self._cells: list[Any] = []
         level = self._roots = list(values)
         while level:
-            level = self._step(level)
+            if not (level := self._step(level)):
+                level, self._cells = self._cells, []
 
     @property
     def refreshable(self) -> list[Any]:
         return [each for each in self.objects.values() if is_refreshable(each)]
+
+    def list_changeable(self) -> list[str]:
+        """Name the variables that it came upon, and that code may well change in place."""
+        pairs = dict(self._namespace or {}).items()
+        return [n for n, value in pairs if id(value) in self.objects and not _stays_as_it_is(value)]
 
     def _within_limit(self, parts: Collection[Any]) -> Collection[Any]:
         if len(parts) <= self._limit:
@@ -113,9 +124,17 @@ class Reach:
         return gc.get_referents(value)
 
     def _table(self, table: Any) -> list[Any]:
-        """Pandas shares columns between frames behind their backs, so its insides are its own."""
+        """Pandas shares columns between frames behind their backs, so its insides are its own.
+
+        The objects in its cells are the user's, and a copy of the table holds the same ones.
+        """
         self.size += estimate_size(table)
-        return []
+        is_entered = hasattr(table, "_mgr") and len(table) <= _MAX_ENTERED_ROWS
+        for block in table._mgr.blocks if is_entered else ():
+            cells = block.values.ravel("K").tolist() if block.dtype == "O" else ()
+            if kinds := set(filter(_may_change, set(map(type, cells)))):
+                self._cells += [each for each in cells if type(each) in kinds]
+        return [*added_attributes(table).values()]
 
     def _array(self, array: Any) -> list[Any]:
         self.size += array.nbytes
@@ -148,6 +167,10 @@ class Reach:
             # It is from a script that %run ran, and brings that script's globals along.
             found += map(function.__globals__.get, scan_code(function.__code__)[0])
         return found
+
+
+def _may_change(cls: type) -> bool:
+    return can_refresh(cls) or issubclass(cls, (tuple, types.FunctionType))
 
 
 def _main_globals() -> dict[str, Any]:

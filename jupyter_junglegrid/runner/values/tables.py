@@ -49,6 +49,23 @@ def series(array: Any, index: Any, name: Any, attrs: dict[Any, Any]) -> Any:
     return result
 
 
+@form(object, dict)
+def add_attributes(table: Any, attributes: dict[str, Any]) -> None:
+    is_table = is_from(table, "pandas", "DataFrame") or is_from(table, "pandas", "Series")
+    require(is_table and all(_is_free(table, name) for name in attributes), "a table's attributes")
+    vars(table).update(attributes)
+
+
+def added_attributes(value: Any) -> dict[str, Any]:
+    """Return what the user has set on a table, as with ``frame.name = "train"``."""
+    pairs = getattr(value, "__dict__", {}).items()
+    return {name: each for name, each in pairs if _is_free(value, name)}
+
+
+def _is_free(table: object, name: object) -> bool:
+    return type(name) is str and name[:1] != "_" and not hasattr(type(table), name)
+
+
 @form(object, object, object)
 def flat_index(array: Any, name: Any, frequency: Any) -> Any:
     result = _wrap(library("pandas").Index, array)
@@ -284,5 +301,9 @@ def reduce_pandas(value: Any) -> Reduction:
         return None
     for cls in type(value).__mro__:
         if cls.__name__ in _REDUCERS:
-            return _REDUCERS[cls.__name__](value)
+            reduction = _REDUCERS[cls.__name__](value)
+            added = cls.__name__ in ("DataFrame", "Series") and added_attributes(value)
+            if reduction and added:
+                return (*reduction, added, None, None, add_attributes)
+            return reduction
     return None

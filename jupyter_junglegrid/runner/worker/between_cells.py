@@ -11,7 +11,7 @@ from ..protocol.door_messages import Question
 from ..protocol.frames import Frame
 from ..protocol.widget_messages import read_message
 from ..protocol.worker_messages import WorkerReport
-from ..values.reach import Reach, is_constant, stays_as_it_is
+from ..values.reach import Reach, is_constant
 from .changes import refer_to
 from .variables import is_users
 
@@ -55,12 +55,7 @@ class BetweenCells:
     def _reach_of(self, model: str) -> tuple[list[str], set[str]]:
         """Name what a widget's callbacks can change in place, and what they can bind."""
         if model not in self._reached:
-            namespace, comm = self._shell.namespace, self._shell.kernel.comms.get(model)
-            reach = Reach([comm.widget if comm else None], namespace)
-            reached = [
-                name
-                for name, value in namespace.copy().items()
-                if id(value) in reach.objects and not stays_as_it_is(value)
-            ]
-            self._reached[model] = reached, reach.writes
+            comm = self._shell.kernel.comms.get(model)
+            reach = Reach([comm.widget if comm else None], self._shell.namespace)
+            self._reached[model] = reach.list_changeable(), reach.writes
         return self._reached[model]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..values.reach import Reach, stays_as_it_is
+from ..values.reach import Reach
 from .variables import is_users
 
 # A variable of one of these is the thread's own machinery.
@@ -30,8 +30,7 @@ class LastingThreads:
         if not (held := self._list_held()):
             return
         reach = Reach(held, self._namespace)
-        reached = (n for n, v in self._namespace.copy().items() if id(v) in reach.objects)
-        changeable = {name for name in reached if _is_state(self._namespace.get(name))}
+        changeable = {n for n in reach.list_changeable() if _is_state(self._namespace.get(n))}
         if names := sorted(filter(is_users, (changeable | reach.writes) - self._told)):
             self._told.update(names)
             warn(
@@ -58,4 +57,4 @@ class LastingThreads:
 
 def _is_state(value: object) -> bool:
     is_machinery = str(type(value).__module__).partition(".")[0] in _MACHINERY
-    return not (is_machinery or isinstance(value, threading.Thread) or stays_as_it_is(value))
+    return not (is_machinery or isinstance(value, threading.Thread))

@@ -68,6 +68,15 @@ def test_nothing_is_run(wrap, tmp_path):
     assert (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("target", "attribute"),
+    [(pd.Series([1]), "_mgr"), (pd.Series([1]), "sum"), (collections.OrderedDict(), "unit")],
+)
+def test_only_a_tables_free_attributes_are_set(target, attribute):
+    with pytest.raises(CannotTravelError, match="a table's attributes"):
+        tables.add_attributes(target, {attribute: 1})
+
+
 def test_nothing_is_imported(tmp_path, monkeypatch):
     (tmp_path / "bait.py").write_text("x = 1")
     monkeypatch.syspath_prepend(tmp_path)
