@@ -13,6 +13,10 @@ _SETS_UP = re.compile(
     r"(set|enable|disable|(un)?register)([_A-Z]\w*)?|add_safe_globals|field_size_limit|init_printing"
     r"|patch_sklearn|set(locale|default\w+|err|first\w+)|tzset"
 )
+# The table carries levels, streams and formats, but not these, whatever they are called on.
+_SETS_UP_LOGGING = re.compile(
+    r"(add|remove)Filter|addLevelName|setLogRecordFactory|setLoggerClass|captureWarnings"
+)
 # The table carries what these do, or it concerns one computer or one figure.
 _NEEDS_NO_WORD = re.compile(
     r"(numpy|seaborn|pylab|logging|warnings|decimal|random|accelerate|(pytorch_)?lightning)\..*"
@@ -48,7 +52,11 @@ class LibraryCalls:
     def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool) -> None:
         for call in _calls_in(statements):
             function = call.func if isinstance(call, ast.Call) else call
-            if not _SETS_UP.fullmatch(getattr(function, "attr", getattr(function, "id", ""))):
+            name = getattr(function, "attr", getattr(function, "id", ""))
+            if _SETS_UP_LOGGING.fullmatch(name):
+                self._made[is_remote][ast.unparse(call)] = "logging"
+                continue
+            if not _SETS_UP.fullmatch(name):
                 continue
             first, dot, rest = ast.unparse(function).partition(".")
             start = self._find_home(first)
@@ -56,6 +64,13 @@ class LibraryCalls:
             is_library = package not in ("", "__main__") and not self._is_own(package)
             if is_library and not _NEEDS_NO_WORD.fullmatch(start + dot + rest):
                 self._made[is_remote][ast.unparse(call)] = package
+
+    def check_text(self, code: str) -> None:
+        if "__subclasses__" in code:
+            self._tell(
+                "__subclasses__() lists only the classes that one side has defined or read. Keep "
+                "them in a list instead, as __init_subclass__ can."
+            )
 
     def check_remote_cell(self) -> None:
         for text in self._made[False].keys() - self._made[True].keys():
@@ -76,13 +91,8 @@ class LibraryCalls:
 
     def _find_home(self, name: str) -> str:
         """Return the full name of a module, or of a function or a class that one has."""
-        match self._imports.get(name, "").split():
-            case ["import", module, "as", _]:
-                return module
-            case ["import", _]:
-                return name
-            case ["from", module, "import", member, *_]:
-                return f"{module}.{member}"
+        if name in self._imports:
+            return imported_as(self._imports[name])
         value = self._namespace.get(name)
         if isinstance(value, types.ModuleType):
             return value.__name__
@@ -92,6 +102,16 @@ class LibraryCalls:
 
     def _type_home(self, name: str) -> str:
         return str(type(self._namespace.get(name)).__module__)
+
+
+def imported_as(line: str) -> str:
+    """Return the full name of what an import binds."""
+    match line.split():
+        case ["import", module, *alias]:
+            return module if alias else module.partition(".")[0]
+        case ["from", module, "import", member, *_]:
+            return f"{module}.{member}"
+    return ""
 
 
 def _calls_in(statements: Iterable[ast.AST]) -> Iterator[ast.expr]:
@@ -108,5 +128,7 @@ def _calls_in(statements: Iterable[ast.AST]) -> Iterator[ast.expr]:
 
 def _quote(text: str) -> str:
     """With no arguments, which may be a key."""
-    name, bracket, _ = text.partition("(")
-    return f"{name}()" if bracket else name
+    tree = ast.parse(text)
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        call.args, call.keywords = [], []
+    return ast.unparse(tree)

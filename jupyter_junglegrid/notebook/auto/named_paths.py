@@ -18,6 +18,8 @@ from ..magic_code import shell_call, statements_of
 Mentions = dict[str, bool]
 # Stands for the current folder, which a cell may list but never sends or fetches whole.
 LISTING = "."
+# Stands for the home folder where code asks for it, since each side then finds its own.
+HOME = "$HOME"
 _MAX_PATH_CHARS = 1000
 # Begins the mention of a path whose start is computed, as in f"{split}.csv".
 _TEMPLATE = "{}"
@@ -29,7 +31,7 @@ _ABOUT_PATHS = re.compile(
 _JOINERS = ("join", "Path", "PurePath", "joinpath")
 _LISTERS = ("listdir", "scandir", "walk", "iterdir")
 # Only a string, a magic or a listing can name a file, and many cells have none.
-_MAY_NAME = re.compile("|".join(("['\"!%]", *_LISTERS)))
+_MAY_NAME = re.compile("|".join(("['\"!%]", r"\.home\(", *_LISTERS)))
 _CURRENT_FOLDER = re.compile(r"\bPath(\.cwd\(\)|\(('\./?')?\))\.r?glob$")
 _RUNNERS = ("system", "run", "call", "check_call", "check_output", "Popen", "popen", "getoutput")
 _SHELLS = ("bash", "sh", "script", "sx", "system")
@@ -146,6 +148,8 @@ class _Finder:
         )
         if name in (*_LISTERS, "glob") and first in (".", "./") and not is_method:
             self.found[LISTING] = True
+        if (name == "home" and not arguments) or (name == "expanduser" and first in ("~", "~/")):
+            self.found[HOME] = False
         if name in ("glob", "rglob") and is_method:
             pattern = "**/" * (name == "rglob") + first
             is_here = _CURRENT_FOLDER.search(ast.unparse(call.func))

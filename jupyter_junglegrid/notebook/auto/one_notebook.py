@@ -128,6 +128,7 @@ class OneNotebook:
             self.path_words.update(text for text, is_sure in mentions.items() if is_sure)
             self.ledger.own_texts.update(mentions)
             self.file_doubts.learn(code, mentions, is_remote=remote_code is not None)
+            self.library_calls.check_text(code)
             self.bound_later.update(names.bound_later)
             self.has_changed_search_path |= "sys.path" in code
             for name in names.binds:
@@ -314,6 +315,7 @@ class OneNotebook:
         return catch_up
 
     def _warn_of_what_stayed(self, code: str) -> None:
+        self.library_calls.check_text(code)
         if self.set_orders:
             self.set_orders.learn(statements_of(code, self.transform), is_remote=False)
         if self.library_calls:

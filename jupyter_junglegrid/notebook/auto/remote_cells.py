@@ -21,7 +21,7 @@ from ...submit.job_options import JobOptions
 from ...submit.submission import MODULES
 from ...wire import requests as wire
 from ..names import Names
-from .named_paths import fill_templates, mentions_in_code, merge
+from .named_paths import HOME, fill_templates, mentions_in_code, merge
 from .newer import Newer
 from .one_notebook import LISTS_NAMES, READS_ANY, OneNotebook, RemoteCell
 from .outgoing import Outgoing
@@ -105,6 +105,8 @@ class Departure:
         words = notebook.path_words
         merge(self._mentions, {t: sure or t in words for t, sure in self.outgoing.mentions.items()})
         merge(self._mentions, fill_templates(self._mentions))
+        if HOME in self._ledger.own_texts and any(map(self._is_at_home, self.outgoing.mentions)):
+            self._mentions[HOME] = False
         if self._place:
             notebook.written_files.warn_of_deleted_artifacts(self._place, self._mentions)
         files = notebook.sent_files.choose(
@@ -167,15 +169,19 @@ class Departure:
 
     def _list_outside(self) -> list[str]:
         """Name the paths that this computer has, but not the project."""
-        starts = {
-            fixed_start(text) for text in self._spelled_out if text.startswith(("/", "~/", "../"))
-        }
+        values = map(self._namespace.get, self._names.reads)
+        held = self._mentions.keys() & {str(v) for v in values if isinstance(v, str | Path)}
+        texts = self._spelled_out | held
+        starts = {fixed_start(text) for text in texts if text.startswith(("/", "~/", "../"))}
         wholes = {start: os.path.abspath(os.path.expanduser(start)) for start in starts}
         return sorted(
             start
             for start, whole in wholes.items()
             if os.path.exists(whole) and not _are_nested(Path(whole), Path(self._root))
         )[:100]
+
+    def _is_at_home(self, text: str) -> bool:
+        return text.startswith(os.path.expanduser("~")) and not text.startswith(tuple(self._places))
 
     def _is_small_or_named(self, name: str) -> bool:
         is_named = re.search(rf"\b{re.escape(name)}\b", self._code)

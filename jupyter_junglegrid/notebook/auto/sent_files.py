@@ -24,7 +24,7 @@ from ...text.decoding import decode
 from ...text.units import format_bytes
 from ...wire import requests as wire
 from .named_artifacts import list_named_artifacts
-from .named_paths import LISTING, Mentions, mentions_in_code, merge
+from .named_paths import HOME, LISTING, Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
 
 MAX_UNASKED_BYTES = 1 << 30
@@ -241,6 +241,11 @@ class _Choice:
     def add(self, mentions: Mentions) -> None:
         if LISTING in mentions:
             self._tell("The job's folder holds only the files that cells have named or written.")
+        if HOME in mentions:
+            self._tell(
+                "The machine has its own home folder, and files under yours are not sent. Keep "
+                "those that both sides need in the project, and name them by relative paths."
+            )
         start = relative_to(self.root, os.getcwd()) or "" if mentions else ""
         paths: Mentions = {}
         for text, is_sure in mentions.items():

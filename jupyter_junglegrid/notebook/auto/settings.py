@@ -32,9 +32,11 @@ from ...runner.library_settings.assignments import (
 from ...runner.library_settings.table import list_log_files
 from ...runner.secret_names import looks_secret
 from ...runner.values import CannotTravelError
+from ...runner.worker.local_modules import file_of
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
+from .library_calls import imported_as
 from .module_state import list_state
 
 
@@ -96,10 +98,10 @@ class NotebookSettings:
         settings = self._settings
         settings.root = root
         settings.variables = [name for name in self._names() if self._may_go(name, secrets)]
-        files = self.sent_modules | {m.__name__: _file_of(m) for m in self.own_modules(root)}
+        files = self.sent_modules | {m.__name__: file_of(m) for m in self.own_modules(root)}
         keys = [*as_attributes(self._dotted, self._namespace), *self._assigned_only_there()]
         assigned = [in_submodule(key, files) for key in keys]
-        settings.attributes = list(dict.fromkeys([*assigned, *list_state(files)]))
+        settings.attributes = list(dict.fromkeys([*assigned, *list_state(files, self._keys)]))
         snapshot = settings.read()
         set_here = as_attributes(filter(self._dotted.get, self._dotted), self._namespace)
         for key in [*(in_submodule(key, files) for key in set_here), *settings.too_large]:
@@ -181,7 +183,7 @@ class NotebookSettings:
     def own_modules(self, root: str) -> list[types.ModuleType]:
         if self._own_modules[0] != (root, len(sys.modules)):
             start = os.path.join(root, "")
-            files = ((module, _file_of(module)) for module in list(sys.modules.values()))
+            files = ((module, file_of(module)) for module in list(sys.modules.values()))
             own = [m for m, f in files if f.startswith(start) and not _is_installed(f, start)]
             self._own_modules = (root, len(sys.modules)), own
         return self._own_modules[1]
@@ -234,11 +236,9 @@ class NotebookSettings:
     def _assigned_only_there(self) -> Iterator[str]:
         """Name what remote cells set in own modules, under names that only they have imported."""
         for name, _, path in (dotted.partition(".") for dotted in self._dotted):
-            match self._imports.get(name, "").split():
-                case ["import", module, *_] if module in self.sent_modules:
-                    yield f"{module}:{path}"
-                case ["from", module, "import", owner, *_] if module in self.sent_modules:
-                    yield f"{module}:{owner}.{path}"
+            whole = f"{imported_as(self._imports.get(name, ''))}.{path}"
+            if homes := [module for module in self.sent_modules if whole.startswith(f"{module}.")]:
+                yield whole.replace(f"{max(homes)}.", f"{max(homes)}:", 1)
 
 
 @functools.cache
@@ -265,14 +265,6 @@ def _leads_outside(value: str, root: str) -> bool:
     path = os.path.expanduser(value)
     is_path = os.path.isabs(path) and Path(*Path(path).parts[:2]).exists()
     return is_path and not Path(path).is_relative_to(root)
-
-
-def _file_of(module: object) -> str:
-    # Some lazy modules import half a framework when asked for an attribute.
-    with contextlib.suppress(AttributeError, TypeError):
-        path = object.__getattribute__(module, "__dict__").get("__file__")
-        return path if isinstance(path, str) else ""
-    return ""
 
 
 def _is_installed(file: str, start: str) -> bool:

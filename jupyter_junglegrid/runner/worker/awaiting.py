@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Coroutine
+import weakref
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_named: weakref.WeakSet[asyncio.Task[Any]] = weakref.WeakSet()
 
 
 @functools.cache
@@ -26,3 +28,14 @@ def run_coroutine(coroutine: Coroutine[Any, Any, T]) -> T:
         task.cancel()
         _loop().run_until_complete(asyncio.wait([task]))
         raise
+
+
+def warn_of_new_tasks(warn: Callable[[str], None]) -> None:
+    """A notebook's loop goes on between cells, and ours does not."""
+    if tasks := asyncio.all_tasks(_loop()).difference(_named):
+        _named.update(tasks)
+        names = sorted({getattr(task.get_coro(), "__name__", "a task") for task in tasks})
+        warn(
+            f"This cell left {', '.join(names[:5])} running. On the machine, an asyncio task goes "
+            "on only while a remote cell awaits something, so await it in one."
+        )

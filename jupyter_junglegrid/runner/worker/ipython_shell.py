@@ -26,7 +26,7 @@ from ..protocol.door_messages import Completion, Question
 from ..protocol.frames import Frame
 from ..protocol.widget_messages import WIDGET_VIEW
 from ..protocol.worker_messages import WorkerReport
-from .awaiting import run_coroutine
+from .awaiting import run_coroutine, warn_of_new_tasks
 from .channel import Channel
 from .progress_bars import ProgressBarFinder
 from .session_packages import SessionPackages
@@ -156,9 +156,16 @@ class ZmqLikeShell(InteractiveShell):
         return error, self._traceback
 
     def should_run_async(self, raw_cell: str, *arguments: Any, **options: Any) -> bool:
+        if ("create_task(" in raw_cell or "ensure_future(" in raw_cell) and _needs_loop(raw_cell):
+            return True
         # IPython finds out by compiling the cell once more.
         may_await = "await" in raw_cell or "async" in raw_cell
         return may_await and bool(super().should_run_async(raw_cell, *arguments, **options))
+
+    def run_in_loop(self, cell: Any) -> Any:
+        result = run_coroutine(cell)
+        warn_of_new_tasks(lambda text: self.channel.record("notice", level="warning", message=text))
+        return result
 
     def record_display(self, kind: str, data: Any, metadata: Any, **fields: Any) -> None:
         if WIDGET_VIEW in data and not self.kernel.are_shown:
@@ -222,6 +229,12 @@ def _trim_our_frames(frames: types.TracebackType | None) -> None:
         last_foreign.tb_next = None
 
 
+def _needs_loop(code: str) -> bool:
+    """In a notebook a loop is always running, so a cell can start a task and await nothing."""
+    starts_task = re.search(r"^(?![\s#]).*\b(create_task|ensure_future)\(", code, re.MULTILINE)
+    return bool(starts_task) and not re.search(r"\brun(_until_complete|_forever)?\(", code)
+
+
 def _show_page(shell: Any, page: Any, start: int = 0, **_: object) -> None:
     """A notebook passes it to its own pager, and all else shows it as a display."""
     is_bundle = isinstance(page, dict)
@@ -254,6 +267,6 @@ def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
     shell.register_magic_function(lambda line: shell.packages.run_pip(line), magic_name="pip")  # noqa: PLW0108 - IPython sets attributes on it
     shell.user_ns.update(exit=sys.exit, quit=sys.exit)
     warnings.filterwarnings("ignore", "To exit: use")
-    shell.loop_runner = run_coroutine
+    shell.loop_runner = shell.run_in_loop
     shell.set_hook("show_in_pager", _show_page, 90)
     return shell

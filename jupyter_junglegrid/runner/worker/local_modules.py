@@ -83,8 +83,12 @@ def keeping(module: types.ModuleType, keys: list[str]) -> Iterator[None]:
 
 
 def source_of(module: object) -> str:
+    return (path := file_of(module)) and os.path.realpath(path)
+
+
+def file_of(module: object) -> str:
     # Some lazy modules import half a framework when asked for an attribute.
     with contextlib.suppress(AttributeError, TypeError):
         path = object.__getattribute__(module, "__dict__").get("__file__")
-        return os.path.realpath(path) if isinstance(path, str) else ""
+        return path if isinstance(path, str) else ""
     return ""

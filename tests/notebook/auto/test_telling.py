@@ -389,3 +389,36 @@ def test_a_name_that_dir_lacks_there_is_named(kernel):
     cell = kernel.run(f"{JG}\nif 'never_sent' not in dir(): print('lacks it')")
     assert "The notebook has never_sent" in cell.stderr
     assert kernel.run(f"{JG}\n'never_sent' in globals()").result == "True"
+
+
+def test_a_filter_for_logging_is_named_on_the_side_that_lacks_it(remote):
+    remote.run("import logging\nlogging.getLogger('quiet').addFilter(lambda record: False)")
+    cell = remote.run(f"{JG}\nloud = logging.getLogger('loud')\nloud.addFilter(bool)")
+    assert "`logging.getLogger().addFilter()` ran only in the notebook" in cell.stderr
+    assert "`loud.addFilter()` ran only on the machine" in remote.run("loud.debug('')").stderr
+
+
+def test_a_list_of_subclasses_is_said_to_be_one_sides(remote):
+    remote.run("class Shape: pass\nclass Square(Shape): pass")
+    assert "lists only the classes" in remote.run(f"{JG}\nShape.__subclasses__()").stderr
+
+
+@pytest.mark.parametrize(
+    ("here", "there"), [("", "Path.home() / 'data'"), ("data = Path.home() / 'data'", "data")]
+)
+def test_the_home_folder_is_said_to_be_the_machines(kernel, here, there):
+    kernel.run(f"from pathlib import Path\n{here}")
+    assert kernel.run(f"{JG}\nPath('data')").stderr == ""
+    assert "its own home folder" in kernel.run(f"{JG}\n{there}").stderr
+
+
+def test_a_folder_outside_the_project_that_no_cell_spells_out_is_named(shared, remote):
+    made = remote.run(f"import tempfile\nmade = tempfile.mkdtemp(dir='{outside_of(shared)}'); made")
+    assert f"--file {made.result[1:-1]}:" in remote.run(f"{JG}\nmade").stderr
+
+
+def test_a_task_that_outlasts_its_cell_is_named_once(remote):
+    remote.run("import asyncio\nasync def tick(): return await asyncio.sleep(0, 7)")
+    assert "left tick running" in remote.run(f"{JG}\nticking = asyncio.create_task(tick())").stderr
+    cell = remote.run(f"{JG}\nawait ticking")
+    assert (cell.result, cell.stderr) == ("7", "")
