@@ -82,7 +82,7 @@ class Setup(Struct, omit_defaults=True):
     torch_index_url: str | None = None
 
 
-class Meter(Struct, kw_only=True):
+class Meter(Struct, kw_only=True, frozen=True):
     """A job's share of what a rented machine costs."""
 
     offer: Offer

@@ -22,6 +22,7 @@ from .machines.fleet import Fleet
 from .machines.rentals import Rentals
 from .planning.gpu_choice import GpuChoice
 from .protocol.connection import Connection
+from .spend.billing import start_meter
 from .state.gang_members import wait_for_gang
 from .state.job_secrets import explain_lost_secrets
 from .state.state import State
@@ -193,7 +194,7 @@ class Reconciler:
             or (job.phase in WAITING_PHASES and rental.job_id != job.id)
         ):
             return
-        if self._state.jobs.start_meter(job, machine):
+        if start_meter(job, machine, self._state.jobs):
             self._state.jobs.save(job)
         # The job that a machine was rented for has its budget in that machine's lifetime.
         if job.meter and job.budget_usd is not None and rental.job_id != job.id and not job.stop:
@@ -248,13 +249,13 @@ class Reconciler:
                 jobs.notify(job, message)
 
     def _dispatch(self, job: Job, machine: Machine, connection: Connection) -> None:
-        self._state.jobs.note_device(job, machine.diagnostics_id, job.device)
+        self._state.jobs.note(job, diagnostics_id=machine.diagnostics_id)
         if (report := machine.diagnostics) and not job.is_fetch:
             request = self._state.store.request(job.id)
             choice = GpuChoice.of(
                 job.demand, report, request, self._state.providers.facts(job.provider)
             )
-            self._state.jobs.note_device(job, machine.diagnostics_id, choice.device)
+            self._state.jobs.note(job, device=choice.device)
             # A rented machine's model and count were chosen by its offer, and may go unreported.
             if not (report.has_amd_gpu if machine.rental else choice.is_enough):
                 self._state.jobs.end(job, Outcome("no_gpu", _explain_no_gpu(machine, choice)))
@@ -267,7 +268,7 @@ class Reconciler:
             ):
                 self._state.jobs.notify(job, f"{machine.name} has no rocm-smi. {_SMI_REMEDY}")
         if machine.rental and not job.is_save:
-            self._state.jobs.start_meter(job, machine)
+            start_meter(job, machine, self._state.jobs)
         # Stored before it is sent, so that a restart asks the runner instead of assuming.
         self._state.jobs.advance(job, JobStep.DISPATCH, f"Starting on {machine.name}.")
         connection.sync_job(job)

@@ -124,14 +124,14 @@ class Admission:
             context.request, context.caller, machine, plan.setup.image
         )
         self._state.jobs.place(job, machine, session, context.request)
-        self._state.jobs.note_plan(
+        self._state.jobs.note(
             job,
             setup=plan.setup,
             demand=plan.route.demand,
-            reason=plan.route.reason,
-            findings=[finding.to_json() for finding in plan.findings],
+            route_reason=plan.route.reason,
+            findings=[dict(finding.to_json()) for finding in plan.findings],
             estimated_usd=plan.route.cost_range_usd,
-            fallbacks=plan.route.fallbacks if plan.route.rental else (),
+            fallbacks=list(plan.route.fallbacks) if plan.route.rental else [],
         )
 
     def machine_for(

@@ -145,14 +145,14 @@ class Gangs:
                 jobs.notify(gang, event.message, event.level)
         if gang.phase in WAITING_PHASES:
             if first := next((rank for rank in ranks if rank.diagnostics_id), None):
-                jobs.note_device(gang, first.diagnostics_id, first.device)
+                jobs.note(gang, diagnostics_id=first.diagnostics_id, device=first.device)
                 jobs.advance(gang, JobStep.DISPATCH, f"Starting on {gang.machine_name}.")
             elif waiting := [n for n, r in enumerate(ranks) if r.phase is Phase.PROVISIONING]:
                 message = f"Rank {waiting[-1]}: {ranks[waiting[-1]].status_message}"
                 jobs.advance(gang, JobStep.WAIT_FOR_MACHINE, message)
         starts = [rank.runner_started_at for rank in ranks if rank.runner_started_at]
         if gang.phase is Phase.STARTING and starts:
-            jobs.note_start(gang, min(starts))
+            jobs.note(gang, runner_started_at=min(starts))
             jobs.advance(gang, JobStep.START, f"Running on {gang.machine_name}: {gang.device}.")
 
     def _copy_readings(self, gang: Job, first: Job) -> bool:
@@ -193,7 +193,8 @@ class Gangs:
                 return
             number = gang.rank_ids.index(job.id)
             message = outcome.message if gang.stop else f"Rank {number}: {outcome.message}"
-            self._jobs.note_failed_rank(gang, structs.replace(outcome, message=message))
+            self._jobs.note(gang, outcome=structs.replace(outcome, message=message))
+            self._jobs.save(gang)
             if not gang.stop:  # Killed, since a rank that waits for a lost peer hears no interrupt.
                 self._kill(gang, f"Stopped, because rank {number} did not complete.")
 

@@ -64,7 +64,7 @@ class Queue:
     def _wait(self, job: Job, machine: Machine, limit: int) -> str:
         self._places[machine.id] += 1
         place = self._places[machine.id]
-        self._jobs.note_queue_place(job, place if place <= _LAST_TOLD_PLACE else None)
+        self._jobs.note(job, queue_place=place if place <= _LAST_TOLD_PLACE else None)
         where = f"number {place}" if job.queue_place else f"behind {_LAST_TOLD_PLACE} or more"
         return (
             f"Waiting for one of the {limit} jobs on {machine.name} to end: {where} in the queue."

@@ -29,9 +29,8 @@ def follow_clock(change_s: float, jobs: Jobs, machines: Machines, clusters: list
             _shift(rental, _RENTAL_TIMES, change_s)
             rental.cutoff = rental.cutoff and replace(rental.cutoff, at=rental.cutoff.at + change_s)
         machines.save(machine)
-    metered = [job for job in jobs.unfinished.values() if job.meter]
-    for job in metered:
-        _shift(job.meter, ("since",), change_s)
+    for job, meter in [(job, job.meter) for job in jobs.unfinished.values() if job.meter]:
+        jobs.note(job, meter=replace(meter, since=meter.since + change_s))
         with contextlib.suppress(sqlite3.Error):
             jobs.save(job)
 

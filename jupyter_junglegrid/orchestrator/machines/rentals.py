@@ -13,6 +13,7 @@ from ...model.rental import Rental, WindDown
 from ...text.units import format_duration
 from ..deadlines import Deadlines
 from ..saving.saver import Saver
+from ..spend.billing import stop_meter
 from ..spend.budgets import Budgets
 from ..state.gang_members import is_behind_another_gang, is_needed_by_gang, members_of
 from ..state.state import State
@@ -308,7 +309,7 @@ class Rentals:
         machine = self._state.machines.unreleased.get(job.machine_id)
         if machine is None or (rental := machine.rental) is None:
             return
-        self._state.jobs.stop_meter(job, machine)
+        stop_meter(job, machine, self._state.jobs)
         if not (job.keepalive and job.status == "failed" and machine.is_usable) or rental.wind_down:
             return
         # Holding a machine that others rented would outrun this job's budget.

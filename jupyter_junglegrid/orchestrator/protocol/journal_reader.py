@@ -132,7 +132,7 @@ class JournalReader:
             for record, end in changes:
                 if self.job.journal_is_complete:
                     break
-                self._state.jobs.note_journal_offset(self.job, end)
+                self._state.jobs.note(self.job, journal_offset=end)
                 match record:
                     case records.Started() if self.job.runner_started_at is None:
                         self._start(record)
@@ -161,7 +161,7 @@ class JournalReader:
 
     def _start(self, record: records.Started) -> None:
         job, jobs, sessions = self.job, self._state.jobs, self._state.sessions
-        jobs.note_start(job, record.time, record.worker)
+        jobs.note(job, runner_started_at=record.time, worker_id=record.worker)
         session = sessions.get(job.session_id)
         if session and record.worker and (news := sessions.note_start(session, record.worker)):
             jobs.notify(job, news)
@@ -180,7 +180,7 @@ class JournalReader:
         else:
             self._state.sessions.note_command(session)
         self._state.sessions.note_frameworks(session, self.job.setup.frameworks)
-        self._state.jobs.note_resumption(self.job, session)
+        self._state.jobs.note(self.job, is_resumed=session.saved_at is not None)
         request = self._state.jobs.request_of(self.job) if self.job.is_resumed else None
         if request and (warning := warn_of_unsaved(session, request)):
             self._state.jobs.notify(self.job, warning)

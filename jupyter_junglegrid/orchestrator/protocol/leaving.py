@@ -25,10 +25,10 @@ def stop_waiting(job: Job, state: State) -> bool:
     is_fetching = job.is_fetch and job.phase not in WAITING_PHASES
     if job.is_save or job.has_ended or not (is_fetching or job.phase is Phase.COLLECTING):
         return False
-    state.jobs.note_given_up(job, is_given_up=True)
+    state.jobs.note(job, is_given_up=True)
     if leave_results(job, state) or is_fetching:
         return True
-    state.jobs.note_given_up(job, is_given_up=False)
+    state.jobs.note(job, is_given_up=False)
     if not job.stop and _large_download(job, state):
         state.jobs.notify(job, _ONLY_COPY)
     return False

@@ -117,6 +117,6 @@ def _describe_saving(job: Job, machine: Machine, state: State) -> messages.RunSp
         spec["has_no_save"] = True
     if restore := describe_restore(job, machine, state):
         save = find_due_save(job, machine, state.saves)
-        state.jobs.note_restore(job, save.id if save and not restore["withheld"] else None)
+        state.jobs.note(job, restores=save.id if save and not restore["withheld"] else None)
         spec["restore"] = restore
     return spec

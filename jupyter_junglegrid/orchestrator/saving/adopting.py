@@ -32,7 +32,7 @@ def adopt(job: Job, state: State) -> None:
         kept = _adopt(job, job.save_key, state)
     except (OSError, JungleGridError, msgspec.DecodeError) as error:
         kept = Kept(missed=[f"everything, which could not be stored here ({error})"])
-    state.jobs.note_kept(job, kept)
+    state.jobs.note(job, kept=kept)
     if kept and kept.missed and not job.is_save:
         limit = format_bytes(MAX_LEFT_BYTES)
         state.jobs.notify(

@@ -9,9 +9,9 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import msgspec
 
@@ -42,6 +42,30 @@ NO_ROOM_NOTICE = (
 )
 
 
+class Notes(TypedDict, total=False):
+    """The fields of a job that no rule ties to another, which ``Jobs.note`` sets."""
+
+    setup: Setup
+    demand: Demand
+    route_reason: str
+    findings: list[dict[str, object]]
+    estimated_usd: tuple[float, float]
+    fallbacks: list[str]
+    queue_place: int | None
+    diagnostics_id: str | None
+    device: str | None
+    meter: Meter | None
+    restores: str | None
+    journal_offset: int
+    runner_started_at: float
+    worker_id: str | None
+    is_resumed: bool
+    is_given_up: bool
+    kept: Kept | None
+    # Only of a gang: how it will end, once its other ranks have.
+    outcome: Outcome
+
+
 class Jobs:
     """Holds those that are unfinished, and finds the others in the store."""
 
@@ -64,6 +88,7 @@ class Jobs:
         # Those of other machines whose logs may not have reached the disk itself yet.
         self._unsynced: dict[str, Job] = {}
         self._providers = providers
+        self.newest, self.search = store.newest_jobs, store.search_jobs
         store.on_undo.append(self._undo)
 
     def files(self, job: Job) -> JobFiles:
@@ -142,14 +167,6 @@ class Jobs:
         gang.setup, gang.demand, gang.findings = first.setup, first.demand, first.findings
         self.add(gang, request, idempotency_key)
 
-    def newest(self, limit: int, **filters: Any) -> list[tuple[int, Job]]:
-        return self._store.newest_jobs(limit, **filters)
-
-    def search(
-        self, text: str, statuses: Sequence[str], limit: int, before: int | None
-    ) -> list[tuple[int, Job]]:
-        return self._store.search_jobs(text, statuses, limit, before)
-
     def request_of(self, job: Job) -> JobRequest:
         return self._store.request(job.id)
 
@@ -218,11 +235,6 @@ class Jobs:
         gang.run_s = max((rank.run_s for rank in ranks if rank.run_s), default=None)
         gang.artifact_revision += 1
         self.end(gang, gang.outcome or first.outcome or Outcome("completed"))
-
-    def note_failed_rank(self, gang: Job, outcome: Outcome) -> None:
-        """Settle how the gang will end, once its other ranks have."""
-        gang.outcome = outcome
-        self.save(gang)
 
     def start_collecting(self, job: Job, outcome: Outcome) -> None:
         """Settle how the job will end, once its results have arrived."""
@@ -312,6 +324,10 @@ class Jobs:
 
     # From here to `save`, a change is part of a larger step, whose end stores the job.
 
+    def note(self, job: Job, **notes: Unpack[Notes]) -> None:
+        for name, value in notes.items():
+            setattr(job, name, value)
+
     def place(
         self, job: Job, machine: Machine, session: Session | None, request: JobRequest
     ) -> None:
@@ -323,43 +339,10 @@ class Jobs:
         job.files = session.files if session else request.files or {}
         job.trusts_pickles = self._providers.facts(job.provider).trusts_pickles
 
-    def note_plan(
-        self,
-        job: Job,
-        *,
-        setup: Setup,
-        demand: Demand,
-        reason: str,
-        findings: Iterable[Mapping[str, object]],
-        estimated_usd: tuple[float, float],
-        fallbacks: Sequence[str],
-    ) -> None:
-        job.setup, job.demand, job.route_reason = setup, demand, reason
-        job.findings = [dict(finding) for finding in findings]
-        job.estimated_usd, job.fallbacks = estimated_usd, list(fallbacks)
-
     def note_new_attempt(self, job: Job, spent_usd: float) -> None:
         job.attempt, job.earlier_cost_usd = job.attempt + 1, spent_usd
         job.journal_offset, job.runner_started_at = 0, None
         job.log_start = self.files(job).log.end
-
-    def note_queue_place(self, job: Job, place: int | None) -> None:
-        job.queue_place = place
-
-    def note_device(self, job: Job, diagnostics_id: str | None, device: str | None) -> None:
-        job.diagnostics_id, job.device = diagnostics_id, device
-
-    def note_journal_offset(self, job: Job, offset: int) -> None:
-        job.journal_offset = offset
-
-    def note_start(self, job: Job, at: float, worker_id: str | None = None) -> None:
-        job.runner_started_at, job.worker_id = at, worker_id
-
-    def note_resumption(self, job: Job, session: Session) -> None:
-        job.is_resumed = session.saved_at is not None
-
-    def note_restore(self, job: Job, save_id: str | None) -> None:
-        job.restores = save_id
 
     def note_changes(self, job: Job, record: records.Changes) -> None:
         self.files(job).write_changes(record.changes)
@@ -376,12 +359,6 @@ class Jobs:
         offered.sync()
         job.has_saved = True
 
-    def note_kept(self, job: Job, kept: Kept | None) -> None:
-        job.kept = kept
-
-    def note_given_up(self, job: Job, *, is_given_up: bool) -> None:
-        job.is_given_up = is_given_up
-
     def note_values(self, job: Job, values: dict[str, Fetched]) -> None:
         job.values |= values
 
@@ -394,34 +371,6 @@ class Jobs:
             job.run_s = round(max(0.0, record.time - job.runner_started_at), 3)
         job.received, job.failed_lines = record.received[:_MAX_LISTED_NAMES], record.failed_lines
         job.restored = record.restored
-
-    def start_meter(self, job: Job, machine: Machine) -> bool:
-        """Charge the job that a machine was rented for from the order, and any other from now.
-
-        Return whether that changed the job.
-        """
-        rental = machine.rental
-        if rental is None or rental.rented_at is None:
-            is_changed, job.meter = job.meter is not None, None  # The order was refused after all.
-            return is_changed
-        if job.meter and job.meter.offer == rental.offer:
-            return False
-        since = rental.rented_at if rental.job_id == job.id else time.time()
-        warm_for_s = None if rental.is_dedicated else rental.idle_timeout_s
-        job.meter = Meter(offer=rental.offer, since=since, warm_for_s=warm_for_s, share=job.share)
-        return True
-
-    def stop_meter(self, job: Job, machine: Machine) -> None:
-        if machine.rental and machine.rental.job_id == job.id:
-            self.start_meter(job, machine)
-        # A job with a machine of its own pays until that is gone.
-        if job.meter and (job.meter.warm_for_s is not None or job.sweep_id):
-            job.meter.final_usd = job.meter.cost_usd
-            if (rental := machine.rental) and (rental.wind_down or not machine.is_usable):
-                job.meter.warm_for_s = None
-                # The machine deletes itself at its deadline, so cap the cost there.
-                if rental.can_delete_itself:
-                    job.meter.final_usd = min(job.meter.final_usd, rental.worst_case_usd)
 
     def save(self, job: Job) -> None:
         job.updated_at = time.time()
