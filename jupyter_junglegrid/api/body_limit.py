@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from typing import Any
 
 from tornado import httputil, web
@@ -43,15 +44,13 @@ class _TooLargeHandler(StreamedBodyHandler):
     get = head = put = patch = delete = options = post
 
 
+@dataclass(eq=False, repr=False)
 class _Counter(httputil.HTTPMessageDelegate):
     """Passes on a body of unknown size, and changes over to the refusal when it is too large."""
 
-    def __init__(
-        self, delegate: httputil.HTTPMessageDelegate, refusal: httputil.HTTPMessageDelegate
-    ) -> None:
-        self._delegate = delegate
-        self._refusal = refusal
-        self._size = 0
+    _delegate: httputil.HTTPMessageDelegate
+    _refusal: httputil.HTTPMessageDelegate
+    _size: int = 0
 
     def headers_received(
         self, start_line: Any, headers: httputil.HTTPHeaders

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import dataclass
 
 _READ_BYTES = 1 << 20
 
 
+@dataclass(eq=False, repr=False)
 class UnixSocketLink:
     """Carries bytes on the runner's own socket."""
 
     kind = "local socket"
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader = reader
-        self._writer = writer
+    _reader: asyncio.StreamReader
+    _writer: asyncio.StreamWriter
 
     @classmethod
     async def open(cls, path: str) -> UnixSocketLink:

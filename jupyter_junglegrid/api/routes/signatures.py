@@ -6,6 +6,7 @@ import hmac
 import math
 import re
 import time
+from dataclasses import dataclass
 
 from ...errors import ForbiddenError
 from ...orchestrator.state.keys import Keys
@@ -15,13 +16,13 @@ PARAMETER = "auth"
 _OWNER = "owner"
 
 
+@dataclass(eq=False, repr=False)
 class Signer:
     """Signs addresses, and refuses those that are forged or expired."""
 
-    def __init__(self, owner_token: str, keys: Keys, lifetime_s: float) -> None:
-        self._secret = owner_token.encode()
-        self._keys = keys
-        self._lifetime_s = lifetime_s
+    _owner_token: str
+    _keys: Keys
+    _lifetime_s: float
 
     def sign(self, route: str, key_id: str | None) -> tuple[str, int]:
         """Return the signature for a route, and when it expires."""
@@ -41,4 +42,6 @@ class Signer:
             raise ForbiddenError("The key that asked for this URL has been revoked.")
 
     def _digest(self, route: str, claim: str) -> str:
-        return hmac.new(self._secret, f"{claim} {route}".encode(), "sha256").hexdigest()
+        return hmac.new(
+            self._owner_token.encode(), f"{claim} {route}".encode(), "sha256"
+        ).hexdigest()

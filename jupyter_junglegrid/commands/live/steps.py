@@ -7,6 +7,7 @@ import hashlib
 import math
 import secrets
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 from ... import wire
@@ -36,17 +37,19 @@ class Verdict(NamedTuple):
     detail: str
 
 
+@dataclass(eq=False, repr=False)
 class Steps:
     """The steps of one live check, which share its machine and its session."""
 
-    def __init__(self, client: Client, request: wire.Request, image: str) -> None:
+    _client: Client
+    _request: wire.Request
+    _image: str
+
+    def __post_init__(self) -> None:
         self.machine = cast("wire.Machine", {})
         self.jobs: list[Job] = []
         self.is_up = False
-        self._client = client
-        self._api = client.api
-        self._request = request
-        self._image = image
+        self._api = self._client.api
         self._session = f"live-check-{secrets.token_hex(3)}"
         self._is_ours = False
         self._why_no_torch: Verdict | None = None

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import sqlite3
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...settings import Settings
@@ -21,22 +22,17 @@ log = logging.getLogger(__name__)
 _FIRST_LOOK_S = 30
 
 
+@dataclass(eq=False, repr=False)
 class Pruning:
     """Prunes after each release, and once after a start for what a crash has left."""
 
-    def __init__(
-        self,
-        home: Path,
-        store: Store,
-        machines: Machines,
-        resolver: SettingsResolver,
-        retry_s: float,
-    ) -> None:
-        self._home = home
-        self._store = store
-        self._machines = machines
-        self._resolver = resolver
-        self._retry_s = retry_s
+    _home: Path
+    _store: Store
+    _machines: Machines
+    _resolver: SettingsResolver
+    _retry_s: float
+
+    def __post_init__(self) -> None:
         self._due: set[Settings] = set()
         self._has_news = asyncio.Event()
 

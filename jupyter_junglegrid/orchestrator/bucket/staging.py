@@ -42,18 +42,20 @@ class _Work:
     is_over: threading.Event = field(default_factory=threading.Event)
 
 
+@dataclass(eq=False, repr=False)
 class Staging:
     """A failure here costs only time, since the link can carry everything."""
 
-    def __init__(self, state: State, tasks: Tasks) -> None:
-        self._state = state
-        self._tasks = tasks
+    _state: State
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
         self._work: dict[str, _Work] = {}
         # For each machine, the inputs that an earlier job brought there.
         self._seen: dict[str, set[str]] = {}
         # So that machines which boot together do not send the same file.
         self._uploading = asyncio.Lock()
-        state.jobs.on_end.append(self._drop)
+        self._state.jobs.on_end.append(self._drop)
 
     def wait_for_inputs(self, job: Job, machine: Machine, settings: Settings) -> str | None:
         """Start on the job's inputs, and say what it waits for until they are there."""

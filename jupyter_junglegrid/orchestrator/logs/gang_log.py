@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -24,25 +25,27 @@ _STREAMS = ("stdout", "stderr")
 Record = dict[str, Any]
 
 
+@dataclass(eq=False, repr=False)
 class GangLog:
     """The merged log of one multi-node job."""
 
-    def __init__(self, merged: RecordFile, sources: list[RecordFile]) -> None:
-        self._merged = merged
-        self._sources = sources
+    _merged: RecordFile
+    _sources: list[RecordFile]
+
+    def __post_init__(self) -> None:
         self._offsets: dict[int, int] = {}
         # For each stream, the rank whose line is unfinished.
         self._open: dict[str, int | None] = {}
         self._held_since: dict[int, float] = {}
-        merged.repair()
-        for _, line in merged.read_backwards():
+        self._merged.repair()
+        for _, line in self._merged.read_backwards():
             record = read_output(line)
             if "rank" not in record:  # It is damaged.
                 continue
             self._offsets.setdefault(record["rank"], record["journal_offset"])
             if record["kind"] in _STREAMS:
                 self._open.setdefault(record["kind"], record["rank"] if _is_cut(record) else None)
-            if len(self._offsets) == len(sources):
+            if len(self._offsets) == len(self._sources):
                 break
 
     @property

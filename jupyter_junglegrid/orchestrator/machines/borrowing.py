@@ -7,6 +7,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -40,26 +41,19 @@ ANOTHER_NAME = "choose another name"
 _RETRY_AFTER_S = {"LOGIN_REFUSED": 300, "HOST_KEY": 60}
 
 
+@dataclass(eq=False, repr=False)
 class Borrowing:
     """Manages the machines that are reached through Jupyter or SSH."""
 
-    def __init__(
-        self,
-        home: Path,
-        store: Store,
-        jobs: Jobs,
-        machines: Machines,
-        sessions: Sessions,
-        fleet: Fleet,
-        gone_timeout_s: float,
-    ) -> None:
-        self._home = home
-        self._store = store
-        self._jobs = jobs
-        self._machines = machines
-        self._sessions = sessions
-        self._fleet = fleet
-        self._gone_timeout_s = gone_timeout_s
+    _home: Path
+    _store: Store
+    _jobs: Jobs
+    _machines: Machines
+    _sessions: Sessions
+    _fleet: Fleet
+    _gone_timeout_s: float
+
+    def __post_init__(self) -> None:
         # By name. Two calls at once would take the kernel and the runner from each other.
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._calls: dict[str, asyncio.Timeout] = {}

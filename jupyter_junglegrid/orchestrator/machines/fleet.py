@@ -9,6 +9,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from ...errors import JungleGridError, NoCapacityError
 from ...links.base import Link
@@ -37,10 +38,16 @@ _MAX_FALSE_STARTS = 3
 _MARK_SLACK_S = 30.0
 
 
+@dataclass(eq=False, repr=False)
 class Fleet:
     """Gives each machine one task that keeps it, and in the end one that releases it."""
 
-    def __init__(self, state: State, leases: Leases, ledger: Ledger, tasks: Tasks) -> None:
+    _state: State
+    leases: Leases
+    _ledger: Ledger
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
         # Called when a provider has none of a machine's offers, before its jobs are failed.
         self.on_sold_out: Callable[[Machine, str], Awaitable[None]] | None = None
         # And when one that was at work is gone.
@@ -49,16 +56,12 @@ class Fleet:
         self.on_left: Callable[[Machine, Rental, str], None] | None = None
         # Given the settings of each rented machine that is off the books.
         self.on_released: Callable[[Settings], None] | None = None
-        self._state = state
-        self._providers = state.providers
-        self.leases = leases
-        self._ledger = ledger
+        self._providers = self._state.providers
         self._connections: dict[str, tuple[Connection, asyncio.Task[None]]] = {}
         self._keepers: dict[str, asyncio.Task[None]] = {}
         self._releasers: dict[str, asyncio.Task[None]] = {}
         self._markers: dict[str, asyncio.Task[None]] = {}
         self._retry_is_due = asyncio.Event()
-        self._tasks = tasks
 
     def connection(self, machine: Machine) -> Connection | None:
         """Return the connection over which the machine can be given work."""

@@ -6,6 +6,7 @@ import contextlib
 import logging
 import math
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -24,35 +25,29 @@ from ..state.store import Store
 log = logging.getLogger(__name__)
 
 
+@dataclass(eq=False, repr=False)
 class StoredLease:
     """The Lease of providers.base. Its secrets are in a file of their own, not in the store."""
 
-    def __init__(
-        self,
-        machine: Machine,
-        rental: Rental,
-        home: Path,
-        store: Store,
-        jobs: Jobs,
-        machines: Machines,
-        resolver: SettingsResolver,
-    ) -> None:
-        self.machine = machine
-        self.rental = rental
+    machine: Machine
+    rental: Rental
+    _home: Path
+    _store: Store
+    _jobs: Jobs
+    _machines: Machines
+    _resolver: SettingsResolver
+
+    def __post_init__(self) -> None:
         self.answered_at = -math.inf
-        self._store = store
-        self._jobs = jobs
-        self._machines = machines
-        self._resolver = resolver
-        self._file = PrivateFile(home / "leases" / f"{machine.id}.json")
+        self._file = PrivateFile(self._home / "leases" / f"{self.machine.id}.json")
         try:
             self._stored = self._file.read()
         except (JungleGridError, OSError) as error:
-            log.warning("The lease of %s is passed over. %s", machine.name, error)
+            log.warning("The lease of %s is passed over. %s", self.machine.name, error)
             self._stored = {}
-        if not self._stored and machine.state is not MachineState.PLANNED:
+        if not self._stored and self.machine.state is not MachineState.PLANNED:
             # Its machine must still be deleted, so it gets the credentials that the user has now.
-            newer = resolver.with_credentials(machine.provider)
+            newer = self._resolver.with_credentials(self.machine.provider)
             self._stored = {"settings": newer[0].variables} if newer else {}
         self.settings = Settings.from_variables(self._stored.get("settings", {}))
         self.secrets: dict[str, str] = dict(self._stored.get("secrets", {}))

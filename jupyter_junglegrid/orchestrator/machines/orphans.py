@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from ...errors import JungleGridError, ProviderError
 from ...model.cluster import Cluster
@@ -23,23 +24,18 @@ _STRANGER_S = 60.0
 _PATIENCE_S = 10.0
 
 
+@dataclass(eq=False, repr=False)
 class Orphans:
     """Searches each known account at intervals."""
 
-    def __init__(
-        self,
-        machines: Machines,
-        renters: list[RentingProvider],
-        leases: Leases,
-        resolver: SettingsResolver,
-        clusters: Callable[[], list[Cluster]],
-    ) -> None:
-        self._machines = machines
-        self._renters = renters
-        self._leases = leases
-        self._resolver = resolver
+    _machines: Machines
+    _renters: list[RentingProvider]
+    _leases: Leases
+    _resolver: SettingsResolver
+    _clusters: Callable[[], list[Cluster]]
+
+    def __post_init__(self) -> None:
         self._is_due = asyncio.Event()
-        self._clusters = clusters
         self._is_current = asyncio.Event()
         self._has_failed = False
         self.unconfirmed: list[str] = []

@@ -8,6 +8,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from ...model.job import Job, Outcome
 from ...model.lifecycles import WAITING_PHASES, MachineState
@@ -30,22 +31,24 @@ _SIGN_AGAIN_S = 86_400
 _PROVE_AGAIN_S = 60.0
 
 
+@dataclass(eq=False, repr=False)
 class Parcels:
     """A machine that is gone stays on the books, as if linked, until its parcel is collected."""
 
-    def __init__(self, state: State, fleet: Fleet, saver: Saver, tasks: Tasks) -> None:
+    _state: State
+    _fleet: Fleet
+    _saver: Saver
+    _tasks: Tasks
+
+    def __post_init__(self) -> None:
         # Called for a machine that is gone, before its jobs that have not begun are failed.
         self.on_gone: Callable[[Machine], Awaitable[None]] | None = None
-        self.staging = Staging(state, tasks)
-        self._state = state
-        self._fleet = fleet
-        self._leases = fleet.leases
-        self._saver = saver
-        self._tasks = tasks
+        self.staging = Staging(self._state, self._tasks)
+        self._leases = self._fleet.leases
         self._urls: dict[str, list[str]] = {}
         self._sign_at: dict[str, float] = {}
         self._collecting: set[str] = set()
-        fleet.on_left = self.collect
+        self._fleet.on_left = self.collect
 
     def settings_of(self, machine: Machine) -> Settings | None:
         """Return the settings that it was rented with, if they name a bucket."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import dataclass
 
 from ...errors import ConflictError, JungleGridError, NoCapacityError
 from ...model.job import Job, Outcome
@@ -28,29 +29,22 @@ _FIRST_LINK_S = 30.0
 _AFTER_PARCEL = "It is rented once its session has come from the bucket. See `junglegrid machines`."
 
 
+@dataclass(eq=False, repr=False)
 class Rentals:
     """Applies the idle time, the lifetime and the boot timeout to rented machines."""
 
-    def __init__(
-        self,
-        state: State,
-        fleet: Fleet,
-        budgets: Budgets,
-        saver: Saver,
-        parcels: Parcels,
-        deadlines: Deadlines,
-        collect_grace_s: float,
-    ) -> None:
-        self._state = state
-        self._fleet = fleet
-        self._leases = fleet.leases
-        self.budgets = budgets
-        self._saver = saver
-        self.parcels = parcels
-        self._deadlines = deadlines
-        self._collect_grace_s = collect_grace_s
+    _state: State
+    _fleet: Fleet
+    budgets: Budgets
+    _saver: Saver
+    parcels: Parcels
+    _deadlines: Deadlines
+    _collect_grace_s: float
+
+    def __post_init__(self) -> None:
+        self._leases = self._fleet.leases
         self._winding_since: dict[str, float] = {}
-        state.jobs.on_end.insert(0, self._on_job_end)
+        self._state.jobs.on_end.insert(0, self._on_job_end)
 
     def step(self, machine: Machine, rental: Rental) -> None:
         self._deadlines.watch_clock()

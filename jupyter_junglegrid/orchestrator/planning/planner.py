@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ... import wire
@@ -31,12 +32,14 @@ class Plan(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
+@dataclass(eq=False, repr=False)
 class Planner:
     """Makes the plan that both an estimate and a submission use."""
 
-    def __init__(self, sessions: Sessions, router: Router) -> None:
-        self._sessions = sessions
-        self._router = router
+    _sessions: Sessions
+    _router: Router
+
+    def __post_init__(self) -> None:
         self._inspector = ImageInspector()
 
     async def plan(self, context: RequestContext) -> Plan:

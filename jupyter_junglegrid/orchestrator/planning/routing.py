@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import structs
@@ -72,25 +73,20 @@ class Route(NamedTuple):
         return cost_range(self.terms, is_new=self.machine is None) if self.terms else (0.0, 0.0)
 
 
+@dataclass(eq=False, repr=False)
 class Router:
     """Finds the route for a request among the providers."""
 
-    def __init__(
-        self,
-        jobs: Jobs,
-        machines: Machines,
-        sessions: Sessions,
-        providers: Providers,
-        budgets: Budgets,
-    ) -> None:
-        self.budgets = budgets
-        self._jobs = jobs
-        self._machines = machines
-        self._sessions = sessions
-        self._providers = providers
+    _jobs: Jobs
+    _machines: Machines
+    _sessions: Sessions
+    _providers: Providers
+    budgets: Budgets
+
+    def __post_init__(self) -> None:
         self.provider_names = {
             name: provider
-            for provider in providers.values()
+            for provider in self._providers.values()
             for name in (provider.name, *provider.aliases)
         }
 

@@ -10,6 +10,7 @@ import contextlib
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import structs
@@ -46,26 +47,22 @@ _DELETION_S = 30.0
 _NOTEWORTHY_S = 60.0
 
 
+@dataclass(eq=False, repr=False)
 class Budgets:
     """A home has one budget for each period: the one that was last given."""
 
-    def __init__(
-        self,
-        home: Path,
-        jobs: Jobs,
-        machines: Machines,
-        ledger: Ledger,
-        resolver: SettingsResolver,
-        collect_grace_s: float,
-    ) -> None:
-        self._jobs = jobs
-        self._machines = machines
-        self._ledger = ledger
-        self._resolver = resolver
+    _home: Path
+    _jobs: Jobs
+    _machines: Machines
+    _ledger: Ledger
+    _resolver: SettingsResolver
+    _collect_grace_s: float
+
+    def __post_init__(self) -> None:
         # A machine bills for this long after its end, while it hands over and is deleted.
-        self._parting_s = collect_grace_s + _DELETION_S
-        self._file = PrivateFile(home / "spend" / "budgets.json")
-        self._standing = _limits_in(resolver.standing)
+        self._parting_s = self._collect_grace_s + _DELETION_S
+        self._file = PrivateFile(self._home / "spend" / "budgets.json")
+        self._standing = _limits_in(self._resolver.standing)
         # Those from a client's environment, which last while anything is rented.
         self._given: Limits = {}
         with contextlib.suppress(JungleGridError, OSError):

@@ -7,6 +7,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -19,14 +20,17 @@ from ..state.machines import Machines
 from ..state.store import Store
 
 
+@dataclass(eq=False, repr=False)
 class Ledger:
     """Keeps the charges that have ended, and reckons the others from their running meters."""
 
-    def __init__(self, home: Path, store: Store, machines: Machines) -> None:
+    _home: Path
+    _store: Store
+    _machines: Machines
+
+    def __post_init__(self) -> None:
         self.running_clusters: Callable[[], list[Cluster]] = list
-        self._store = store
-        self._machines = machines
-        self._folder = home / "spend"
+        self._folder = self._home / "spend"
         self._file = RecordFile(self._folder / "ledger.jsonl")
         # Budgets ask at every pass of the reconciler, and the ledger only grows.
         self._ended_since = functools.lru_cache(maxsize=4)(self._add_up_ended)

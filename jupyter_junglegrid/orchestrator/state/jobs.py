@@ -10,6 +10,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -66,20 +67,22 @@ class Notes(TypedDict, total=False):
     outcome: Outcome
 
 
+@dataclass(eq=False, repr=False)
 class Jobs:
     """Holds those that are unfinished, and finds the others in the store."""
 
-    def __init__(
-        self, home: Path, store: Store, providers: Providers, wake: Callable[[], None]
-    ) -> None:
-        self._files = functools.lru_cache(maxsize=64)(functools.partial(JobFiles, home))
-        self._store = store
-        self._wake = wake
+    _home: Path
+    _store: Store
+    _providers: Providers
+    _wake: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._files = functools.lru_cache(maxsize=64)(functools.partial(JobFiles, self._home))
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         # Called as a job ends, in the transaction that stores its end.
         self.on_end: list[Callable[[Job], None]] = []
         # Oldest first, which is the order of the queue.
-        self.unfinished = {job.id: job for job in store.unfinished_jobs()}
+        self.unfinished = {job.id: job for job in self._store.unfinished_jobs()}
         self.abandoned: list[Job] = []
         # For each job whose results wait for room on our disk, what its status was before.
         self.short_of_room: dict[str, str] = {}
@@ -87,9 +90,8 @@ class Jobs:
         self.in_doubt: set[str] = set()
         # Those of other machines whose logs may not have reached the disk itself yet.
         self._unsynced: dict[str, Job] = {}
-        self._providers = providers
-        self.newest, self.search = store.newest_jobs, store.search_jobs
-        store.on_undo.append(self._undo)
+        self.newest, self.search = self._store.newest_jobs, self._store.search_jobs
+        self._store.on_undo.append(self._undo)
 
     def files(self, job: Job) -> JobFiles:
         return self._files(job.id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import dataclass
 
 from msgspec import structs
 
@@ -24,23 +25,18 @@ from .reports import cost_of, describe_sweep
 from .trials import Trials
 
 
+@dataclass(eq=False, repr=False)
 class Sweeps:
     """The operations behind the routes for sweeps."""
 
-    def __init__(
-        self,
-        state: State,
-        router: Router,
-        planner: Planner,
-        admission: Admission,
-        trials: Trials,
-    ) -> None:
-        self._state = state
-        self._router = router
-        self._planner = planner
-        self._admission = admission
-        self._trials = trials
-        self.unfinished, self.request_of = trials.unfinished, trials.request_of
+    _state: State
+    _router: Router
+    _planner: Planner
+    _admission: Admission
+    _trials: Trials
+
+    def __post_init__(self) -> None:
+        self.unfinished, self.request_of = self._trials.unfinished, self._trials.request_of
 
     def find(self, reference: str, key_id: str | None) -> Sweep:
         store = self._state.store

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from collections import Counter
+from dataclasses import dataclass
 
 from ...errors import JungleGridError
 from ...model.job import Job, Outcome
@@ -31,30 +32,23 @@ _BUDGET_CHECK_S = 1.0
 _OFFLINE_GRACE_S = 10.0
 
 
+@dataclass(eq=False, repr=False)
 class Trials:
     """The reconciler's part for sweeps."""
 
-    def __init__(
-        self,
-        store: Store,
-        jobs: Jobs,
-        machines: Machines,
-        secrets: JobSecrets,
-        providers: Providers,
-        admission: Admission,
-        deadlines: Deadlines,
-    ) -> None:
-        self._store = store
-        self._jobs = jobs
-        self._machines = machines
-        self._secrets = secrets
-        self._providers = providers
-        self._admission = admission
-        self._deadlines = deadlines
-        self.request_of = functools.lru_cache(maxsize=16)(store.sweep_request)
-        self.unfinished = {sweep.id: sweep for sweep in store.unfinished_sweeps()}
-        jobs.on_end.append(self._on_job_end)
-        store.on_undo.append(self._undo)
+    _store: Store
+    _jobs: Jobs
+    _machines: Machines
+    _secrets: JobSecrets
+    _providers: Providers
+    _admission: Admission
+    _deadlines: Deadlines
+
+    def __post_init__(self) -> None:
+        self.request_of = functools.lru_cache(maxsize=16)(self._store.sweep_request)
+        self.unfinished = {sweep.id: sweep for sweep in self._store.unfinished_sweeps()}
+        self._jobs.on_end.append(self._on_job_end)
+        self._store.on_undo.append(self._undo)
 
     def cancel(self, sweep: Sweep, message: str, *, force: bool, reason: str = "cancelled") -> None:
         if sweep.has_ended:

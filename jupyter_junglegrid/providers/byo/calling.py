@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import inspect
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -38,14 +39,16 @@ class MachineProbe(Struct):
     was_running: bool
 
 
+@dataclass(eq=False, repr=False)
 class RunnerLink:
     """A command's link from where the runner takes it over."""
 
-    def __init__(self, link: CommandLink, arrival: MachineProbe, first_bytes: bytes) -> None:
-        self.arrival = arrival
-        self.kind, self.send, self.close = link.kind, link.send, link.close
-        self._link = link
-        self._first_bytes = first_bytes
+    _link: CommandLink
+    arrival: MachineProbe
+    _first_bytes: bytes
+
+    def __post_init__(self) -> None:
+        self.kind, self.send, self.close = self._link.kind, self._link.send, self._link.close
 
     async def receive(self) -> bytes:
         data, self._first_bytes = self._first_bytes, b""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import cast
 
 from ...model.cluster import Cluster
@@ -34,21 +35,22 @@ class _ClusterNotes(OrderNotes, total=False):
     left: str
 
 
+@dataclass(eq=False, repr=False)
 class ClusterOrder:
     """Places, inspects and deletes one cluster. Each step is safe to repeat."""
 
-    def __init__(
-        self, api: Api, cluster: Cluster, timeouts: OrderTimeouts, save: Callable[[], None]
-    ) -> None:
-        self._api = api
-        self._cluster = cluster
-        self._save = save
-        self._notes = cast("_ClusterNotes", cluster.handle)
-        self._orders = Orders(self._notes, timeouts, self._list_ours, save)
-        self._host_id = cluster.plan.site.host_id
+    _api: Api
+    _cluster: Cluster
+    _timeouts: OrderTimeouts
+    _save: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._notes = cast("_ClusterNotes", self._cluster.handle)
+        self._orders = Orders(self._notes, self._timeouts, self._list_ours, self._save)
+        self._host_id = self._cluster.plan.site.host_id
         self._collection = f"{CLUSTERS}/{self._host_id}/node_pools" if self._host_id else CLUSTERS
         self._kind = "node_pool" if self._host_id else "kubernetes_cluster"
-        mark = cluster.id.rpartition("_")[2]
+        mark = self._cluster.id.rpartition("_")[2]
         self._gpu_pool, self._system_pool = POOL_PREFIX + mark, SYSTEM_POOL_PREFIX + mark
         self._tag = tags.labelled("cluster", mark)
 

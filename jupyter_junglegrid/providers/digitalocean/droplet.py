@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import time
+from dataclasses import dataclass
 from typing import cast
 
 from ...errors import JungleGridError
@@ -36,15 +37,18 @@ def notes_of(rental: Rental) -> DropletNotes:
     return cast("DropletNotes", rental.handle)
 
 
+@dataclass(eq=False, repr=False)
 class DropletOrder:
     """Places, inspects and deletes one Droplet. Each step is safe to repeat."""
 
-    def __init__(self, api: Api, lease: Lease, timeouts: OrderTimeouts) -> None:
-        self._api = api
-        self._lease = lease
-        self._notes = notes_of(lease.rental)
-        self._orders = Orders(self._notes, timeouts, self._list_ours, lease.save)
-        self.name = "junglegrid-" + lease.machine.id.rpartition("_")[2]
+    _api: Api
+    _lease: Lease
+    _timeouts: OrderTimeouts
+
+    def __post_init__(self) -> None:
+        self._notes = notes_of(self._lease.rental)
+        self._orders = Orders(self._notes, self._timeouts, self._list_ours, self._lease.save)
+        self.name = "junglegrid-" + self._lease.machine.id.rpartition("_")[2]
 
     async def place(self, body: Resource) -> None:
         """Make sure that the machine has a Droplet; its id is then in the notes."""

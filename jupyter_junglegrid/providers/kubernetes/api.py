@@ -10,6 +10,7 @@ import contextlib
 import json
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -32,12 +33,14 @@ _MAX_CALLS_AT_ONCE = 16
 _NAME = "ours"
 
 
+@dataclass(eq=False, repr=False)
 class Api:
     """Calls, watches and ``exec`` with one context's credentials."""
 
-    def __init__(self, place: Place, scratch: Path) -> None:
-        self.place = place
-        self._scratch = scratch
+    place: Place
+    _scratch: Path
+
+    def __post_init__(self) -> None:
         self._login: tuple[Entry, Entry, tuple[int, ...]] | None = None
         self._is_refused = False
         self._turn = asyncio.Lock()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
+from dataclasses import dataclass
 from typing import NamedTuple, TypedDict, cast
 
 from msgspec import structs
@@ -55,18 +56,20 @@ def notes_of(rental: Rental) -> PodNotes:
     return cast("PodNotes", rental.handle)
 
 
+@dataclass(eq=False, repr=False)
 class PodOrder:
     """Keeps its notes in the rental's handle, so any call can be repeated after a crash."""
 
-    def __init__(self, cluster: Cluster, lease: Lease, queue_timeout_s: float) -> None:
-        self._cluster = cluster
-        self._lease = lease
-        self._rental = lease.rental
-        self._notes = notes_of(lease.rental)
-        self._queue_timeout_s = queue_timeout_s
-        seat = lease.rental.seat
+    _cluster: Cluster
+    _lease: Lease
+    _queue_timeout_s: float
+
+    def __post_init__(self) -> None:
+        self._rental = self._lease.rental
+        self._notes = notes_of(self._lease.rental)
+        seat = self._lease.rental.seat
         self._rank = seat.rank if seat else 0
-        self._owner_id = seat.gang_id if seat else lease.machine.id
+        self._owner_id = seat.gang_id if seat else self._lease.machine.id
         self._name = f"junglegrid-{self._owner_id.rpartition('_')[2]}"
 
     async def place(self) -> None:

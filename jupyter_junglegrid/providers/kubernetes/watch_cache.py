@@ -7,6 +7,7 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...errors import JungleGridError
@@ -34,22 +35,17 @@ class Changes:
             event.set()
 
 
+@dataclass(eq=False, repr=False)
 class WatchCache:
     """Lists one kind of object, then follows its changes."""
 
-    def __init__(
-        self,
-        api: Api,
-        path: str,
-        query: dict[str, str],
-        job_of: Callable[[Entry], str],
-        changes: Changes,
-    ) -> None:
-        self._api = api
-        self._path = path
-        self._query = query
-        self._job_of = job_of
-        self._changes = changes
+    _api: Api
+    _path: str
+    _query: dict[str, str]
+    _job_of: Callable[[Entry], str]
+    _changes: Changes
+
+    def __post_init__(self) -> None:
         self._by_job: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
         self._listing: asyncio.Task[str] | None = None
         self._follower: asyncio.Task[None] | None = None

@@ -7,6 +7,7 @@ import fnmatch
 import functools
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .. import amd_machine
@@ -55,16 +56,18 @@ def run_shell(context: Context, text: str, first_line: int | None = None) -> boo
     return shell.status
 
 
+@dataclass(eq=False, repr=False)
 class _Shell:
-    def __init__(self, context: Context, first_line: int | None) -> None:
-        self._context = context
-        self._first_line = first_line
+    _context: Context
+    _first_line: int | None
+
+    def __post_init__(self) -> None:
         self._variables: Bindings = {}
         self._functions: dict[str, Command] = {}
         # Of the last command: whether it succeeded, what it printed, and where its hits start.
         self.status: bool | None = True
         self._output = ""
-        self._last_start = len(context.hits)
+        self._last_start = len(self._context.hits)
 
     def move_to(self, line: int) -> None:
         if self._first_line:
