@@ -16,6 +16,8 @@ JungleGridError
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 
@@ -121,6 +123,15 @@ class UnreachableError(JungleGridError):
 
     code = "UNREACHABLE"
     http_status = 503
+
+
+@contextlib.contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Say where the fault is, for every refusal inside."""
+    try:
+        yield
+    except InvalidRequestError as error:
+        raise InvalidRequestError(f"{place}: {error.message}") from None
 
 
 def error_from_json(http_status: int, body: object) -> JungleGridError:

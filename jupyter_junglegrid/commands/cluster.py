@@ -40,10 +40,14 @@ GROUP = Command("cluster", "rent a Kubernetes cluster with AMD GPUs")
 def up(arguments: argparse.Namespace, frontend: Frontend) -> None:
     api = frontend.client.api
     names = ("name", "size", "region", "nodes", "autoscale", "spot", "version")
-    request = {name: getattr(arguments, name) for name in names}
-    request["gpu_type"], request["gpu_count"] = arguments.gpu or (None, None)
-    request["max_price_per_hour"] = arguments.max_price
-    request["lifetime_seconds"] = arguments.lifetime
+    gpu_type, gpu_count = arguments.gpu or (None, None)
+    request = {
+        **{name: getattr(arguments, name) for name in names},
+        "gpu_type": gpu_type,
+        "gpu_count": gpu_count,
+        "max_price_per_hour": arguments.max_price,
+        "lifetime_seconds": arguments.lifetime,
+    }
     plan = api.preview_cluster(**request)
     cluster = cast("wire.Cluster", plan)
     if "state" in plan:

@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import wire
 from ..client.artifacts import save_workspace_file
 from ..client.doors import Doors
-from ..display.printing import print_json, print_table, say
+from ..display.printing import print_json, print_listing, say
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
 from ..submit.parsing import UsageError, port
@@ -71,20 +71,17 @@ def shell(arguments: argparse.Namespace, frontend: Frontend) -> int:
 def list_files(arguments: argparse.Namespace, frontend: Frontend) -> None:
     path = _tidy(arguments.path)
     listing = doors_of(arguments, frontend).files(path)
-    if arguments.json:
-        print_json(listing["files"])
-    elif listing["files"]:
-        rows = [
-            (
-                entry["path"] + "/" * entry["is_folder"],
-                "" if entry["is_folder"] else format_bytes(entry["size_bytes"]),
-                f"{datetime.fromtimestamp(min(max(entry['modified'], 1e5), 1e10)):%b %d %H:%M}",
-            )
-            for entry in listing["files"]
-        ]
-        print_table(("PATH", "SIZE", "CHANGED"), rows)
-    else:
-        print(f"{path or 'The workspace'} on {listing['machine']} is empty.")
+    print_listing(
+        listing["files"],
+        ("PATH", "SIZE", "CHANGED"),
+        lambda entry: (
+            entry["path"] + "/" * entry["is_folder"],
+            "" if entry["is_folder"] else format_bytes(entry["size_bytes"]),
+            f"{datetime.fromtimestamp(min(max(entry['modified'], 1e5), 1e10)):%b %d %H:%M}",
+        ),
+        f"{path or 'The workspace'} on {listing['machine']} is empty.",
+        as_json=arguments.json,
+    )
 
 
 @command(
@@ -124,8 +121,7 @@ def get(arguments: argparse.Namespace, frontend: Frontend) -> None:
         problems = dict(zip(sizes, pool.map(fetch, sizes), strict=True))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    for message in (*kept, *filter(None, problems.values())):
-        say(message)
+    say(*kept, *filter(None, problems.values()))
     saved = [path for path in sizes if not problems[path]]
     if 0 < len(saved) <= _MAX_LISTED_FILES:
         for path in saved:

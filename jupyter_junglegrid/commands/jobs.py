@@ -10,7 +10,7 @@ from .. import wire
 from ..client.artifact_sync import ArtifactSync
 from ..client.job import Job
 from ..client.sweep import Sweep
-from ..display.printing import local_time, print_json, print_table, say, write
+from ..display.printing import local_time, print_json, print_listing, print_table, say, write
 from ..display.results import deliver_artifacts
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
@@ -127,14 +127,13 @@ def list_jobs(arguments: argparse.Namespace, frontend: Frontend) -> None:
     jobs = [
         job.info for job in frontend.client.jobs(limit=arguments.limit, status=arguments.status)
     ]
-    if arguments.json:
-        print_json(jobs)
-    elif jobs:
-        print_table(
-            ("JOB", "STATUS", "MACHINE", "CREATED", "RAN", "COST", "NAME"), list(map(_row, jobs))
-        )
-    else:
-        print("There are no jobs to list. Start one with a %%junglegrid cell or `junglegrid run`.")
+    print_listing(
+        jobs,
+        ("JOB", "STATUS", "MACHINE", "CREATED", "RAN", "COST", "NAME"),
+        _row,
+        "There are no jobs to list. Start one with a %%junglegrid cell or `junglegrid run`.",
+        as_json=arguments.json,
+    )
 
 
 @command(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ..display.printing import print_json, print_table, say
+from ..display.printing import print_json, print_listing, say
 from ..submit.frontend import Frontend
 from ..submit.parsing import UsageError
 from .declaring import JSON, Command, command, operand, option
@@ -41,8 +41,9 @@ def _words(text: str) -> list[str]:
 def create(arguments: argparse.Namespace, frontend: Frontend) -> None:
     if unknown := [scope for scope in arguments.scope or () if scope not in SCOPES]:
         raise UsageError(f"There is no scope {unknown[0]!r}. There are: {', '.join(SCOPES)}.")
-    request = {"name": arguments.name, "targets": arguments.target, "scopes": arguments.scope}
-    key = frontend.client.api.create_key(**request)
+    key = frontend.client.api.create_key(
+        name=arguments.name, targets=arguments.target, scopes=arguments.scope
+    )
     if arguments.json:
         print_json(key)
     else:
@@ -55,17 +56,13 @@ def create(arguments: argparse.Namespace, frontend: Frontend) -> None:
 
 @command("key list", "list the keys", JSON)
 def list_keys(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    keys = frontend.client.api.keys()
-    if arguments.json:
-        print_json(keys)
-    elif keys:
-        rows = [
-            (key["name"], ",".join(key["targets"]), ",".join(key["scopes"]), key["created_at"][:10])
-            for key in keys
-        ]
-        print_table(("NAME", "TARGETS", "SCOPES", "CREATED"), rows)
-    else:
-        print(f"There are none yet. Make one with `{frontend.program} key create NAME --target T`.")
+    print_listing(
+        frontend.client.api.keys(),
+        ("NAME", "TARGETS", "SCOPES", "CREATED"),
+        lambda k: (k["name"], ",".join(k["targets"]), ",".join(k["scopes"]), k["created_at"][:10]),
+        f"There are none yet. Make one with `{frontend.program} key create NAME --target T`.",
+        as_json=arguments.json,
+    )
 
 
 @command("key revoke", "stop a key from working; its jobs run on", operand("name", "NAME"), JSON)

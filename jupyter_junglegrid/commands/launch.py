@@ -57,8 +57,7 @@ def start_detached(request: wire.Request, frontend: Frontend, attach_options: st
 def _leave(name: str, notices: list[str], frontend: Frontend, attach_options: str = "") -> int:
     """Print only the id on stdout, for a script to keep. The notices have the price."""
     print(name, flush=True)
-    for notice in notices:
-        say(notice)
+    say(*notices)
     say(f"For its output and artifacts, run `{frontend.program} attach {name}{attach_options}`.")
     return 0
 
@@ -97,8 +96,7 @@ def watch_sweep(sweep: Sweep, frontend: Frontend, show: Callable[[wire.Sweep], N
                 cancels_sent = interrupts()
                 sweep.cancel(force=cancels_sent > 1)
             folders.sync(info)
-    for error in folders.errors:
-        say(error.message)
+    say(*(error.message for error in folders.errors))
     if folders.saved_count:
         files = format_count(folders.saved_count, "file")
         frontend.report(f"Saved {files} under artifacts/{sweep.id}/, in a folder for each trial")

@@ -20,8 +20,7 @@ from .declaring import JSON, command, operand, option
 @command("machines", "list the machines in use", JSON)
 def list_machines(arguments: argparse.Namespace, frontend: Frontend) -> None:
     answer = frontend.client.api.machines(search=True)
-    for problem in list_troubles(answer):
-        say(problem)
+    say(*list_troubles(answer))
     print_machines(answer, frontend, as_json=arguments.json)
 
 

@@ -11,8 +11,6 @@ import json
 import os
 import shlex
 import signal
-import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 from ..client.events import EventStream
@@ -29,6 +27,7 @@ from ..submit.parsing import UsageError
 from ..submit.source import read_text
 from ..submit.submission import add_files, build_request
 from .launch import start_detached
+from .signals import handling
 
 
 class NotebookFile:
@@ -78,7 +77,8 @@ class NotebookFile:
         frontend = copy.copy(frontend)
         frontend.folder = self._path.absolute().parent  # Where its artifacts go.
         try:
-            with _terminating_as_interrupting():
+            # Have SIGTERM, as from timeout(1) or a CI service, also end the job and leave a copy.
+            with handling(lambda *_: signal.raise_signal(signal.SIGINT), "SIGTERM"):
                 return frontend.watch(stream)
         finally:
             if stream.job_id:
@@ -118,16 +118,3 @@ def _is_executed_copy(path: Path) -> bool:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         return "junglegrid" in json.loads(path.read_bytes())["metadata"]
     return False
-
-
-@contextlib.contextmanager
-def _terminating_as_interrupting() -> Iterator[None]:
-    """Have SIGTERM, as from timeout(1) or a CI service, also end the job and leave a copy."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

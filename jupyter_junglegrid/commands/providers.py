@@ -95,8 +95,7 @@ def gpus(arguments: argparse.Namespace, frontend: Frontend) -> None:
         print(f"No GPU can be seen in {unseen[0]['region']}. `{frontend.program} check` says why.")
     elif not rows:
         print(f"No machine is in use or for rent. `{frontend.program} check` says what to set up.")
-    for problem in answer["problems"]:
-        say(problem)
+    say(*answer["problems"])
 
 
 def _kinds_of_gpu(machine: wire.Machine) -> list[tuple[str, str]]:

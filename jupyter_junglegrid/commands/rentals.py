@@ -8,7 +8,7 @@ from functools import partial
 
 from .. import wire
 from ..client.api import Api
-from ..display.printing import local_time, print_json, print_table, say
+from ..display.printing import local_time, print_listing, say
 from ..display.progress_bar import ProgressBar
 from ..errors import JungleGridError
 from ..submit.frontend import Frontend
@@ -74,8 +74,8 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
     names = rented if arguments.all else [arguments.machine]
     listed = api.clusters() if arguments.all else []
     clusters = [api.take_cluster_down(c["id"], forget=arguments.forget) for c in listed]
-    for trouble in list_troubles(known) if arguments.all else ():
-        say(trouble)
+    if arguments.all:
+        say(*list_troubles(known))
     if not (names or clusters or known["orphans"] or known.get("strangers")):
         print("No machine is rented.")
     machines = [
@@ -110,23 +110,25 @@ def down(arguments: argparse.Namespace, frontend: Frontend) -> None:
 )
 def reap(arguments: argparse.Namespace, frontend: Frontend) -> int:
     found = frontend.client.api.reap(dry_run=arguments.dry_run)
-    if arguments.json:
-        print_json(found)
-    elif found:
-        rows = [
-            (m["id"], m["name"], local_time(m["expired_at"]), m["outcome"], m.get("problem", ""))
-            for m in found
-        ]
-        print_table(("ID", "NAME", "EXPIRED", "OUTCOME", ""), rows)
-    else:
-        print("Nothing has expired.")
+    print_listing(
+        found,
+        ("ID", "NAME", "EXPIRED", "OUTCOME", ""),
+        lambda m: (
+            m["id"],
+            m["name"],
+            local_time(m["expired_at"]),
+            m["outcome"],
+            m.get("problem", ""),
+        ),
+        "Nothing has expired.",
+        as_json=arguments.json,
+    )
     return int(any("problem" in machine for machine in found))
 
 
 def wait_until_up(api: Api, machine: wire.Machine, *, is_patient: bool = True) -> wire.Machine:
     """Tell of a machine that was just ordered, and return it once it is ready or given up."""
-    for notice in machine["notices"]:
-        say(notice)
+    say(*machine["notices"])
     told = ""
     while is_patient and machine["state"] not in ("ready", "releasing", "released"):
         if machine.get("status_message", told) != told and (told := machine["status_message"]):

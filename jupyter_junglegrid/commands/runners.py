@@ -57,8 +57,7 @@ def add(arguments: argparse.Namespace, frontend: Frontend) -> None:
         if error.code != "TOKEN_NEEDED" or not (token := frontend.ask_secret("Its token: ")):
             raise
         machine = api.add_runner(**request | {"token": token})
-    for notice in machine["notices"]:
-        say(notice)
+    say(*machine["notices"])
     if frontend.saves_output and (arguments.token or "token=" in typed):
         say("A token typed in a cell is saved with it. Leave the URL out to be asked for it.")
     if arguments.json:
@@ -77,8 +76,9 @@ def add(arguments: argparse.Namespace, frontend: Frontend) -> None:
     JSON,
 )
 def invite(arguments: argparse.Namespace, frontend: Frontend) -> None:
-    request = {"name": arguments.name, "url": arguments.url, "lifetime_seconds": arguments.expires}
-    answer = frontend.client.api.invite(**request)
+    answer = frontend.client.api.invite(
+        name=arguments.name, url=arguments.url, lifetime_seconds=arguments.expires
+    )
     if arguments.json:
         print_json(answer)
     else:

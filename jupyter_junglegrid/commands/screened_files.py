@@ -5,16 +5,16 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InvalidRequestError
+from ..errors import InvalidRequestError, blaming
 from ..screening import Finding, Verdict, Workload, screen, screen_notebook, screen_shell_script
 from ..screening.requirements import logical_lines
+from ..submit.requirements_file import MAX_FILES, find_included
 from ..submit.source import read_text
 
-MAX_INCLUDED_FILES = 100
 _INCLUDE = re.compile(r"(?:-r\s*|--requirement[=\s]\s*)(.+)", re.IGNORECASE)
 
 
@@ -35,23 +35,19 @@ def screen_file(path: Path) -> list[FileFinding]:
     suffix = path.suffix.lower()
     if suffix in (".txt", ".in", ".pip") or path.name.lower() == "requirements":
         return _screen_requirements(path)
-    if suffix == ".ipynb":
-        verdict = screen_notebook(_read_cells(path))
-    else:
-        text = read_text(path)
-        verdict = _screener_for_script(path, text)(text)
+    verdict = screen_notebook(_read_cells(path)) if suffix == ".ipynb" else _screen_script(path)
     return [FileFinding(path, finding) for finding in verdict.findings]
 
 
-def _screener_for_script(path: Path, text: str) -> Callable[[str], Verdict]:
-    suffix = path.suffix.lower()
+def _screen_script(path: Path) -> Verdict:
+    text, suffix = read_text(path), path.suffix.lower()
     interpreter = text.partition("\n")[0] if text.startswith("#!") else ""
     if suffix == ".ipy":
-        return lambda code: screen(Workload(code=code))
+        return screen(Workload(code=text))
     if suffix in (".py", ".pyw") or "python" in interpreter:
-        return lambda script: screen(Workload(script=script))
+        return screen(Workload(script=text))
     if suffix in (".sh", ".bash") or re.search(r"\b(ba|da|z|k)?sh\b", interpreter):
-        return screen_shell_script
+        return screen_shell_script(text)
     raise InvalidRequestError(
         f"Cannot tell what {path} holds. Give a notebook (.ipynb), a script (.py, .ipy, .sh) "
         "or a requirements file (.txt, .in)."
@@ -82,19 +78,11 @@ def _entries(path: Path, seen: set[str]) -> Iterator[_Entry]:
     if (identity := os.path.realpath(path)) in seen:
         return
     seen.add(identity)
-    if len(seen) > MAX_INCLUDED_FILES:
-        raise InvalidRequestError(
-            f"{path} is over the limit of {MAX_INCLUDED_FILES} included files."
-        )
+    if len(seen) > MAX_FILES:
+        raise InvalidRequestError(f"{path} is over the limit of {MAX_FILES} included files.")
     for line, entry in logical_lines(text):
-        if not (include := _INCLUDE.fullmatch(entry)):
-            yield _Entry(path, line, entry)
-        elif "://" in include[1]:
-            raise InvalidRequestError(
-                f"{path}, line {line}: an included URL is not fetched. Include a copy instead."
-            )
+        if include := _INCLUDE.fullmatch(entry):
+            with blaming(f"{path}, line {line}"):
+                yield from _entries(find_included(path, include[1]), seen)
         else:
-            try:
-                yield from _entries(path.parent / include[1].strip("\"'").replace("\\", "/"), seen)
-            except InvalidRequestError as error:
-                raise InvalidRequestError(f"{path}, line {line}: {error.message}") from None
+            yield _Entry(path, line, entry)

@@ -43,8 +43,7 @@ def spending(arguments: argparse.Namespace, frontend: Frontend) -> None:
     for budget in ledger["budgets"]:
         limit = f"the {budget['period']} budget of ${budget['limit_usd']:,.2f}"
         print(f"Left of {limit}: ${max(0, budget['limit_usd'] - budget['spent_usd']):,.2f}.")
-    for warning in filter(None, (budget.get("warning") for budget in ledger["budgets"])):
-        say(warning)
+    say(*filter(None, (budget.get("warning") for budget in ledger["budgets"])))
 
 
 def _rows(ledger: wire.Spending) -> Iterator[tuple[str, ...]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from .. import wire
-from ..display.printing import local_time, print_json, print_table
+from ..display.printing import local_time, print_json, print_listing
 from ..display.sweep_table import print_trials
 from ..submit.frontend import Frontend
 from ..submit.job_options import JobOptions
@@ -23,13 +23,13 @@ def list_sweeps(arguments: argparse.Namespace, frontend: Frontend) -> None:
         info = frontend.client.sweep(arguments.sweep).info
         print_json(info) if arguments.json else print_trials(info)
         return
-    sweeps = frontend.client.api.sweeps()["sweeps"]
-    if arguments.json:
-        print_json(sweeps)
-    elif sweeps:
-        print_table(("SWEEP", "TRIALS", "CREATED", "COST", "NAME"), list(map(_row, sweeps)))
-    else:
-        print("There are no sweeps to list. Start one by adding --grid NAME=[...] to a job.")
+    print_listing(
+        frontend.client.api.sweeps()["sweeps"],
+        ("SWEEP", "TRIALS", "CREATED", "COST", "NAME"),
+        _row,
+        "There are no sweeps to list. Start one by adding --grid NAME=[...] to a job.",
+        as_json=arguments.json,
+    )
 
 
 @command(

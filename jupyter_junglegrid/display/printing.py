@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -15,8 +18,9 @@ def write(stream: str, text: str) -> None:
     print(text, end="", file=sys.stderr if stream == "stderr" else sys.stdout, flush=True)
 
 
-def say(message: str) -> None:
-    write("stderr", f"junglegrid: {message}\n")
+def say(*messages: str) -> None:
+    for message in messages:
+        write("stderr", f"junglegrid: {message}\n")
 
 
 def agrees(question: str) -> bool:
@@ -39,6 +43,22 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     # Names come from users and runners, and must not steer the terminal.
     cells = [[_CONTROL_CHARACTER.sub(" ", str(cell)) for cell in row] for row in (header, *rows)]
     print(align_columns(cells))
+
+
+def print_listing(
+    items: Sequence[T],
+    header: Sequence[str],
+    row_of: Callable[[T], Sequence[object]],
+    if_empty: str,
+    *,
+    as_json: bool,
+) -> None:
+    if as_json:
+        print_json(items)
+    elif items:
+        print_table(header, list(map(row_of, items)))
+    else:
+        print(if_empty)
 
 
 def align_columns(rows: Sequence[Sequence[str]]) -> str:

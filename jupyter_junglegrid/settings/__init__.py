@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 
 from traitlets import Bool, Float, HasTraits, Int, TraitType, Unicode
 
-from ..errors import InvalidRequestError
+from ..errors import blaming
 from ..text.units import parse_duration, parse_usd
 from . import values as read
 
@@ -119,20 +119,16 @@ def _read_settings(kind: type[Settings], variables: frozenset[tuple[str, str]]) 
     settings = kind()
     settings.variables = dict(variables)
     for variable, text in variables:
-        try:
-            if trait := kind.declared().get(variable):
+        if trait := kind.declared().get(variable):
+            with blaming(variable):
                 setattr(settings, str(trait.name), trait.metadata.get("read", str)(text))
-        except InvalidRequestError as error:
-            raise InvalidRequestError(f"{variable}: {error}") from None
     settings.check()
     return settings
 
 
 def parse_base_url(text: str, source: str) -> str:
-    try:
+    with blaming(source):
         return read.base_url(clean_value(text))
-    except InvalidRequestError as error:
-        raise InvalidRequestError(f"{source}: {error}") from None
 
 
 def clean_value(value: str) -> str:

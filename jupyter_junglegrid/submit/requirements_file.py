@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from ..errors import InvalidRequestError
+from ..errors import InvalidRequestError, blaming
 from ..screening.requirements import logical_lines
 from .source import read_text
 
@@ -47,23 +47,21 @@ def _entries(path: Path, seen: set[tuple[str, bool]], *, is_constraint: bool) ->
         if count >= MAX_LINES:
             raise InvalidRequestError(f"{path} is over the limit of {MAX_LINES:,} requirements.")
         option = _OPTION.fullmatch(entry)
-        try:
+        with blaming(f"{path}, line {number}"):
             if not option:
                 _check_requirement(entry)
                 yield f"--constraint={entry}" if is_constraint else entry
             elif option[1] in ("-r", "--requirement", "-c", "--constraint"):
-                included = _included(path, option[2])
+                included = find_included(path, option[2])
                 yield from _entries(included, seen, is_constraint=option[1].lstrip("-")[0] == "c")
             else:
                 yield _checked_option(entry, option[1], option[2].strip("\"'"))
-        except InvalidRequestError as error:
-            raise InvalidRequestError(f"{path}, line {number}: {error.message}") from None
 
 
-def _included(path: Path, name: str) -> Path:
+def find_included(path: Path, name: str) -> Path:
     if "://" in name:
         raise InvalidRequestError("an included URL is not fetched. Include a copy instead.")
-    return path.parent / name.strip("\"'").replace("\\", "/").replace("\0", "")
+    return path.parent / name.strip("\"'").replace("\\", "/")
 
 
 def _checked_option(entry: str, name: str, value: str) -> str:

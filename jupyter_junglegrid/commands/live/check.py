@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from ... import wire
@@ -16,6 +16,7 @@ from ...errors import InvalidRequestError, JungleGridError
 from ...submit.frontend import Frontend
 from ...submit.job_options import JobOptions
 from ...text.units import format_duration
+from ..signals import handling
 from .report import Row, redact, write_report
 from .steps import FAILED, PASSED, SKIPPED, Steps, Verdict
 
@@ -34,7 +35,8 @@ def check_live(arguments: argparse.Namespace, frontend: Frontend) -> int:
 
     steps, rows = Steps(frontend.client, request, image), list[Row]()
     try:
-        with _ended_like_an_interrupt():
+        # Have `kill` and a closed terminal lead to the release too.
+        with handling(signal.default_int_handler, "SIGTERM", "SIGHUP"):
             _take("boot", steps.boot, steps, rows)
             for name, trial in steps.trials.items():
                 _take(name, trial if steps.is_up else _skip, steps, rows)
@@ -105,15 +107,3 @@ def _show(rows: list[Row], *, as_json: bool) -> None:
         ("STEP", "RESULT", "TIME", ""),
         [(r.step, r.result, format_duration(r.seconds), r.detail[:_DETAIL_CHARS]) for r in rows],
     )
-
-
-@contextlib.contextmanager
-def _ended_like_an_interrupt() -> Iterator[None]:
-    """Have `kill` and a closed terminal lead to the release too."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

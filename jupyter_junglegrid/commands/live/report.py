@@ -49,10 +49,12 @@ def redact(text: str, machine: wire.Machine) -> str:
 def write_report(path: Path, rows: list[Row], machine: wire.Machine) -> None:
     """Only listed facts go in, so that no field which is added later can leak."""
     found: Mapping[str, Any] = machine.get("diagnostics") or {}
-    facts = {name: value for name, value in machine.items() if name in _MACHINE_FACTS}
-    facts |= {name: found[name] for name in _DIAGNOSTICS if name in found}
-    facts["python"] = found.get("python", {}).get("version")
-    facts["gpus"] = [{k: v for k, v in gpu.items() if k != "uuid"} for gpu in found.get("gpus", ())]
+    facts = {
+        **{name: value for name, value in machine.items() if name in _MACHINE_FACTS},
+        **{name: found[name] for name in _DIAGNOSTICS if name in found},
+        "python": found.get("python", {}).get("version"),
+        "gpus": [{k: v for k, v in gpu.items() if k != "uuid"} for gpu in found.get("gpus", ())],
+    }
     lines = [
         "# junglegrid check --live",
         "",

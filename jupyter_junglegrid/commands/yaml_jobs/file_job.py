@@ -65,16 +65,12 @@ class FileJob:
         if names:
             self.notices.append(f"{path}: these fields {why}, and left out: {', '.join(names)}.")
 
-    def tell(self) -> None:
-        for notice in self.notices:
-            say(notice)
-
     def estimate(self, frontend: Frontend) -> wire.Estimate:
         with self._settings_applied():
             return frontend.client.api.estimate_job(self.request)
 
     def launch(self, grid: dict[str, list[Any]], frontend: Frontend, *, detach: bool) -> int:
-        self.tell()
+        say(*self.notices)
         with self._settings_applied():
             return launch(self.request, grid, self.options, frontend, detach=detach)
 

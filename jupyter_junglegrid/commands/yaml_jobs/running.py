@@ -8,12 +8,13 @@ from pathlib import Path
 
 from ...display.printing import say
 from ...display.results import print_estimate
+from ...errors import blaming
 from ...submit.frontend import Frontend
 from ...submit.grid import read_grid
 from ...submit.job_options import JobOptions
 from ...submit.parsing import UsageError
 from ...submit.submission import read_environment
-from ...submit.tasks.documents import blaming, read_documents
+from ...submit.tasks.documents import read_documents
 from ...submit.tasks.pod import is_manifest, read_pod
 from ...submit.tasks.task import Task, Variables, read_tasks
 from .file_job import Invocation
@@ -56,7 +57,7 @@ def _run_in_order(tasks: list[Task], invocation: Invocation, *, is_dry_run: bool
         estimate = job.estimate(frontend)
         if is_dry_run or not estimate["can_submit"]:
             print(f"{title}:")
-            job.tell()
+            say(*job.notices)
             if print_estimate(estimate):
                 return 1
     if is_dry_run:

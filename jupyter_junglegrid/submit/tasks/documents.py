@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import re
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
-from ...errors import InvalidRequestError
+from ...errors import InvalidRequestError, blaming
 from ...text.pasted_yaml import count_aliases, with_plain_spaces
 from ..source import read_text
 
@@ -41,15 +40,6 @@ class _TextLoader(_Loader):
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
-
-
-@contextlib.contextmanager
-def blaming(place: Path | str) -> Iterator[None]:
-    """Say where the fault is, for every refusal inside."""
-    try:
-        yield
-    except InvalidRequestError as error:
-        raise InvalidRequestError(f"{place}: {error.message}") from None
 
 
 def read_documents(path: Path, *, with_numbers: bool = False) -> list[Fields]:

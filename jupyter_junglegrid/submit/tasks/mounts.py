@@ -7,9 +7,9 @@ import posixpath
 import re
 from typing import NamedTuple
 
-from ...errors import InvalidRequestError
+from ...errors import InvalidRequestError, blaming
 from ...model.paths import is_contained_path
-from .documents import Fields, as_fields, blaming, list_at, match_at, sort_out, text_at
+from .documents import Fields, as_fields, list_at, match_at, sort_out, text_at
 
 WORKDIR = "~/sky_workdir"
 # These speak S3's protocol.

@@ -9,11 +9,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import InvalidRequestError
+from ...errors import InvalidRequestError, blaming
 from .documents import (
     Fields,
     as_fields,
-    blaming,
     fields_at,
     list_at,
     match_at,

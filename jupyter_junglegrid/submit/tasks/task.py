@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ...errors import InvalidRequestError
+from ...errors import InvalidRequestError, blaming
 from . import resources
-from .documents import Fields, blaming, fields_at, match_at, sort_out, text_at
+from .documents import Fields, fields_at, match_at, sort_out, text_at
 from .mounts import Mount, read_mounts
 from .resources import Resources
 
