@@ -20,7 +20,7 @@ from ..model.uploads import Upload
 from ..runner.protocol import machine_report
 from ..text.units import format_time
 from . import files, jobs, machines, service
-from .omitting import if_known, pruned
+from .omitting import if_known, pruned, time_if_known
 
 
 def job(job: Job) -> jobs.Job:
@@ -131,10 +131,9 @@ def event(job: Job, sequence: int) -> jobs.Event:
         "phase": phase,
         "level": event.level,
         "created_at": format_time(event.time),
+        "url": if_known(event.url or None),
     }
-    if event.url:
-        described["url"] = event.url
-    return described
+    return pruned(described)
 
 
 def artifact(artifact: Artifact, job_id: str) -> files.Artifact:
@@ -313,8 +312,6 @@ def _add_rental(answer: machines.Machine, rental: Rental, *, is_releasing: bool)
         "provider_id": if_known(rental.provider_id),
         "address": if_known(rental.address),
         "may_still_be_billing": is_releasing and rental.is_billing,
+        "ends_at": time_if_known(rental.ends_at),
+        "idle_until": time_if_known(rental.idle_until),
     }
-    if rental.ends_at:
-        answer["ends_at"] = format_time(rental.ends_at)
-    if rental.idle_until:
-        answer["idle_until"] = format_time(rental.idle_until)

@@ -20,7 +20,7 @@ class ClustersHandler(Handler):
     async def post(self) -> None:
         clusters, request = self.orchestrator.clusters, self.read_body(ClusterRequest)
         settings = self.read_settings()
-        if self.read_choice("dry_run", "true", "false") != "true":
+        if not self.read_flag("dry_run"):
             cluster = await self.orchestrator.order_cluster(request, settings)
             self.answer(describe.cluster(cluster), 202)
         elif isinstance(found := await clusters.preview(request, settings), Cluster):
@@ -38,10 +38,8 @@ class ClusterHandler(Handler):
 
     def delete(self, name: str) -> None:
         self.read_settings()
-        forget = self.read_choice("forget", "true", "false") == "true"
-        self.answer(
-            describe.cluster(self.orchestrator.clusters.take_down(name, forget=forget)), 202
-        )
+        cluster = self.orchestrator.clusters.take_down(name, forget=self.read_flag("forget"))
+        self.answer(describe.cluster(cluster), 202)
 
 
 class KubeconfigHandler(Handler):

@@ -193,6 +193,9 @@ class Handler(web.RequestHandler):
             raise InvalidRequestError(f"`{name}` must be one of: {', '.join(choices)}.")
         return text or None
 
+    def read_flag(self, name: str) -> bool:
+        return self.read_choice(name, "true", "false") == "true"
+
     def answer(self, body: object, status: int = 200) -> asyncio.Future[None]:
         self.set_status(status)
         self.set_header("Content-Type", "application/json")

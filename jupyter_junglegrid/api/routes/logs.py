@@ -8,6 +8,7 @@ from ...model.security.keys import Scope
 from ...orchestrator.logs.pages import Cursor, Line, LogPages
 from ...text.units import format_time
 from ...wire import describe
+from ...wire.omitting import pruned
 from .handler import Handler
 
 _TAIL_LINES = 200
@@ -37,10 +38,9 @@ class LogsHandler(Handler):
             "items": [_describe(line) for line in page.lines],
             "next_cursor": str(page.next_cursor),
             "has_more": page.has_more,
+            "failure_highlight": job.status_message if job.status == "failed" else None,
         }
-        if job.status == "failed":
-            answer["failure_highlight"] = job.status_message
-        self.answer(answer)
+        self.answer(pruned(answer))
 
 
 class RuntimeHandler(Handler):

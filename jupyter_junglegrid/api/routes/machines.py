@@ -34,7 +34,7 @@ class MachinesHandler(Handler):
 
     async def get(self) -> None:
         self.read_settings()  # A new token in them may be what a release is waiting for.
-        if self.read_choice("search", "true", "false") == "true":
+        if self.read_flag("search"):
             await self.orchestrator.orphans.wait_for_search()
         machines = self.state.machines.unreleased.values()
         self.answer(
@@ -76,7 +76,7 @@ class MachineHandler(Handler):
         self.answer(answer)
 
     async def delete(self, name: str) -> None:
-        force = self.read_choice("force", "true", "false") == "true"
+        force = self.read_flag("force")
         if not force:
             await self.orchestrator.borrowing.refuse_if_in_use(name, "remove it with --force")
         self.orchestrator.remove_machine(name, force=force)
@@ -89,8 +89,7 @@ class DownHandler(Handler):
     def post(self, name: str) -> None:
         saves = self.read_choice("save", "true", "false") != "false"
         save_s = self.read_settings().save_timeout_s * saves
-        forget = self.read_choice("forget", "true", "false") == "true"
-        machine = self.orchestrator.wind_down(name, forget=forget, save_s=save_s)
+        machine = self.orchestrator.wind_down(name, forget=self.read_flag("forget"), save_s=save_s)
         self.answer(describe.machine(machine), 202)
 
 

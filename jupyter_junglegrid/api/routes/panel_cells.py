@@ -119,8 +119,7 @@ class OutputsHandler(_CellHandler):
 
     async def _show_job(self, job_id: str, number: int | None) -> tuple[list[Output], bool]:
         job = self.find_job(job_id)
-        is_background = self.read_choice("background", "true", "false") == "true"
-        replay = _replay_of(self.state.home, job.id, number, is_background)
+        replay = _replay_of(self.state.home, job.id, number, self.read_flag("background"))
         warnings = [e.message for e in job.events if e.type == "notice" and e.level != "info"]
         # Before the log is read, so that a job which is said to have ended has all its lines.
         facts, has_ended = describe.job(job), job.has_ended

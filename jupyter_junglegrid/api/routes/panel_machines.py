@@ -13,9 +13,9 @@ from ...model.request import JobRequest
 from ...orchestrator.spend.ledger import charge_for_machine
 from ...orchestrator.state.jobs import Jobs
 from ...orchestrator.state.machines import Machines
-from ...text.units import format_count, format_time
+from ...text.units import format_count
 from ...wire import describe
-from ...wire.omitting import if_known, pruned
+from ...wire.omitting import if_known, pruned, time_if_known
 from .handler import Handler
 
 
@@ -34,9 +34,8 @@ def describe_machine(machine: Machine, jobs: Jobs, machines: Machines) -> wire.M
             "is_spot": rental.offer.is_spot,
             "console_name": if_known(rental.console.get("name")),
             "console_url": if_known(rental.console.get("url")),
+            "jobs_end_at": time_if_known(rental.jobs_end_at),
         }
-        if rental.jobs_end_at:
-            facts["jobs_end_at"] = format_time(rental.jobs_end_at)
     if charge := charge_for_machine(machine):  # As the ledger has it, with the minimum charge.
         facts["cost_usd"] = charge.cost_usd
     return pruned(facts)

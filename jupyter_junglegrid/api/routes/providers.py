@@ -95,7 +95,7 @@ class ReapHandler(Handler):
     """Deletes rented machines that have outlived their deadlines."""
 
     async def post(self) -> None:
-        dry_run = self.read_choice("dry_run", "true", "false") == "true"
+        dry_run = self.read_flag("dry_run")
         settings, found = self.read_settings(), []
         try:
             for provider in self.orchestrator.providers.renters:

@@ -17,6 +17,7 @@ from ...orchestrator.doors.places import Place
 from ...runner.protocol.door_messages import Door, FileEntry
 from ...runner.protocol.frames import PIECE_BYTES, Frame
 from ...wire import describe
+from ...wire.omitting import if_known, pruned
 from .doors import DoorHandler, read_answer
 from .handler import Handler
 
@@ -52,7 +53,7 @@ class FilesHandler(_WorkspaceHandler):
     """Lists a folder of a workspace."""
 
     async def get(self) -> None:
-        path, is_deep = self.read_path(), self.read_choice("deep", "true", "false") == "true"
+        path, is_deep = self.read_path(), self.read_flag("deep")
         if job := self.find_departed():
             files = _list_saved(self.saved_files(job, path), path, is_deep)
             self.answer({"machine": job.machine_name, "files": files, "job_id": job.id})
@@ -62,10 +63,9 @@ class FilesHandler(_WorkspaceHandler):
         listing: wire.WorkspaceFiles = {
             "machine": place.machine.name,
             "files": read_answer(frame, list[FileEntry]),
+            "job_id": if_known(place.job.id if place.job else None),
         }
-        if place.job:
-            listing["job_id"] = place.job.id
-        self.answer(listing)
+        self.answer(pruned(listing))
 
 
 class FileHandler(_WorkspaceHandler):
@@ -130,19 +130,18 @@ class SaveHandler(_WorkspaceHandler):
 
 
 def _list_saved(entries: Iterable[Entry], path: str, is_deep: bool) -> list[FileEntry]:
-    depth, listed = path.count("/") + 1 + bool(path), {}
+    depth, listed = path.count("/") + 1 + bool(path), dict[str, FileEntry]()
     for entry in (entry for entry in entries if not entry.link):
         parts = str(entry.path).rstrip("/").split("/")
         shown = "/".join(parts if is_deep else parts[:depth])
         is_folder = shown != entry.path
-        facts: FileEntry = {
+        listed[shown] = {
             "path": shown,
             "is_folder": is_folder,
             "is_link": False,
             "size_bytes": 0 if is_folder else entry.size,
             "modified": entry.modified,
         }
-        listed[shown] = facts
     return sorted(listed.values(), key=lambda facts: (not facts["is_folder"], facts["path"]))
 
 

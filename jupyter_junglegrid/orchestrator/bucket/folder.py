@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ... import wire
 from ...providers.installation import name_installation
+from ...providers.reports import report
 from ...runner.bucket import presigned
 from ...runner.bucket.layout import SLOTS
 from ...settings import Settings
@@ -90,15 +91,15 @@ class Folder:
 
 
 def check_bucket(settings: Settings, home: Path) -> wire.ProviderCheck:
-    report: wire.CheckReport
+    verdict = report(
+        "not_configured", "No bucket is set.", "Set JUNGLEGRID_BUCKET to s3://NAME/FOLDER."
+    )
     try:
         if has_bucket(settings):
             (folder := Folder(settings, home)).prove()
-            message = f"Wrote, read, listed and deleted an object under {folder.url}."
-            report = {"status": "ready", "message": message, "fix": ""}
-        else:
-            fix = "Set JUNGLEGRID_BUCKET to s3://NAME/FOLDER."
-            report = {"status": "not_configured", "message": "No bucket is set.", "fix": fix}
+            verdict = report(
+                "ready", f"Wrote, read, listed and deleted an object under {folder.url}."
+            )
     except BucketError as error:
-        report = {"status": "api_error", "message": error.message, "fix": error.fix}
-    return {"name": "bucket", **report, "machines": []}
+        verdict = report("api_error", error.message, error.fix)
+    return {"name": "bucket", **verdict, "machines": []}

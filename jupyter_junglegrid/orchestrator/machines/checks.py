@@ -9,6 +9,7 @@ from ...model.lifecycles import MachineState
 from ...model.machine import Machine
 from ...providers.base import FreeProvider, Provider, RentingProvider
 from ...providers.byo import ByoProvider
+from ...providers.reports import report
 from ...settings import Settings
 from ..state.machines import Machines
 from .borrowing import Borrowing
@@ -18,26 +19,21 @@ async def check_provider(
     provider: Provider, settings: Settings, known: Machines
 ) -> wire.ProviderCheck:
     machines = [m for m in known.unreleased.values() if m.provider == provider.name]
-    report: wire.CheckReport
     if provider.obstacle:
-        message, fix = provider.obstacle
-        report = {"status": "unsupported", "message": message, "fix": fix}
+        verdict = report("unsupported", *provider.obstacle)
     elif isinstance(provider, RentingProvider):
         try:
-            report = await provider.check(settings)
+            verdict = await provider.check(settings)
         except Exception as error:  # The other providers' reports must still come.
-            message = f"Its check failed: {error!r}."
-            report = {
-                "status": "api_error",
-                "message": message,
-                "fix": "Tell the plug-in's authors.",
-            }
+            verdict = report(
+                "api_error", f"Its check failed: {error!r}.", "Tell the plug-in's authors."
+            )
     elif isinstance(provider, FreeProvider) and (facts := await provider.describe()):
-        report = {"status": "ready", "message": f"Jobs run on: {facts.device}.", "fix": ""}
+        verdict = report("ready", f"Jobs run on: {facts.device}.")
     else:
-        report = _report_connected(machines)
+        verdict = _report_connected(machines)
     troubles = [trouble for machine in machines if (trouble := _describe_trouble(machine))]
-    return {"name": provider.name, **report, "machines": troubles}
+    return {"name": provider.name, **verdict, "machines": troubles}
 
 
 async def check_borrowed(target: str, known: Machines, borrowing: Borrowing) -> wire.ProviderCheck:
@@ -45,23 +41,23 @@ async def check_borrowed(target: str, known: Machines, borrowing: Borrowing) -> 
     named = known.named(target)
     machines = named or [m for m in known.usable if m.provider == ByoProvider.name]
     await asyncio.gather(*(borrowing.examine(machine) for machine in machines if machine.url))
-    report = _report_connected(machines)
+    verdict = _report_connected(machines)
     # A machine's own name also stands for its CPU, but the provider's stands only for GPUs.
     has_gpu = any(m.has_amd_gpu and m.state is MachineState.READY for m in machines)
-    if report["status"] == "ready" and not (named or has_gpu):
-        report["status"] = "no_capacity"
+    if verdict["status"] == "ready" and not (named or has_gpu):
+        verdict["status"] = "no_capacity"
     found = (_describe_trouble(machine) or _describe_missing_gpu(machine) for machine in machines)
     troubles = [trouble for trouble in found if trouble]
     if troubles:
-        report["fix"] = ""
-    return {"name": named[0].name if named else ByoProvider.name, **report, "machines": troubles}
+        verdict["fix"] = ""
+    return {"name": named[0].name if named else ByoProvider.name, **verdict, "machines": troubles}
 
 
 def _report_connected(machines: list[Machine]) -> wire.CheckReport:
     if ready := [machine.name for machine in machines if machine.state is MachineState.READY]:
-        return {"status": "ready", "message": f"Connected: {', '.join(ready)}.", "fix": ""}
+        return report("ready", f"Connected: {', '.join(ready)}.")
     fix = "Add a machine with `junglegrid runner add NAME URL` or `runner invite NAME`."
-    return {"status": "no_capacity", "message": "No runner is connected.", "fix": fix}
+    return report("no_capacity", "No runner is connected.", fix)
 
 
 def _describe_missing_gpu(machine: Machine) -> wire.Trouble | None:

@@ -9,6 +9,7 @@ from datetime import date
 from ... import wire
 from ...model.spending import Charge, day_of, start_of
 from ...text.units import format_time
+from ...wire.omitting import pruned, time_if_known
 from .ledger import Ledger
 
 
@@ -55,7 +56,6 @@ def _describe(charge: Charge) -> wire.Charge:
         "started_at": format_time(charge.started_at),
         "release_reason": charge.release_reason,
         "cost_usd": round(charge.cost_usd, 4),
+        "ended_at": time_if_known(charge.ended_at),
     }
-    if charge.ended_at:
-        answer["ended_at"] = format_time(charge.ended_at)
-    return answer
+    return pruned(answer)

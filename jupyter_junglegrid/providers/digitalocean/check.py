@@ -6,6 +6,7 @@ from ... import wire
 from ...errors import JungleGridError, NoCapacityError
 from ...wire import describe
 from ..base import NotYetError
+from ..reports import report
 from . import account
 from .api import CONFIGURE_HINT, Api, ApiError
 from .settings import DigitalOceanSettings
@@ -18,10 +19,10 @@ _UNUSED_ID = 1
 def explain_unusable(settings: DigitalOceanSettings) -> wire.CheckReport | None:
     if not settings.do_token:
         fix = f"{CONFIGURE_HINT}, or set DIGITALOCEAN_API_TOKEN."
-        return _report("missing_token", "There is no DigitalOcean token.", fix)
+        return report("missing_token", "There is no DigitalOcean token.", fix)
     if not settings.do_is_enabled:
         fix = "Set DIGITALOCEAN_ENABLE_AMD=true to allow it."
-        return _report("disabled", "Renting AMD Droplets is switched off.", fix)
+        return report("disabled", "Renting AMD Droplets is switched off.", fix)
     return None
 
 
@@ -44,28 +45,24 @@ async def check_account(api: Api, settings: DigitalOceanSettings) -> wire.CheckR
             await account.delete_droplet(api, _UNUSED_ID)
     except ApiError as error:
         message = error.message.removesuffix(error.fix).strip()
-        report = _report("api_error", message, error.fix or "Check the token and the settings.")
+        verdict = report("api_error", message, error.fix or "Check the token and the settings.")
         if error.missing_scope:
-            report["missing_scope"] = error.missing_scope
-        return report
+            verdict["missing_scope"] = error.missing_scope
+        return verdict
     except NotYetError as error:
-        return _report("api_error", f"{error}.", "Check DIGITALOCEAN_API_URL, or try again soon.")
+        return report("api_error", f"{error}.", "Check DIGITALOCEAN_API_URL, or try again soon.")
     except JungleGridError as error:
-        return _report("api_error", error.message, "Correct that setting.")
+        return report("api_error", error.message, "Correct that setting.")
     available = sorted(
         (offer for offer in offers if offer.region), key=lambda o: (o.is_spot, o.price_per_hour)
     )
     if available:
-        report = _report("ready", f"AMD capacity found: {'; '.join(map(str, available[:4]))}.", "")
+        verdict = report("ready", f"AMD capacity found: {'; '.join(map(str, available[:4]))}.")
     else:
-        report = _report(
+        verdict = report(
             "no_capacity",
             "No entitlement or no capacity: this account can order no AMD GPU size just now.",
             "Try again later, or ask DigitalOcean for GPU access. A snapshot or a VPC limits "
             "the regions. For AMD Developer Cloud, set DIGITALOCEAN_API_URL.",
         )
-    return report | {"offers": [describe.offer(offer) for offer in offers]}
-
-
-def _report(status: str, message: str, fix: str) -> wire.CheckReport:
-    return {"status": status, "message": message, "fix": fix}
+    return verdict | {"offers": [describe.offer(offer) for offer in offers]}

@@ -12,6 +12,7 @@ import yaml
 
 from ... import wire
 from ..base import NotYetError
+from ..reports import report
 from .cluster import Cluster
 from .errors import ApiError
 from .gpu_labels import SKYPILOT
@@ -26,10 +27,6 @@ class _Right(NamedTuple):
     verb: str
     group: str
     resource: str
-
-
-def report(status: str, message: str, fix: str = "") -> wire.CheckReport:
-    return {"status": status, "message": message, "fix": fix}
 
 
 async def check_cluster(cluster: Cluster, autoscales: bool | None) -> wire.CheckReport:

@@ -28,8 +28,9 @@ from ...model.request import JobRequest
 from ...settings import Duration, Settings
 from ..base import Lease, RentingProvider
 from ..installation import name_installation, read_or_make
+from ..reports import report
 from . import nodes as node_facts
-from .check import check_cluster, report
+from .check import check_cluster
 from .cluster import Cluster
 from .kubeconfig import IN_CLUSTER, KubeconfigError, Place, find_files, find_place, read_kubeconfig
 from .order import PodNotes, PodOrder, notes_of
