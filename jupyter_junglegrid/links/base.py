@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Protocol
+
+# The loop holds tasks weakly, and some of a link's outlive the link.
+_tasks: set[asyncio.Task[object]] = set()
+
+
+def spawn(work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
+    _tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(_tasks.discard)
+    return task
 
 
 class LinkError(ConnectionError):

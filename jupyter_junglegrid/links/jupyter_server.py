@@ -209,11 +209,9 @@ class JupyterServer:
                 if is_untrusted
                 else f"Check that it is up and that this computer is online. {_ADD_AGAIN}",
             ) from None
-        try:
-            if response.is_success:
+        if response.is_success:
+            with contextlib.suppress(msgspec.DecodeError, RecursionError):
                 return msgspec.json.decode(content or b"null", type=shape)
-        except (msgspec.DecodeError, RecursionError):
-            pass
         raise self._explain(response)
 
     def _explain(self, response: httpx.Response) -> LinkError:

@@ -10,7 +10,7 @@ import struct
 import time
 import uuid
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from .base import LinkError
+from .base import LinkError, spawn
 
 # Far below the 10 MiB at which a server closes the socket.
 _PIECE_BYTES = 512 << 10
@@ -28,8 +28,6 @@ _GREETING_INTERVAL_S = 0.05
 _FAREWELL_S = 2
 # Twice the time between the far end's heartbeats.
 _QUIET_S = 3
-# The loop holds tasks weakly, and a link's sender outlives the link by its farewell.
-_tasks: set[asyncio.Task[None]] = set()
 
 
 class KernelLink:
@@ -48,7 +46,7 @@ class KernelLink:
         self._is_answered = self._is_closed = False
         self._complaint = ""
         self._heard_at = time.monotonic()
-        self._watcher = _spawn(self._watch(is_kernel_gone))
+        self._watcher = spawn(self._watch(is_kernel_gone))
 
     async def start(self, python: str, arguments: Sequence[str]) -> None:
         """Have the kernel run Python with these arguments."""
@@ -70,7 +68,7 @@ class KernelLink:
             if isinstance(error, ConnectionClosed):
                 raise await self.explain_end() from None
             raise
-        _spawn(self._keep_sending())
+        spawn(self._keep_sending())
 
     async def receive(self) -> bytes:
         while not self._is_closed:
@@ -185,12 +183,6 @@ class KernelLink:
         message = {"header": header, "parent_header": {}, "metadata": {}, "content": content}
         text = json.dumps({"channel": channel, **message})
         return struct.pack(">3I", 2, 12, 12 + len(text)) + text.encode() + data if data else text
-
-
-def _spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    _tasks.add(task := asyncio.create_task(work))
-    task.add_done_callback(_tasks.discard)
-    return task
 
 
 def _decode(message: str | bytes) -> tuple[dict[str, Any], bytes]:

@@ -7,6 +7,8 @@ import contextlib
 import json
 from typing import TYPE_CHECKING
 
+from .base import spawn
+
 if TYPE_CHECKING:
     from aiohttp import ClientWebSocketResponse
 
@@ -15,9 +17,6 @@ PROTOCOLS = ("v5.channel.k8s.io", "v4.channel.k8s.io")
 _STDIN, _STDOUT, _STDERR, _STATUS = (bytes([number]) for number in range(4))
 _PIECE_BYTES = 256 << 10
 _MAX_COMPLAINT_BYTES = 500
-
-# The event loop alone would not keep a closed link's task alive.
-_closing: set[asyncio.Task[bool]] = set()
 
 
 class PodExecLink:
@@ -72,8 +71,7 @@ class PodExecLink:
         if not self._is_closed:
             self._is_closed = True
             self._sender.cancel()
-            _closing.add(task := asyncio.create_task(self._socket.close()))
-            task.add_done_callback(_closing.discard)
+            spawn(self._socket.close())
 
     async def _keep_sending(self) -> None:
         with contextlib.suppress(OSError):

@@ -37,6 +37,10 @@ class Flow(enum.IntEnum):
     FAIL = enum.auto()
 
 
+def negate(answer: bool | None) -> bool | None:
+    return None if answer is None else not answer
+
+
 def is_same(first: object, second: object) -> bool:
     # Containers go by identity: after `a = (a, a)` many times, comparing them would never end.
     return first is second or (not isinstance(first, tuple | dict) and first == second)

@@ -74,14 +74,16 @@ class Interpreter(Protocol):
         """
 
 
+@dataclass(eq=False, repr=False)
 class Context:
     """Collects the findings, and knows the line and the branch that is being read."""
 
-    def __init__(self, *, python: Interpreter, shell: Interpreter, is_rocm_image: bool) -> None:
-        # Given rather than imported, because each language can start the other.
-        self.python = python
-        self.shell = shell
-        self.is_rocm_image = is_rocm_image
+    # Given rather than imported, because each language can start the other.
+    python: Interpreter
+    shell: Interpreter
+    is_rocm_image: bool
+
+    def __post_init__(self) -> None:
         self.hits: list[Hit] = []
         self.part = Part.CODE
         self.cell: int | None = None

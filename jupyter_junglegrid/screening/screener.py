@@ -21,7 +21,7 @@ _Step = tuple[Part, int | None, Callable[[], object]]
 
 def screen(workload: Workload) -> Verdict:
     """Judge whether a workload can run on an AMD GPU. No input makes it raise."""
-    context = _new_context(is_rocm_image=is_rocm_image(workload))
+    context = Context(run_python, run_shell, is_rocm_image(workload))
     _run(context, _steps(context, workload))
     if workload.assume_rocm:
         context.soften(context.hits, "ROCm compatibility was declared, so it is let through.")
@@ -34,13 +34,9 @@ def screen_notebook(cells: Sequence[str]) -> Verdict:
 
 
 def screen_shell_script(text: str) -> Verdict:
-    context = _new_context()
+    context = Context(run_python, run_shell, is_rocm_image=False)
     _run(context, iter([(Part.SCRIPT, None, lambda: run_shell(context, text, 1))]))
     return _verdict(context)
-
-
-def _new_context(*, is_rocm_image: bool = False) -> Context:
-    return Context(python=run_python, shell=run_shell, is_rocm_image=is_rocm_image)
 
 
 def _steps(context: Context, workload: Workload) -> Iterator[_Step]:
@@ -64,29 +60,25 @@ def _steps(context: Context, workload: Workload) -> Iterator[_Step]:
 
 
 def _run(context: Context, steps: Iterator[_Step]) -> None:
-    for part, cell, step in steps:
-        context.part, context.cell, context.line = part, cell, None
-        if not _attempt(context, step):
-            return
-    # Checks may add further ones, which this loop then reaches.
-    for check in context.postponed:
-        if not _attempt(context, check):
-            return
-
-
-def _attempt(context: Context, step: Callable[[], object]) -> bool:
-    """Take a step, and tell whether there is any budget left for the next."""
     try:
-        step()
-    except RecursionError:
-        context.warn_of_nesting()
+        for part, cell, step in steps:
+            context.part, context.cell, context.line = part, cell, None
+            _attempt(context, step)
+        # Checks may add further ones, which this loop then reaches.
+        for check in context.postponed:
+            _attempt(context, check)
     except LimitError as error:
         context.warn(
             f"Screening stopped here, because {error}.",
             "Split the code, and check the parts with `junglegrid screen`.",
         )
-        return False
-    return True
+
+
+def _attempt(context: Context, step: Callable[[], object]) -> None:
+    try:
+        step()
+    except RecursionError:
+        context.warn_of_nesting()
 
 
 def _verdict(context: Context) -> Verdict:

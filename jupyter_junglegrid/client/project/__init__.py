@@ -13,8 +13,8 @@ from ...errors import InvalidRequestError
 from ...model.paths import is_contained_path
 from ...runner.files.output_paths import WILDCARD
 from .digests import Digests
-from .modules import ModuleFinder, packages_imported_by, read_imports
-from .walk import Source, Walk, secret_notice
+from .modules import ModuleFinder, read_imports
+from .walk import Source, Walk
 
 
 class ProjectFile(NamedTuple):
@@ -61,10 +61,8 @@ class Project:
 
     def describe(self, walk: Walk) -> Selection:
         files, keys = self._describe(walk.found)
-        keys -= walk.named
-        if keys:
-            files = [file for file in files if file.path not in keys]
-        return Selection(files, walk.notices() + secret_notice(walk.secrets | keys))
+        files = [file for file in files if file.path not in keys or file.path in walk.named]
+        return Selection(files, walk.notices() + walk.secret_notices(keys))
 
     def split_destination(self, pattern: str) -> tuple[str, str] | None:
         """Return the real path and the place in the workspace that ``SRC:DEST`` stands for."""
@@ -107,10 +105,9 @@ class Project:
 
     @staticmethod
     def packages_used_by(modules: Iterable[ProjectFile]) -> set[str]:
-        found = (
-            packages_imported_by(m.source, m.digest) for m in modules if m.path.endswith(".py")
-        )
-        return set().union(*found).difference(sys.stdlib_module_names)
+        scripts = (module for module in modules if module.path.endswith(".py"))
+        found = {name.partition(".")[0] for each in scripts for name in Project.imports_of(each)}
+        return found.difference(sys.stdlib_module_names, [""])
 
     @staticmethod
     def imports_of(script: ProjectFile) -> tuple[str, ...]:

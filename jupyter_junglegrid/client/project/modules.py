@@ -122,10 +122,6 @@ class ModuleFinder:
                     yield path + entry.name
 
 
-def packages_imported_by(source: str, digest: str) -> set[str]:
-    return {name.partition(".")[0] for name in read_imports(source, "", digest)} - {""}
-
-
 def _is_small_data(entry: os.DirEntry[str]) -> bool:
     is_plain = entry.is_file(follow_symlinks=False) and is_ordinary(entry.name)
     is_data = not entry.name.startswith(".") and not entry.name.endswith(_NOT_DATA)

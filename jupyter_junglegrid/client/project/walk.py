@@ -66,9 +66,11 @@ class Walk:
         self._entry_count = 0
         self._match_count = 0
 
-    @property
-    def secrets(self) -> set[str]:
-        return self._secrets - self.named
+    def secret_notices(self, keys: set[str]) -> list[str]:
+        """``keys`` are the files that were found to hold one."""
+        paths = (self._secrets | keys) - self.named
+        message = "Not sent, since it may hold secrets: {}. To send one, name it with --file."
+        return [message.format(_list(paths))] if paths else []
 
     def notices(self) -> list[str]:
         skipped = [f"Not sent, {why}: {_list(paths)}." for why, paths in self._skipped.items()]
@@ -161,9 +163,8 @@ class Walk:
     def _expand(self, folder: Folder, glob: Sequence[str]) -> None:
         """Keep what the parts of a glob match in a folder; with none left, all that it holds."""
         is_deep = bool(glob) and glob[0] == "**"
-        if is_deep:
-            while glob and glob[0] == "**":
-                glob = glob[1:]
+        while glob and glob[0] == "**":
+            glob = glob[1:]
         part = glob[0] if glob else "*"
         # Whoever asks for *.csv wants those files, though .gitignore has the same pattern.
         is_specific = part != "*"
@@ -262,11 +263,6 @@ class Walk:
 
 def is_within(path: str, folder: str) -> bool:
     return PurePath(path).is_relative_to(folder)
-
-
-def secret_notice(paths: Collection[str]) -> list[str]:
-    message = "Not sent, since it may hold secrets: {}. To send one, name it with --file."
-    return [message.format(_list(paths))] if paths else []
 
 
 def is_secret_name(name: str) -> bool:

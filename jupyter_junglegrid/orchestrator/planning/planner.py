@@ -48,7 +48,23 @@ class Planner:
         workload, verdict = await self._screen(context, targets)
         if not verdict.can_submit:
             raise ScreeningBlockedError(_explain_block(verdict), verdict.to_json())
-        return await self._place(context, targets, workload, verdict)
+        request, settings, caller = context
+        route = await self._router.route(context, targets)
+        machine = route.machine
+        session = self._sessions.find(request, caller, machine.name) if machine else None
+        if route.terms and route.terms.image:
+            setup, notices = set_up_in_image(route.terms.image, request, settings, session)
+        else:
+            setup, notices = choose_setup(
+                request,
+                settings,
+                session,
+                is_rented=bool(route.terms),
+                is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
+            )
+        findings = verdict.warnings[:_MAX_FINDINGS_TOLD]
+        warnings = map(describe_finding, findings)
+        return Plan(route, setup, (*warnings, *route.notices, *notices), findings)
 
     async def estimate(self, context: RequestContext) -> wire.Estimate:
         targets = self._router.targets_of(context)
@@ -119,31 +135,6 @@ class Planner:
         size = len(workload.code or workload.script or "") + sum(map(len, workload.command))
         is_small = size < _MAX_INLINE_CHARS and not workload.requirements
         return workload, screen(workload) if is_small else await asyncio.to_thread(screen, workload)
-
-    async def _place(
-        self,
-        context: RequestContext,
-        targets: list[str],
-        workload: Workload | None,
-        verdict: Verdict,
-    ) -> Plan:
-        request, settings, caller = context
-        route = await self._router.route(context, targets)
-        machine = route.machine
-        session = self._sessions.find(request, caller, machine.name) if machine else None
-        if route.terms and route.terms.image:
-            setup, notices = set_up_in_image(route.terms.image, request, settings, session)
-        else:
-            setup, notices = choose_setup(
-                request,
-                settings,
-                session,
-                is_rented=bool(route.terms),
-                is_rocm_image=bool(workload and request.image and is_rocm_image(workload)),
-            )
-        findings = verdict.warnings[:_MAX_FINDINGS_TOLD]
-        warnings = map(describe_finding, findings)
-        return Plan(route, setup, (*warnings, *route.notices, *notices), findings)
 
 
 def describe_finding(finding: Finding) -> str:

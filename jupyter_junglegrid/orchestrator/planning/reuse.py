@@ -24,16 +24,16 @@ def takes_jobs(machine: Machine, rental: Rental, *, is_named: bool) -> bool:
 
 def require_fit(machine: Machine, rental: Rental, demand: Demand, request: JobRequest) -> None:
     """Refuse a job that is bound to this machine, and asks for what the machine is not."""
-    asked, found = "", ""
     if not demand.accepts_offer(rental.offer):
         asked, found = str(demand), str(rental.offer)
     elif rental.image and (image := named_image(request)) not in (None, rental.image):
         asked, found = f"the image {image}", rental.image
-    if asked:
-        raise ConflictError(
-            f"The job asks for {asked}, but its session or target is {machine.name}: "
-            f"{found}. Use another --session, or `junglegrid reset` first."
-        )
+    else:
+        return
+    raise ConflictError(
+        f"The job asks for {asked}, but its session or target is {machine.name}: "
+        f"{found}. Use another --session, or `junglegrid reset` first."
+    )
 
 
 def may_share(

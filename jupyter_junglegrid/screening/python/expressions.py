@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import amd_machine
 from ..amd_machine import HOLE
-from ..branches import UNKNOWN, Bindings, Flow
+from ..branches import UNKNOWN, Bindings, Flow, negate
 from ..cells import parse_expression
 from ..context import Context, Failure, Hit
 from ..rules import Kind, find_rule, is_blocked
@@ -34,7 +34,6 @@ from .values import (
     is_constant,
     item_at,
     items_of,
-    negate,
     text_of,
     truth,
 )

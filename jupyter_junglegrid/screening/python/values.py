@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..amd_machine import HOLE, names_nvidia_gpu
-from ..branches import UNKNOWN, Bindings
+from ..branches import UNKNOWN, Bindings, negate
 from ..context import Hit
 
 MAX_ITEMS = 256
@@ -137,10 +137,6 @@ def truth(value: object) -> bool | None:
     # An empty container says nothing, because code that is not followed may have filled it.
     is_filled = isinstance(value, tuple | dict) and value and value != (UNKNOWN,)
     return True if is_filled or isinstance(value, Function | Class | FilePath) else None
-
-
-def negate(answer: bool | None) -> bool | None:
-    return None if answer is None else not answer
 
 
 def compare(left: Any, test: ast.cmpop, right: Any) -> bool | None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from .. import amd_machine
 from ..amd_machine import HOLE
+from ..branches import negate
 from ..context import Context
 
 PROBES = frozenset({"command", "which", "type", "hash", "test", "[", "[[", "true", ":", "false"})
@@ -56,8 +57,7 @@ def _test(context: Context, words: Sequence[str]) -> bool | None:
             sides = {_test(context, words[:index]), _test(context, words[index + 1 :])}
             return decisive if decisive in sides else None if None in sides else not decisive
     if words[1:] and words[0] == "!":
-        answer = _test(context, words[1:])
-        return None if answer is None else not answer
+        return negate(_test(context, words[1:]))
     return _simple_test(context, words)
 
 

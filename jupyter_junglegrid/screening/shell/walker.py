@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import amd_machine
 from ..amd_machine import HOLE
-from ..branches import Bindings, Flow
+from ..branches import Bindings, Flow, negate
 from ..context import MAX_TEXT_CHARS, Context, Failure, Hit
 from ..programs import Input, run_program
 from ..settings import check_variable, set_variable
@@ -116,8 +116,8 @@ class _Shell:
             self._run(command, self._output)
             flow = Flow.NEXT
         self._last_start = start
-        if pipeline.is_negated and self.status is not None:
-            self.status = not self.status
+        if pipeline.is_negated:
+            self.status = negate(self.status)
         return flow
 
     def _run(self, command: Command, piped: str | None = None) -> Flow:
