@@ -34,7 +34,8 @@ from .protocol.door_messages import Answer
 from .protocol.machine_report import Diagnostics
 from .protocol.messages import RunSpec
 from .protocol.worker_messages import CellSpec, WorkerReport
-from .setup.launching import Host, Launcher, Visit
+from .setup.hosts import Host, Visit
+from .setup.launching import Launcher
 from .worker_handle import Listener, Worker
 
 # No program that a cell starts is listening sooner than this.

@@ -17,7 +17,7 @@ from .prompts import Prompt
 from .protocol.door_messages import Answer
 from .protocol.frames import MAX_RECORD_BYTES, Decoder, Frame, ProtocolError, encode
 from .protocol.worker_messages import CellSpec, WorkerReport
-from .setup.launching import Host
+from .setup.hosts import Host
 from .widgets import Widgets
 
 _EXIT_GRACE_S = 2.0

@@ -76,20 +76,8 @@ WORDS: Mapping[str, Mapping[str, tuple[str, ...]]] = {
 _RANKS = {"low": 0, "balanced": 1, "high": 2}
 
 
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _strip(value: Any) -> Any:
-    return value.strip() if isinstance(value, str) else value
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _as_lines(value: Any) -> Any:
-    return value.splitlines() if isinstance(value, str) else value
+def _if_text(clean: Callable[[str], object]) -> Callable[[Any], Any]:
+    return lambda value: clean(value) if isinstance(value, str) else value
 
 
 def _as_ids(value: Any) -> list[Any]:
@@ -99,11 +87,16 @@ def _as_ids(value: Any) -> list[Any]:
 
 # A value of the wrong type passes through these, to be refused by name when it is converted.
 _CLEANERS: Mapping[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("gpu_vendor", "runtime", "framework", "region_preference"), _lower),
-    **dict.fromkeys(("image", "gpu_type", "callback_url", "callback_auth_token"), _strip),
-    **dict.fromkeys(("expected_artifacts", "avoid_gpu_families"), _as_list),
+    **dict.fromkeys(
+        ("gpu_vendor", "runtime", "framework", "region_preference"),
+        _if_text(lambda text: text.strip().lower()),
+    ),
+    **dict.fromkeys(
+        ("image", "gpu_type", "callback_url", "callback_auth_token"), _if_text(str.strip)
+    ),
+    **dict.fromkeys(("expected_artifacts", "avoid_gpu_families"), _if_text(lambda text: [text])),
     **dict.fromkeys(("input_files", "script_files"), _as_ids),
-    "requirements": _as_lines,
+    "requirements": _if_text(str.splitlines),
 }
 _REQUEST_FIELDS = frozenset(JobRequest.__struct_fields__)
 _KNOWN_FIELDS = _REQUEST_FIELDS | {*Callback.__struct_fields__, *Hints.__struct_fields__}
