@@ -17,6 +17,10 @@ from .magic_code import Fragment, fragments_of
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+# These take the words of a string for their caller's variables.
+_LOOKS_NAMES_UP = re.compile(
+    r"(\w+\.)?(bmat|sqldf)|(pd|pandas)\.eval|(ne|numexpr)\.evaluate|duckdb\.(sql|query|execute)"
+)
 
 
 class Names(NamedTuple):
@@ -216,7 +220,13 @@ class _Walker(BranchWalker):
         fragments = fragments_of(node)
         if fragments is None:
             self.generic_visit(node)
-        match node:  # How pandas names a variable.
+        match node:
+            case ast.Call(function, [ast.Constant(str(text)), *_]) if _LOOKS_NAMES_UP.fullmatch(
+                ast.unparse(function)
+            ):
+                for name in re.findall(r"(?<![\w.])[^\W\d]\w*", text):
+                    self._read(name)
+            # How a frame's methods name a variable.
             case ast.Call(ast.Attribute(attr="query" | "eval"), [ast.Constant(str(text)), *_]):
                 for name in re.findall(r"(?<![\w.])@([^\W\d]\w*)", text):
                     self._read(name)

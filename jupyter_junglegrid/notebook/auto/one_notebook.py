@@ -80,7 +80,7 @@ class OneNotebook:
         self.sent_files = SentFiles(self.ledger, frontend, self.tell_once)
         self.written_files = WrittenFiles(self.ledger, say)
         self.file_doubts = FileDoubts(self.tell_once)
-        self.parted_views = PartedViews(self.tell_once)
+        self.parted_views = PartedViews(namespace, self.tell_once)
         self.set_orders = SetOrders(namespace, self.tell_once)
         self.library_calls = LibraryCalls(namespace, self._imports, self._is_own, self.tell_once)
         self.transform = shell.input_transformer_manager.transform_cell

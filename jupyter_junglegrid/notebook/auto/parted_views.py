@@ -6,17 +6,21 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from ...runner.protocol import messages
+from ...runner.values.views import is_table
 from ..names import Names
 
 # How a cell's text shows that it writes into an array, besides assigning to an item.
 _WRITE = r"\b{0}\s*([-+*/%&|^@]|//|\*\*)=|\b{0}\.(\w+_|sort|fill|put)\(|(out=|shuffle\(){0}\b"
+# Assigning a whole column replaces it, and writes into nothing.
+_TABLE_WRITE = r"\b{0}(\.i?(loc|at)\[.*\]|\[[^'\"]*\d\])\s*[-+*/]?=(?!=)|\b{0}\..*inplace=True"
 _ASKS_ABOUT_SHARING = re.compile(r"share_memory|shares_memory|data_ptr")
 
 
 class PartedViews:
-    """The pairs of variables that a journey parts, since a large view travels as a copy."""
+    """The pairs of variables that a journey parts, since a large view or a table is copied."""
 
-    def __init__(self, tell: Callable[[str], None]) -> None:
+    def __init__(self, namespace: Mapping[str, object], tell: Callable[[str], None]) -> None:
+        self._namespace = namespace
         self._tell = tell
         # For each pair, whether it is a session that has them apart, and not the notebook.
         self._pairs: dict[tuple[str, str], bool] = {}
@@ -43,17 +47,27 @@ class PartedViews:
 
     def check(self, code: str, names: Names, *, is_remote: bool) -> None:
         asks = _ASKS_ABOUT_SHARING.search(code)
-        for pair in [pair for pair, side in self._pairs.items() if side == is_remote]:
+        for pair, side in self._pairs.items():
+            # A table that has come back has new memory, so then neither side shares it.
+            has_table = is_table(self._namespace.get(pair[0]))
+            if side != is_remote and not (has_table and (pair[0], side) in self._written):
+                continue
             for name in set(pair).intersection(names.reads):
-                if name in names.alters or re.search(_WRITE.format(re.escape(name)), code):
-                    self._written.add((name, is_remote))
+                if self._writes_to(name, code, names):
+                    self._written.add((name, side))
             if any(
-                name in names.reads and ((other, is_remote) in self._written or asks)
+                name in names.reads and ((other, side) in self._written or asks)
                 for name, other in (pair, pair[::-1])
             ):
-                where = "in the notebook" if is_remote else "on the machine"
+                where = "in the notebook" if side else "on the machine"
+                what = "a frame or a series" if has_table else "a view of over 1 MiB of data"
                 self._tell(
-                    f"{' and '.join(pair)} share memory {where}, but a view of over 1 MiB of data "
-                    "travels as a copy, so a change to one does not show in the other in this "
-                    f"cell. Make {pair[0]} on the side that changes it."
+                    f"{' and '.join(pair)} share memory {where}, but {what} travels as a copy, so "
+                    "a change to one does not show in the other in this cell. Make "
+                    f"{pair[0]} on the side that changes it."
                 )
+
+    def _writes_to(self, name: str, code: str, names: Names) -> bool:
+        if is_table(self._namespace.get(name)):
+            return bool(re.search(_TABLE_WRITE.format(re.escape(name)), code))
+        return name in names.alters or bool(re.search(_WRITE.format(re.escape(name)), code))

@@ -11,6 +11,7 @@ from typing import Any
 from .arrays import is_array
 from .forms import Reduction, form, is_from, library, require
 from .standard import portable_zone
+from .views import is_table
 
 _ZONE = (dt.timezone, zoneinfo.ZoneInfo, type(None))
 _MASKED = {"b": "BooleanArray", "i": "IntegerArray", "u": "IntegerArray", "f": "FloatingArray"}
@@ -51,8 +52,8 @@ def series(array: Any, index: Any, name: Any, attrs: dict[Any, Any]) -> Any:
 
 @form(object, dict)
 def add_attributes(table: Any, attributes: dict[str, Any]) -> None:
-    is_table = is_from(table, "pandas", "DataFrame") or is_from(table, "pandas", "Series")
-    require(is_table and all(_is_free(table, name) for name in attributes), "a table's attributes")
+    are_free = all(_is_free(table, name) for name in attributes)
+    require(is_table(table) and are_free, "a table's attributes")
     vars(table).update(attributes)
 
 
@@ -302,7 +303,7 @@ def reduce_pandas(value: Any) -> Reduction:
     for cls in type(value).__mro__:
         if cls.__name__ in _REDUCERS:
             reduction = _REDUCERS[cls.__name__](value)
-            added = cls.__name__ in ("DataFrame", "Series") and added_attributes(value)
+            added = is_table(value) and added_attributes(value)
             if reduction and added:
                 return (*reduction, added, None, None, add_attributes)
             return reduction

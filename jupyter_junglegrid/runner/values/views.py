@@ -63,10 +63,23 @@ def parted_from(name: str, namespace: Mapping[str, Any]) -> list[str]:
         kind, shares = library("numpy").ndarray, library("numpy").may_share_memory
     elif is_from(view, "torch", "Tensor") and _is_copied_tensor(view):
         kind, shares = library("torch").Tensor, _view_one_tensor
+    elif is_table(view):
+        kind, shares = library("numpy").ndarray, _is_built_on
     else:
         return []
     others = ((n, each) for n, each in list(namespace.items()) if issubclass(type(each), kind))
     return [n for n, each in others if n[:1] != "_" and each is not view and shares(view, each)]
+
+
+def is_table(value: object) -> bool:
+    return is_from(value, "pandas", "DataFrame") or is_from(value, "pandas", "Series")
+
+
+def _is_built_on(table: Any, array: Any) -> bool:
+    """As with ``copy=False``. The arrays that pandas 3 hands out itself are read-only."""
+    numpy, blocks = library("numpy"), getattr(table._mgr, "blocks", ())
+    columns = (block.values for block in blocks if isinstance(block.values, numpy.ndarray))
+    return array.flags.writeable and any(numpy.may_share_memory(array, each) for each in columns)
 
 
 def _is_copied_array(array: Any) -> bool:

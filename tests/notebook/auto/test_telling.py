@@ -251,6 +251,17 @@ def test_a_write_to_a_view_that_came_as_a_copy_is_told_of(kernel, made, used, li
     assert "part and big share memory" in kernel.run(f"{used}big.sum()").stderr
 
 
+@pytest.mark.parametrize("reading", ["", f"{JG}\n"])
+def test_a_write_to_a_table_that_was_built_on_an_array_is_told_of(remote, reading):
+    raw = f"raw_{len(reading)}"
+    remote.run(f"import numpy, pandas\n{raw} = numpy.zeros((2, 2))")
+    remote.run(f"built = pandas.DataFrame({raw}, copy=False)")
+    assert not remote.run(f"{JG}\nbuilt['sum'] = {raw}.sum()").stderr
+    remote.run(f"built = pandas.DataFrame({raw}, copy=False)")
+    assert not remote.run(f"{JG}\nbuilt.iloc[0, 0] = 1").stderr
+    assert f"built and {raw} share memory" in remote.run(f"{reading}{raw}.sum()").stderr
+
+
 def test_a_set_that_both_sides_number_is_warned_of_on_the_second(remote):
     assert not remote.run("tags = {'a', 'b'}; ids = dict(enumerate(tags))").stderr
     assert not remote.run(f"{JG}\nsorted(tags), list(set('xy'))").stderr
