@@ -151,8 +151,7 @@ class Reconciler:
     def _wait_for_save(self, job: Job) -> str | None:
         if job.machine_id in self._state.machines.leaving and not job.is_fetch:
             return f"{job.machine_name} is being released."  # What it did now would not be saved.
-        session = self._state.sessions.get(job.session_id)
-        is_saving = session and session.saving_on and not job.is_save
+        is_saving = not job.is_fetch and self._state.machines.saving_for(job)
         return "Waiting for its session to be saved on its last machine." if is_saving else None
 
     def _wait_for_bucket(self, job: Job, machine: Machine) -> str | None:

@@ -178,7 +178,7 @@ class Worker:
         if plan.has_inputs:
             arrived = {entry["name"]: exchange / entry["blob"] for entry in cell["variables"]}
             assert arrived["given"].read_bytes() == content_of("given", plan.token)
-            assert (self._workspace / "data").read_bytes() == content_of("data", plan.token)
+            assert (self._workspace / "data").read_bytes() == content_of("data", plan.data)
             self.report["received"] = list(arrived)
         for step in range(plan.steps):
             line = f"{job.id} is at step {step}.\n"

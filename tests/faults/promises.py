@@ -152,6 +152,9 @@ class Judge:
         for run in self._world.runs[runs.index(earlier.id) + 1 :]:
             job = self._store.job(run.job_id)
             if job and job.save_key == earlier.save_key and job.machine_id != earlier.machine_id:
+                if f"Earlier cells ran on {earlier.machine_name}, which" in str(job.events):
+                    self.seen["files that were said to be elsewhere"] += 1
+                    continue
                 names = {earlier.id, f"{earlier.id}.pt"}
                 assert names <= run.found, f"a saved file is not restored: {job.events}"
                 self.seen["restored files that waited"] += bool(names & {*run.waiting})

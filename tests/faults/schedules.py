@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
-from jupyter_junglegrid.model.request import JobRequest
+from jupyter_junglegrid.model.request import JobRequest, Origin
 from jupyter_junglegrid.model.security.caller import OWNER
 from jupyter_junglegrid.model.sweep import Point, SweepRequest
 from jupyter_junglegrid.model.variables import Variable
@@ -49,6 +49,8 @@ WORK = _one_of_each(
     uses=USES,
     fields=[{}, {}, {"secrets": {"KEY": "a secret"}}, {"timeout_seconds": 3}, {"budget_usd": 0.05}],
 )
+# Stands for the default session of a kernel that has just started, always in the same notebook.
+KERNEL = "kernel"
 SESSIONS = st.sampled_from([None, "one", "two"])
 BREAKS = _one_of_each(
     uses=USES[::-1], saves=[False, True], then=["idle", "crash", "down", None], pause=[2, 0.3]
@@ -138,6 +140,19 @@ class Schedule(RuleBasedStateMachine):
                 self.kill_a_runner(-1, 2)
             elif each["then"] == "down":
                 self.release_a_machine(-1, each["pause"])
+
+    @rule(work=WORK, then=st.sampled_from(["sleep", "down", "idle"]), pause=PAUSES)
+    def come_back_in_a_new_kernel(self, work, then, pause):
+        """A notebook's files outlast its kernel, though its default session does not."""
+        work = work | {"writes": []}  # Side by side, they would write over each other's artifacts.
+        self.start_a_cell(work, 2, KERNEL)
+        if then == "sleep":
+            self.close_the_lid(120, pause)
+        elif then == "down":
+            self.release_a_machine(-1, pause)
+        else:
+            self.wait(20 + pause)
+        self.start_a_cell(work, 0, KERNEL)
 
     @rule(work=WORK, trials=st.integers(2, 4), pause=PAUSES)
     def submit_sweep(self, work, trials, pause):
@@ -290,10 +305,10 @@ class Schedule(RuleBasedStateMachine):
             self.world.cloud.reclaim(droplet_id)
         self.wait(pause)
 
-    def start_a_cell(self, work, pause):
+    def start_a_cell(self, work, pause, session="rented"):
         """The pause counts from when it runs, if that is soon."""
         runs, until = len(self.world.runs), self.world.clock.now + 30
-        self.walk_away(work, 0)
+        self.submit(work | {"target": "digitalocean"}, session, 0)
         while len(self.world.runs) == runs and self.world.clock.now < until:
             self.wait(2)
         self.wait(pause)
@@ -346,22 +361,20 @@ class Schedule(RuleBasedStateMachine):
             self.world.close()
 
     def _describe(self, token, target, outputs, fields, session=None, **plan):
-        inputs = {}
+        # A notebook's kernels share one workspace, and may run side by side in it.
+        inputs, plan["data"] = {}, KERNEL if session == KERNEL else token
         if plan["has_inputs"]:
-            manifest = json.dumps([["data", *self._spool(content_of("data", token)), False]])
+            manifest = json.dumps([["data", *self._spool(content_of("data", plan["data"])), False]])
             digest, size = self._spool(content_of("given", token))
             inputs["files"] = {"data": self._spool(manifest.encode())[0]}
             inputs["variables"] = [Variable(name="given", digest=digest, size=size)]
-        session = session and f"{session} on {target}"
+        if session == KERNEL:
+            session = f"kernel of {token}"
+            inputs |= {"client_id": session, "origin": Origin(notebook="train.ipynb")}
+        elif session:
+            inputs["session"] = session = f"{session} on {target}"
         code = json.dumps({"token": token, "session": session, "uses": USES[0], **plan})
-        return JobRequest(
-            code=code,
-            provider_target=target,
-            session=session,
-            outputs=outputs,
-            **fields,
-            **inputs,
-        )
+        return JobRequest(code=code, provider_target=target, outputs=outputs, **fields, **inputs)
 
     def _spool(self, content):
         digest = digest_of([content])

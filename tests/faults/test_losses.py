@@ -8,6 +8,7 @@ from jupyter_junglegrid.orchestrator.state.damage import explain_damage
 from jupyter_junglegrid.orchestrator.state.jobs import NO_ROOM_NOTICE
 from jupyter_junglegrid.spool import Spool
 from tests.faults.machines import content_of
+from tests.faults.schedules import KERNEL
 from tests.faults.test_schedules import WITH_CARGO, WORK, reasons, schedule
 from tests.faults.world import BORROWED
 
@@ -62,7 +63,8 @@ def test_the_lifetime_ends_the_wait_and_the_loss_is_named():
         assert 550 < took_s < 610
 
 
-def test_a_cell_waits_for_a_late_save_though_another_machine_came_and_went_meanwhile():
+@pytest.mark.parametrize("session", ["named", KERNEL])
+def test_a_cell_waits_for_a_late_save_though_another_machine_came_and_went_meanwhile(session):
     def take_down_the_newest():
         machine_id = newest_job(followed).machine_id
         followed.judge.excused.add(machine_id)
@@ -70,20 +72,30 @@ def test_a_cell_waits_for_a_late_save_though_another_machine_came_and_went_meanw
         followed.wait(1)
 
     with schedule() as followed:
-        world, work = followed.world, WORK | {"steps": 1, "writes": ["scratch"]}
-        followed.start_a_cell(work, pause=3)
+        world, work = followed.world, WORK | {"target": RENTED, "steps": 1, "writes": ["scratch"]}
+        followed.start_a_cell(work, 3, session)
         machine = [*world.machines.values()][-1]
         machine.is_reachable = False
         world.network.later(40, setattr, machine, "is_reachable", True)
         world.network.cut(is_silent=False)
         followed.wait(2)
         take_down_the_newest()
-        followed.walk_away(work, pause=2)
+        followed.submit(work, session, pause=2)
         take_down_the_newest()
-        followed.walk_away(work, pause=0)
+        followed.submit(work, session, pause=0)
         followed.settle()
         first, last = world.runs
         assert first.job_id in last.found
+
+
+def test_a_new_kernel_on_another_machine_is_told_where_its_notebooks_files_are():
+    with schedule() as followed:
+        work = WORK | {"steps": 1}
+        followed.start_a_cell(work, 2, KERNEL)
+        first = newest_job(followed)
+        followed.start_a_cell(work | {"fields": {"gpu_type": "MI325X"}}, 2, KERNEL)
+        assert newest_job(followed).machine_id != first.machine_id
+        assert f"`junglegrid down {first.machine_name}`" in str(newest_job(followed).events)
 
 
 @pytest.mark.parametrize("part", ["files", "all"])

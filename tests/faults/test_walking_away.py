@@ -12,7 +12,7 @@ from jupyter_junglegrid.orchestrator.logs.files import JobFiles
 from jupyter_junglegrid.orchestrator.state.saves import Saves
 from jupyter_junglegrid.runner.left_alone import LeftAlone
 from tests.faults.machines import content_of
-from tests.faults.schedules import Schedule
+from tests.faults.schedules import KERNEL, Schedule
 from tests.faults.test_schedules import WITH_CARGO, reasons, schedule
 from tests.faults.world import MAX_LIFETIME_S
 
@@ -206,6 +206,18 @@ def test_work_waits_in_a_bucket_that_is_out_of_reach(followed, gives_up):
         followed.judge.excused.add(machine_of(followed).id)
         followed.call(forget)
     assert reasons(followed) == ["completed", "machine_lost" if gives_up else "completed"]
+
+
+def test_a_new_kernel_waits_for_the_files_that_its_notebook_left_in_the_bucket(followed):
+    followed.start_a_cell(RENTED | {"steps": 10}, 0, KERNEL)
+    close_the_lid(followed, 200)
+    followed.upset_the_bucket(100, lost_replies=0)
+    followed.wait(5)
+    followed.submit(RENTED, KERNEL, pause=80)
+    assert not followed.world.cloud.droplets, "the next cell's machine bills while it waits"
+    assert reasons(followed) == ["completed"] * 2
+    first, second = followed.world.runs
+    assert first.job_id in second.found
 
 
 @pytest.mark.parametrize("harm", ["index", "missing slots", "checkpoint"])

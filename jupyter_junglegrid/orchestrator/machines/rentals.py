@@ -141,8 +141,7 @@ class Rentals:
 
     def _waits_for_parcel(self, job: Job) -> bool:
         """That has no time limit, so no machine should bill meanwhile."""
-        session = self._state.sessions.get(job.session_id)
-        last = self._state.machines.unreleased.get(session.saving_on or "") if session else None
+        last = self._state.machines.saving_for(job)
         return last is not None and last.is_gone
 
     def _fit(self, machine: Machine, rental: Rental) -> bool:

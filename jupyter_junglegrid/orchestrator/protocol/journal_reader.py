@@ -185,6 +185,8 @@ class JournalReader:
         if request and (warning := warn_of_unsaved(session, request)):
             self._state.jobs.notify(self.job, warning)
         if machine := self._state.machines.unreleased.get(self.job.machine_id):
+            if key not in machine.holdings:
+                self._warn_of_unsaved_files()
             had = machine.holdings[key].save_id if key in machine.holdings else None
             holding = Holding(
                 session.workspace, session.key_id, session.id, self.job.restores or had
@@ -192,6 +194,14 @@ class JournalReader:
             if machine.rental and machine.rental.has_parcel:
                 holding.used_at = self.job.runner_started_at or 0
             self._state.machines.note_holding(machine, key, holding)
+
+    def _warn_of_unsaved_files(self) -> None:
+        for name in (m.name for m in self._state.machines.holding(self.job) if m.rental):
+            self._state.jobs.notify(
+                self.job,
+                f"Earlier cells ran on {name}, which is still up. What they wrote outside "
+                f"artifacts/ comes here only once it is saved: `junglegrid down {name}`.",
+            )
 
     def _expect_saved(self, record: records.Saved) -> None:
         job = self.job

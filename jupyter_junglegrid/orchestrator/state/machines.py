@@ -66,6 +66,18 @@ class Machines:
         """Those that are billing or may soon be, down to one whose release is not confirmed."""
         return [machine for machine in self.unreleased.values() if machine.rental]
 
+    def holding(self, job: Job) -> list[Machine]:
+        """Return the other machines on which the workspace of a job's session has been used."""
+        return [m for m in self.usable if job.save_key in m.holdings and m.id != job.machine_id]
+
+    def saving_for(self, job: Job) -> Machine | None:
+        """Return a machine on its way out, whose save a job has to start from."""
+        if (session := self._sessions.get(job.session_id)) is None:
+            return None
+        # A new kernel has a session of its own, and the same files as its notebook's last.
+        leaving = (m for m in self.holding(job) if m.id in self.leaving or m.is_due_for_a_save)
+        return self.unreleased.get(session.saving_on or "") or next(leaving, None)
+
     def explain_last_failure(self) -> list[str]:
         """Say so if the last machine rented with no job never came up, as no job can tell it."""
         recent = self._store.machines_since(time.time() - _FAILURE_SHOWN_S)
