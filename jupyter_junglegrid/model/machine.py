@@ -70,9 +70,5 @@ class Machine(Struct, kw_only=True, omit_defaults=True):
         return self.rental is not None and self.rental.is_gone
 
     @property
-    def is_due_for_a_save(self) -> bool:
-        return bool(self.rental and self.rental.wind_down and self.rental.save_timeout_s)
-
-    @property
     def has_amd_gpu(self) -> bool:
         return self.diagnostics is not None and self.diagnostics.has_amd_gpu

@@ -71,11 +71,12 @@ class Machines:
         return [m for m in self.usable if job.save_key in m.holdings and m.id != job.machine_id]
 
     def saving_for(self, job: Job) -> Machine | None:
-        """Return a machine on its way out, whose save a job has to start from."""
+        """Return a machine on its way out, whose save and artifacts a job has to start from."""
         if (session := self._sessions.get(job.session_id)) is None:
             return None
         # A new kernel has a session of its own, and the same files as its notebook's last.
-        leaving = (m for m in self.holding(job) if m.id in self.leaving or m.is_due_for_a_save)
+        others = self.holding(job)
+        leaving = (m for m in others if m.id in self.leaving or (m.rental and m.rental.wind_down))
         return self.unreleased.get(session.saving_on or "") or next(leaving, None)
 
     def explain_last_failure(self) -> list[str]:
