@@ -64,6 +64,7 @@ def _raw_mode(line: Line) -> Iterator[None]:
 
     mode = termios.tcgetattr(0)
     signal.signal(signal.SIGWINCH, resize)
+    line.send("resize", terminal=list(os.get_terminal_size()))  # It may have changed meanwhile.
     tty.setraw(0, termios.TCSANOW)
     try:
         yield

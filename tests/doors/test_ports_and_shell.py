@@ -15,6 +15,14 @@ from tests.harness.installation import CLI
 from tests.harness.ports import free_port, is_listening
 from tests.waiting import wait_until
 
+# JupyterLab gives its first terminal a size only once it has loaded the code that draws it.
+RESIZED_WHILE_CONNECTING = """
+import os, runpy
+from jupyter_junglegrid.client.doors import Doors
+connect = Doors.connect
+Doors.connect = lambda *a, **k: os.system("stty rows 30 cols 91") or connect(*a, **k)
+runpy.run_module("jupyter_junglegrid", run_name="__main__")
+"""
 WEB_SERVER = """
 import http.server, threading
 class Page(http.server.BaseHTTPRequestHandler):
@@ -99,7 +107,7 @@ def test_a_terminal_opens_in_the_sessions_workspace_while_a_cell_runs(far, share
     code = "import os, time\nopen('mine', 'w')\nprint('waiting')\n"
     code += "while not os.path.exists('go'): time.sleep(0.01)"
     cell = far.start(f"%%junglegrid --env COLOUR=teal\n{code}").until_printed("waiting")
-    terminal = pexpect.spawn(CLI[0], [*CLI[1:], "shell"], env=shared.env, dimensions=(30, 91))
+    terminal = pexpect.spawn(CLI[0], ["-c", RESIZED_WHILE_CONNECTING, "shell"], env=shared.env)
     terminal.timeout = 60
     terminal.sendline("echo $(ls mi*) $COLOUR $(stty size)")
     terminal.expect("mine teal 30 91")
