@@ -95,7 +95,7 @@ class Session:
             job.record("progress", message="Waiting for a widget's callback to end.")
             job.stopped.add_done_callback(lambda _: worker.interrupt_callback())
         async with self._turn, contextlib.AsyncExitStack() as cleanup:
-            typed = self.worker.widgets.passwords() if self.worker else []
+            typed = self.worker.widgets.passwords() if self.worker else set()
             self._keep_secret(
                 job, [*(spec.get("secrets") or {}).values(), *filter(_can_mask, typed)]
             )
@@ -265,7 +265,7 @@ class Session:
         if worker:
             job.stopped.add_done_callback(lambda _: worker.interrupt_callback())
         self.waiting.settle()
-        saving = Saving(job, self.folder, self._files, worker)
+        saving = Saving(job, self.folder, self._files, worker, self._secrets)
         await saving.offer(spec, self.waiting.files.values())
         return Outcome("completed", 0)
 

@@ -8,11 +8,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from .protocol.widget_messages import WidgetMessage
 
 _REMEMBERED_CLOSED = 10_000
 _KEPT_CUSTOM_BYTES = 32 << 20
+
+
+class _Value(NamedTuple):
+    version: int
+    content: object
+    is_echo: bool
 
 
 class Widgets:
@@ -21,7 +28,8 @@ class Widgets:
     def __init__(self) -> None:
         self.version = 0
         self.on_change: set[Callable[[], None]] = set()
-        self._states: dict[str, dict[str, tuple[int, object]]] = {}
+        self._states: dict[str, dict[str, _Value]] = {}
+        self._past_passwords: set[str] = set()
         # Every model's last change, in that order. One that has no state was closed.
         self._changed: dict[str, int] = {}
         self._customs: deque[tuple[int, int, WidgetMessage]] = deque()
@@ -39,7 +47,13 @@ class Widgets:
             self._changed.pop(model, None)
             self._changed[model] = self.version
             state = self._states.setdefault(model, {})
-            state.update((k, (self.version, v)) for k, v in message.get("state", {}).items())
+            before, is_echo = _password_in(state), bool(message.get("is_echo"))
+            for key, content in message.get("state", {}).items():
+                state[key] = _Value(self.version, content, is_echo)
+            now = "" if message.get("is_closed") else _password_in(state)
+            # A login form empties its field. Keeping each keystroke would mask ordinary words.
+            if before and not (now and (now.startswith(before) or before.startswith(now))):
+                self._past_passwords.add(before)
         if message.get("is_closed"):
             del self._states[model]
             if len(self._changed) > len(self._states) + 2 * _REMEMBERED_CLOSED:
@@ -48,7 +62,8 @@ class Widgets:
         for listener in self.on_change:
             listener()
 
-    def since(self, version: int) -> Iterator[WidgetMessage]:
+    def since(self, version: int, mask: Callable[[Any], Any]) -> Iterator[WidgetMessage]:
+        """What the browser said itself is not masked, or its user would type on after the mask."""
         news: list[WidgetMessage] = []
         for model, changed in reversed(self._changed.items()):
             if changed <= version:
@@ -56,14 +71,19 @@ class Widgets:
             if (state := self._states.get(model)) is None:
                 news.append({"id": model, "is_closed": True})
             else:
-                fresh = {key: value for key, (at, value) in state.items() if at > version}
+                fresh = {
+                    key: value.content if value.is_echo else mask(value.content)
+                    for key, value in state.items()
+                    if value.version > version
+                }
                 news.append({"id": model, "state": fresh})
         yield from reversed(news)
-        yield from (message for at, _, message in self._customs if at > version)
+        yield from (mask(message) for at, _, message in self._customs if at > version)
 
-    def passwords(self) -> list[str]:
-        return [
-            str(state["value"][1])
-            for state in self._states.values()
-            if state.get("_model_name", (0, ""))[1] == "PasswordModel" and "value" in state
-        ]
+    def passwords(self) -> set[str]:
+        return self._past_passwords.union(filter(None, map(_password_in, self._states.values())))
+
+
+def _password_in(state: dict[str, _Value]) -> str:
+    name, value = state.get("_model_name"), state.get("value")
+    return str(value.content) if name and value and name.content == "PasswordModel" else ""

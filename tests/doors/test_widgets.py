@@ -125,6 +125,35 @@ def test_what_is_typed_reaches_no_disk_and_a_password_is_masked(far, shared):
     assert far.run("%%junglegrid\nheld = box.value\nlen(held), held").result == "(16, '***')"
     assert not files_with(shared.root, "sesame" * 2)
 
+    # A mask in the field would be what the next key is added to.
+    typing = far.move(far.model(description="login"), value="open" + "sesame" * 2 + "!")
+    assert "***" not in str([message["content"] for message in typing.messages])
+
+
+def test_a_password_stays_secret_after_its_form_has_let_go_of_it(far, shared):
+    code = """
+field, button, tokens = w.Password(description="token"), w.Button(description="log in"), []
+def log_in(_):
+    tokens.append(field.value)
+    if len(tokens) == 2:
+        field.value = ""
+    if len(tokens) == 3:
+        field.close()
+button.on_click(log_in)
+w.VBox([field, button])
+"""
+    show(far, code, "--session form")
+    field, button = far.model(description="token"), far.model(description="log in")
+    for word in ("pasted", "cleared", "closed"):
+        far.move(field, value=word[:4])
+        far.move(field, value=word * 2)
+        click = far.tell_widget(button, method="custom", content={"event": "click"})
+        click.until(lambda cell: cell.is_done)
+    assert "tokens (it holds a secret" in shared.cli("save", "--session", "form").stderr
+    cell = far.run("%%junglegrid --session form\nprint(*tokens, 'pasta')")
+    assert cell.stdout == "*** *** *** pasta\n"
+    assert not files_with(shared.root, "cleared" * 2)
+
 
 def test_a_borrowed_machines_javascript_needs_trust(far):
     cell = far.run(f"%%junglegrid\n{ANYWIDGET}")

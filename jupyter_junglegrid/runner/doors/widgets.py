@@ -47,7 +47,7 @@ class _Viewer:
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
-            news = [self._session.mask(message) for message in widgets.since(self._version)]
+            news = list(widgets.since(self._version, self._session.mask))
             self._version, rest, self._unsent = widgets.version, self._unsent, bytearray()
             frames = [encode("widget", to_json(message)) for message in news]
             await self._stream.write(

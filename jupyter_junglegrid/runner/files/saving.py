@@ -36,11 +36,20 @@ _ENTRIES_AT_ONCE = 200
 class Saving:
     """One job's offer."""
 
-    def __init__(self, job: Job, folder: Path, synced: SyncedFiles, worker: Worker | None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        folder: Path,
+        synced: SyncedFiles,
+        worker: Worker | None,
+        secrets: Collection[str] = (),
+    ) -> None:
         self._job = job
         self._folder = folder
         self._synced = synced
         self._worker = worker
+        # The worker's last cell knew nothing of a password that was typed into a widget since.
+        self._secrets = [*secrets]
         # A job that was stopped has left files too.
         self._earlier_stop = job.stop_reason
 
@@ -94,7 +103,8 @@ class Saving:
         worker = self._worker
         if worker is None or worker.process.has_exited:
             return []
-        return (await worker.run_errand("save", to_json(order), None)).get("saved", [])
+        body = to_json({**order, "secrets": self._secrets})
+        return (await worker.run_errand("save", body, None)).get("saved", [])
 
     async def _pack(self, group: Saved) -> Saved:
         draft = f"{OWN_FOLDER}/{self._job.id}.saved"

@@ -23,6 +23,8 @@ class WidgetMessage(TypedDict, total=False):
     # The content, and its buffers.
     custom: tuple[object, list[object]]
     is_closed: bool
+    # Whether a worker only repeats the state that the browser gave it.
+    is_echo: bool
 
 
 def from_comm(model_id: str, data: dict[str, Any], buffers: Sequence[Any]) -> WidgetMessage:

@@ -116,7 +116,6 @@ class _Worker:
         self._changes: Changes | None = None
         self._prompting = Prompting(channel)
         self._last_env: dict[str, str] = {}
-        self._secrets: list[str] = []
         # The names that are still as the notebook sent them, and those that this cell restored.
         self._unchanged: set[str] = set()
         self._restored: list[str] = []
@@ -212,14 +211,14 @@ class _Worker:
         given, namespace = {**self._first_env, **self._last_env}, self._shell.namespace
         homes = {**saved.unrestored_homes, **find_homes(namespace, self._workspace)}
         content, left_out = pack_settings(
-            self._make_side().settings, namespace, self._cells, given, self._secrets, homes
+            self._make_side().settings, namespace, self._cells, given, order["secrets"], homes
         )
         size = len(content)
         if order["names"]:
             entry = saved.write_pieces(order["names"], order["file"], size, [content])
             return {"saved": [{**entry, "needs": [*homes]}]}
         names = [*filter(is_users, namespace.copy().keys() - self._own_names)]
-        groups = saved.measure(sorted(names), self._unchanged, self._secrets)
+        groups = saved.measure(sorted(names), self._unchanged, order["secrets"])
         return {"saved": [*groups, {"names": [messages.SETTINGS], "size": size}, *left_out]}
 
     def _restore_settings(self, cell: CellSpec) -> None:
@@ -241,7 +240,7 @@ class _Worker:
     def _execute(
         self, cell: CellSpec, variables: Variables, side: NotebookSide | None
     ) -> Failure | None:
-        self._last_env, self._secrets = cell["env"], cell["secrets"]
+        self._last_env = cell["env"]
         self._cells.add(cell["code"])
         self._prompting.begin_cell(is_allowed=cell["accepts_input"], secrets=cell["secrets"])
         self._shell.begin_cell(shows_widgets=cell["shows_widgets"])

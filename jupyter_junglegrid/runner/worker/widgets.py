@@ -39,6 +39,8 @@ class _Comm:
 
     def send(self, data: Any, metadata: object = None, buffers: Any = None) -> None:
         message = from_comm(self.comm_id, data, buffers or ())
+        if data.get("method") == "echo_update":
+            message["is_echo"] = True
         if self._is_output and self.widget and "msg_id" in message.get("state", {}):
             self.widgets.captures.set(self.widget, bool(message["state"].pop("msg_id")))
         self.widgets.channel.tell_widgets(message)
