@@ -139,7 +139,7 @@ def masked_array(data: Any, mask: Any, fill_value: Any) -> Any:
 def exact_masked_array(data: Any, mask: Any, fill_value: Any, is_hard: bool) -> Any:
     """One that has no mask or no fill value yet prints otherwise than one with the usual ones."""
     module = library("numpy.ma")
-    require(is_array(data) and (mask is None or is_array(mask)), "a masked array")
+    require(type(data) in _plain_classes() and (mask is None or is_array(mask)), "a masked array")
     require(mask is None or mask.shape == data.shape, "a mask")
     require(fill_value is None or (is_array(fill_value) and not fill_value.shape), "a fill value")
     array = module.MaskedArray(data, module.nomask if mask is None else mask, hard_mask=is_hard)
@@ -198,6 +198,11 @@ def is_array(value: object) -> bool:
     return type(value) is library("numpy").ndarray
 
 
+def _plain_classes() -> tuple[type, ...]:
+    numpy = library("numpy")
+    return numpy.ndarray, numpy.matrix, numpy.recarray
+
+
 def _checked_dtype(dtype: Any) -> Any:
     require(is_from(dtype, "numpy", "dtype"), "a dtype")
     return dtype
@@ -220,11 +225,12 @@ def reduce_numpy(value: Any) -> Reduction:
 
 def _reduce_masked(value: Any) -> Reduction:
     numpy = library("numpy")
-    if value._baseclass is not numpy.ndarray:
+    if value._baseclass not in _plain_classes():
         return None
     mask = None if value._mask is numpy.ma.nomask else numpy.asarray(value._mask)
     fill_value = None if value._fill_value is None else numpy.asarray(value._fill_value)
-    return exact_masked_array, (numpy.asarray(value), mask, fill_value, bool(value.hardmask))
+    data = numpy.asarray(value).view(value._baseclass)
+    return exact_masked_array, (data, mask, fill_value, bool(value.hardmask))
 
 
 def reduce_view(array: Any) -> Reduction:
