@@ -22,6 +22,7 @@ import { SweepView } from "./job/sweep";
 import { JobView } from "./job/view";
 import { MachineFiles } from "./machine/workspace";
 import { addNotebookCommands } from "./notebook/commands";
+import { closeDeadQuestions } from "./notebook/input";
 import { liveStatusFactory } from "./notebook/live";
 import { addTargetPickers } from "./notebook/picker";
 import { Recovery } from "./notebook/recovery";
@@ -73,6 +74,7 @@ function activate(
   if (notebooks) {
     addNotebookCommands(host, notebooks, palette);
     addTargetPickers(host, notebooks);
+    closeDeadQuestions(notebooks);
     renderers?.addFactory(liveStatusFactory(host));
     new Recovery(grid, notebooks);
   }

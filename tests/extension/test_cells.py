@@ -156,6 +156,16 @@ def test_cancel_can_be_clicked_while_the_output_is_redrawn(lab, shared):
     assert (text.text, shown.data) == ("frame -1\n", {"text/plain": "-1"})
 
 
+def test_cells_run_again_after_a_job_was_cancelled_while_it_asked(lab, shared):
+    lab.set_cells(LOAD, "%%junglegrid\ninput('Name? ')")
+    lab.command("notebook:run-all-cells")
+    expect(lab.page.locator(".jp-Stdin")).to_contain_text("Name?")
+    lab.jobs.filter(has_text="Name?").get_by_role("button", name="Cancel").click()
+    expect(lab.outputs.last).to_contain_text("KeyboardInterrupt")
+    lab.wait_until_idle()
+    expect(run_here(lab, "6 * 7")).to_contain_text("42")
+
+
 def test_the_remote_kernels_target_is_picked_in_the_toolbar_and_outlasts_a_restart(lab, shared):
     picker = lab.page.get_by_label("Where cells run")
     expect(picker).to_have_count(0)
