@@ -179,3 +179,13 @@ def test_the_remote_kernels_target_is_picked_in_the_toolbar_and_outlasts_a_resta
     expect(lab.outputs).to_contain_text("--target byo")
     expect(run_here(lab, "%junglegrid use -t local")).to_contain_text("--target local")
     expect(picker).to_have_value("local")
+
+    # A busy kernel, or one that is starting, answers an older question after the choice is made.
+    gate = shared.gate("picking")
+    lab.set_cells("%junglegrid use --add --env B=2", f"%%local\nprint('busy')\n{gate.wait}")
+    lab.command("notebook:run-all-cells")
+    expect(lab.outputs.last).to_contain_text("busy")
+    picker.select_option("Hackathon runners")
+    gate.open()
+    expect(run_here(lab, "%%local\n6 * 7")).to_contain_text("42")
+    assert picker.input_value() == "byo"

@@ -27,7 +27,10 @@ function Picker({ session }: { session: ISessionContext }) {
   const picked = React.useRef<string>();
   React.useEffect(() => {
     const read = async (wanted?: string) => {
+      const before = picked.current;
       const actual = await askKernel(session, wanted);
+      // The kernel has yet to hear of a choice that was made while it started or was busy.
+      if (picked.current && picked.current !== before) return;
       if (actual !== undefined && actual !== picked.current) picked.current = undefined;
       setTarget(actual);
     };
