@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 import functools
 import re
 
@@ -86,12 +87,16 @@ class JungleGridMagics(Magics):
             check_syntax(code, "the cell")
             return
         try:
-            check_syntax(self.shell.input_transformer_manager.transform_cell(code), "the cell")
+            source = self.shell.input_transformer_manager.transform_cell(code)
+            # First, so that an unfinished block has the error that a local cell has.
+            with warnings.catch_warnings(action="ignore"):
+                self.shell.compile.ast_parse(source)
+            check_syntax(source, "the cell")
         except SyntaxError as error:
-            name, source = type(error).__name__, (error.text or "").rstrip()
+            name, line = type(error).__name__, (error.text or "").rstrip()
             traceback = [
                 f"  Cell, line {error.lineno}",
-                f"    {source}\n    {'^':>{error.offset or 1}}",
+                f"    {line}\n    {'^':>{error.offset or 1}}",
                 f"\x1b[31m{name}:\x1b[0m {error.msg}. Nothing was started; fix the line and rerun.",
             ]
             raise make_failure(name, f"{error.msg} (line {error.lineno})", traceback) from None

@@ -97,6 +97,8 @@ def _read_torch(torch: Any) -> Values:
         "anomaly_enabled": torch.is_anomaly_enabled(),
         "deterministic_debug_mode": torch.get_deterministic_debug_mode(),
         "printoptions": dict(vars(torch._tensor_str.PRINT_OPTS)),
+        # A hook that got the number of one from the other side would replace it.
+        "next_hook": torch.utils.hooks.RemovableHandle.next_id,
     }
     with contextlib.suppress(RuntimeError):  # It refuses once a newer way has been used too.
         values["float32_matmul_precision"] = torch.get_float32_matmul_precision()
@@ -107,6 +109,9 @@ def _write_torch(torch: Any, key: str, value: Any, _: object) -> None:
     if key == "printoptions":
         numbers = {k: v for k, v in value.items() if isinstance(v, (int, float, type(None)))}
         torch.set_printoptions(**numbers)
+    elif key == "next_hook":
+        handle = torch.utils.hooks.RemovableHandle
+        handle.next_id = max(handle.next_id, int(value))
     elif key == "default_dtype":
         torch.set_default_dtype(vars(torch)[value])
     elif key in ("grad_enabled", "anomaly_enabled", "deterministic_debug_mode"):

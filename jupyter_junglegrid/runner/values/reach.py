@@ -18,6 +18,7 @@ from .functions import scan_code
 from .glance import estimate_size
 from .in_place import can_refresh, is_refreshable
 from .tables import added_attributes
+from .training import HOOK_HANDLE
 
 MAX_OBJECTS = 50_000
 # Following each list in a longer table would slow down every cell that reads it.
@@ -148,6 +149,9 @@ class Reach:
             self.memory[id(tensor)] = tensor.untyped_storage().data_ptr()
         return [tensor._base, tensor.grad if tensor.is_leaf else None, *vars(tensor).values()]
 
+    def _hook_handle(self, handle: Any) -> list[Any]:
+        return [*handle.__getstate__()]
+
     def _class(self, cls: type) -> list[Any]:
         is_wanted = self._namespace is not None or any(cls is root for root in self._roots)
         if cls.__module__ != "__main__" or not is_wanted:
@@ -188,6 +192,7 @@ def _kind_of(cls: type) -> str:
         "_function": cls is types.FunctionType,
         "_array": is_a("numpy", "ndarray"),
         "_tensor": is_a("torch", "Tensor"),
+        "_hook_handle": is_a(*HOOK_HANDLE),
         "_table": any(is_a(*each) for each in _TABLES),
         "_dead_end": any(is_a(*each) for each in _DEAD_ENDS),
     }

@@ -16,6 +16,7 @@ _ARGUMENTS = ("transformers.training_args", "TrainingArguments")
 _TRAINER = ("transformers.trainer", "Trainer")
 _PIPELINE = ("transformers.pipelines.base", "Pipeline")
 _SCHEDULER = ("torch.optim.lr_scheduler", "LRScheduler")
+HOOK_HANDLE = ("torch.utils.hooks", "RemovableHandle")
 _LEFT_BEHIND = {
     _ARGUMENTS: ("_setup_devices", "__cached__setup_devices", "distributed_state", "_n_gpu"),
     _TRAINER: ("accelerator", "gather_function"),
@@ -39,6 +40,8 @@ def reduce_training(value: Any) -> Reduction:
     if is_from(value, "transformers.trainer_callback", "CallbackHandler"):
         state = {**vars(value), "train_dataloader": None, "eval_dataloader": None}
         return blank, (type(value),), state
+    if is_from(value, *HOOK_HANDLE):
+        return blank, (type(value),), value.__getstate__(), None, None, hold_hooks
     kind = next((kind for kind in _LEFT_BEHIND if is_from(value, *kind)), None)
     return _reduce_without(value, _LEFT_BEHIND[kind]) if kind else None
 
@@ -50,6 +53,12 @@ def _reduce_without(value: Any, names: tuple[str, ...]) -> Reduction:
 
 def itself(value: object) -> object:
     return value
+
+
+def hold_hooks(handle: Any, state: tuple[Any, ...]) -> None:
+    """A handle refers only weakly to its module's hooks, and that module may not be here."""
+    handle.__setstate__(state)
+    handle._hooks = state
 
 
 def blank(cls: type) -> object:

@@ -14,6 +14,8 @@ from .arrays import reduce_view
 from .forms import is_from, library
 from .layout import MAX_VIEWED_BYTES
 
+_MAX_FIELDS = 32
+
 
 class Elements(NamedTuple):
     """What an array or a tensor holds, and where. Its aliases have the same."""
@@ -67,8 +69,27 @@ def parted_from(name: str, namespace: Mapping[str, Any]) -> list[str]:
         kind, shares = library("numpy").ndarray, _is_built_on
     else:
         return []
-    others = ((n, each) for n, each in list(namespace.items()) if issubclass(type(each), kind))
-    return [n for n, each in others if n[:1] != "_" and each is not view and shares(view, each)]
+    return [
+        other
+        for other, value in list(namespace.items())
+        if other[:1] != "_" and value is not view
+        if any(
+            issubclass(type(each), kind) and each is not view and shares(view, each)
+            for each in _with_its_fields(value)
+        )
+    ]
+
+
+def _with_its_fields(value: Any) -> list[Any]:
+    """Data sets come as small dictionaries and objects, such as ``data["x"]`` and ``data.x``."""
+    parts: Any = ()
+    if issubclass(type(value), dict):
+        parts = dict.values(value)
+    elif type(value) in (list, tuple):
+        parts = value
+    elif type(value).__module__ == "__main__":
+        parts = getattr(value, "__dict__", {}).values()
+    return [value, *parts] if len(parts) <= _MAX_FIELDS else [value]
 
 
 def is_table(value: object) -> bool:

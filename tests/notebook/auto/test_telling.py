@@ -251,6 +251,11 @@ def test_a_write_to_a_view_that_came_as_a_copy_is_told_of(kernel, made, used, li
     assert "part and big share memory" in kernel.run(f"{used}big.sum()").stderr
 
 
+def test_a_write_to_a_view_of_a_data_sets_array_is_told_of(remote):
+    remote.run(f"{JG}\nimport numpy\nsets = dict(x=numpy.zeros(400_000)); head = sets['x'][:9]")
+    assert "head and sets share memory" in remote.run("head[0] = 1; sets['x'].sum()").stderr
+
+
 @pytest.mark.parametrize("reading", ["", f"{JG}\n"])
 def test_a_write_to_a_table_that_was_built_on_an_array_is_told_of(remote, reading):
     raw = f"raw_{len(reading)}"
