@@ -25,7 +25,10 @@ _IMMUTABLE_PACKAGES = ("pathlib", "uuid", "fractions", "typing", "logging")
 _BUFFERS = (("numpy", "ndarray"), ("torch", "Tensor"))
 _GENERATORS = (("numpy.random", "Generator"), ("numpy.random", "RandomState"))
 # Pickle gives these their state after it has made them, so the old one can take it as well.
-_SET_LATER = (("random", "Random"), ("torch", "Generator"), ("types", "CellType"))
+_SET_LATER = (
+    *(("random", "Random"), ("torch", "Generator"), ("types", "CellType")),
+    *(("io", "StringIO"), ("io", "BytesIO")),
+)
 
 
 def is_refreshable(value: object) -> bool:
@@ -56,7 +59,7 @@ def refresh(old: Any, new: Any, *, is_kept: bool) -> Callable[[], object] | None
     if not (type(old) is type(new) or _was_redefined(type(old), type(new))):
         return None
     if any(is_from(old, *each) for each in _SET_LATER):
-        return _keep_state(old)
+        return None if getattr(old, "closed", False) else _keep_state(old)
     if any(is_from(old, *each) for each in (*_BUFFERS, *_GENERATORS)):
         try:
             return (lambda: None) if is_kept or _copy_data(old, new) else None
@@ -72,6 +75,8 @@ def _keep_state(old: Any) -> Callable[[], object]:
         return functools.partial(random.Random.setstate, old, random.Random.getstate(old))
     if is_from(old, "torch", "Generator"):
         return functools.partial(old.set_state, old.get_state())
+    if is_from(old, "io", "IOBase"):
+        return functools.partial(old.__setstate__, old.__getstate__())
     try:
         return functools.partial(setattr, old, "cell_contents", old.cell_contents)
     except ValueError:  # It is not bound yet.
