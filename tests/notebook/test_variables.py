@@ -140,6 +140,14 @@ def test_what_cannot_travel_is_named_and_the_others_arrive(notebook):
     assert notebook.run(f"{JG}\nopened.closed").result == "False"
 
 
+@pytest.mark.parametrize("options", ["", "--no-auto"])
+def test_variables_that_share_an_object_all_arrive_when_asked_for(notebook, options):
+    notebook.run("class Part: pass\nfirst = second = None")
+    made = "first, second = Part(), Part(); first.inner = second.inner = Part()"
+    notebook.run(f"{JG} {options} -o first,second\n{made}")
+    assert notebook.run("first.inner is second.inner").result == "True"
+
+
 def test_a_large_variable_goes_only_when_named(notebook):
     notebook.run("import numpy as np\nhuge = np.broadcast_to(np.float64(1), (70_000_000,))")
     cell = notebook.fail(f"{JG}\nhuge.sum()")

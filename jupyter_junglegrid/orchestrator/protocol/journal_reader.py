@@ -246,7 +246,12 @@ class JournalReader:
         # A runner must not get to bind a name that was not asked for.
         if record.name not in self.job.outputs or record.name in self.job.values:
             return
-        if record.number is not None and self._is_taken(record.number):
+        # Variables that share objects come in one file, which the first of them has announced.
+        bundles = {(v.number, v.size_bytes) for v in self.job.values.values() if v.is_bundle}
+        new = (
+            None if record.is_bundle and (record.number, record.size) in bundles else record.number
+        )
+        if new is not None and self._is_taken(new):
             return
         fetched = Fetched(
             record.number,
@@ -257,8 +262,8 @@ class JournalReader:
             record.problem,
         )
         self._state.jobs.note_values(self.job, {record.name: fetched})
-        if record.number is not None:
-            value = Artifact(record.number, record.name, record.size, record.sha256, record.time)
+        if new is not None:
+            value = Artifact(new, record.name, record.size, record.sha256, record.time)
             value.is_value = True
             self._expect(value)
 
