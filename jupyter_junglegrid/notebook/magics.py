@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 import functools
 import re
+import warnings
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand

@@ -40,10 +40,14 @@ def reduce_training(value: Any) -> Reduction:
     if is_from(value, "transformers.trainer_callback", "CallbackHandler"):
         state = {**vars(value), "train_dataloader": None, "eval_dataloader": None}
         return blank, (type(value),), state
-    if is_from(value, *HOOK_HANDLE):
-        return blank, (type(value),), value.__getstate__(), None, None, hold_hooks
     kind = next((kind for kind in _LEFT_BEHIND if is_from(value, *kind)), None)
     return _reduce_without(value, _LEFT_BEHIND[kind]) if kind else None
+
+
+def reduce_hook_handle(value: Any) -> Reduction:
+    if not is_from(value, *HOOK_HANDLE):
+        return None
+    return blank, (type(value),), value.__getstate__(), None, None, hold_hooks
 
 
 def _reduce_without(value: Any, names: tuple[str, ...]) -> Reduction:
