@@ -229,8 +229,7 @@ class _NotebookLanding(Landing):
         return not (twin.names & self._batch.place.reachable) <= self._ledger.not_data
 
     def is_newer_here(self, twin: Twin) -> bool:
-        current = twin.names - self._ledger.variables.keys() if self._is_late else set()
-        return not self._batch.place.known.isdisjoint(current)
+        return self._is_late and self._ledger.is_current(twin, self._batch.place)
 
     def has_sender_seen(self, twin: Twin) -> bool:
         return not self._batch.place.known.isdisjoint(twin.names)

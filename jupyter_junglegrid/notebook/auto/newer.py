@@ -63,7 +63,7 @@ class Ledger:
         self.variables: dict[str, Newer] = {}
         # By their absolute paths here, with forward slashes. A folder's ends with one.
         self.files: dict[str, Newer] = {}
-        self.twins = Twins()
+        self.twins = Twins(self.outdated_by)
         self.places: dict[str, Place] = {}
         self.by_key: dict[Key, Place] = {}
         # The variables that have travelled with more in them than data.
@@ -79,9 +79,12 @@ class Ledger:
         """Name the variables whose fetching would bring an object up to date, if it is not."""
         newer = {name: self.variables[name] for name in twin.names if name in self.variables}
         behind = {name for name, each in newer.items() if not each.is_replaced}
-        # Another holder that is up to date has brought the object with it.
-        others = twin.names - newer.keys()
-        return set() if any(others & newer[name].place.known for name in behind) else behind
+        return set() if any(self.is_current(twin, newer[n].place) for n in behind) else behind
+
+    def is_current(self, twin: Twin, place: Place) -> bool:
+        """Tell whether a variable that is up to date with a session has brought the object."""
+        holders = twin.names - self.variables.keys() - twin.latecomers - place.superseded
+        return not place.known.isdisjoint(holders)
 
     def note_set_here(self, names: set[str], rebound: set[str], present: set[str]) -> None:
         for name in names:

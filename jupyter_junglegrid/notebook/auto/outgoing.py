@@ -72,7 +72,7 @@ class Outgoing:
         ledger = self._ledger
         (ledger.not_data.difference_update if packed.is_data else ledger.not_data.update)(values)
         twins = ledger.twins.lend(values, packed, digest)
-        labels = ledger.twins.label(twins, ledger.outdated_by)
+        labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:
             labels.devices = self._devices_of(twins)
             if any(map(_has_gradient_hooks, twins.values())):

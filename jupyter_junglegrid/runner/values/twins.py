@@ -27,7 +27,7 @@ _MAX_COMPARED_VIEWS = 32
 class Twin:
     """An object that both sides have."""
 
-    __slots__ = ("device", "get", "id", "memory", "names", "token")
+    __slots__ = ("device", "get", "id", "latecomers", "memory", "names", "token")
 
     def __init__(self, value: object, token: int) -> None:
         self.id, self.token = id(value), token
@@ -35,6 +35,8 @@ class Twin:
             weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
         )
         self.names: set[str] = set()
+        # Those of the names that first took it along when it was outdated already.
+        self.latecomers: frozenset[str] = frozenset()
         self.memory = 0
         # The GPU that a tensor came from.
         self.device: str | None = None
@@ -43,7 +45,8 @@ class Twin:
 class Twins:
     """One side's twins. Each is remembered for as long as a variable that travelled holds it."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_outdated: Callable[[Twin], object] = lambda _: False) -> None:
+        self._is_outdated = is_outdated
         self._by_token: dict[int, Twin] = {}
         self._by_id: dict[int, Twin] = {}
         self._by_memory: dict[int, set[Twin]] = {}
@@ -77,10 +80,9 @@ class Twins:
             return []
         return [view for view in views if view is not twin and find_elements(view.get()) == own]
 
-    def label(
-        self, lent: Mapping[int, Twin], is_outdated: Callable[[Twin], object] = lambda _: False
-    ) -> Labels:
+    def label(self, lent: Mapping[int, Twin]) -> Labels:
         """Begin the labels of a packed value, given what ``lend`` has returned for it."""
+        is_outdated = self._is_outdated
         labels = Labels({place: twin.token for place, twin in lent.items()})
         for place, twin in lent.items():
             if is_outdated(twin):
@@ -97,6 +99,10 @@ class Twins:
             if twin is None:
                 token = (arrived or {}).get(id(each)) or int.from_bytes(os.urandom(6), "big")
                 twin = self._by_token[token] = self._by_id[id(each)] = Twin(each, token)
+            elif arrived is not None:
+                twin.latecomers = frozenset()
+            elif name not in twin.names and self._is_outdated(twin):
+                twin.latecomers |= {name}
             self._set_memory(twin, reach.memory.get(id(each), 0))
             twin.names.add(name)
             twins.append(twin)

@@ -10,6 +10,7 @@ from tests.notebook.auto.rule import JG, words_of
 NAMES = "abc"
 # A large value is fetched when it is read, where a small one comes back with its cell's end.
 _SET_UP = """
+class Box(list): pass  # Objects that share a part travel in one file, where data goes by itself.
 def large(n): return [n, bytes(1_100_000)]
 def show(x, depth=0):
     if isinstance(x, bytes): return "B"
@@ -19,6 +20,9 @@ def show(x, depth=0):
 _STATEMENTS = (
     "{x} = [{n}]",
     "{x} = large({n})",
+    "{x} = Box(large({n}))",
+    "{x} = Box([{y}])",
+    "{x} = Box(large({n})); {y} = Box([{x}])",
     "{x} = {y}",
     "{x} = [{y}, {n}]",
     "{x} = list({y})",
@@ -29,6 +33,7 @@ _STATEMENTS = (
     "{x} += [{n}]",
     "del {x}",
     "print(show({x}), {x} is {y})",
+    "print(show({x}), show({y}))",
 )
 _statement = st.builds(
     lambda text, x, y, n: text.format(x=x, y=y, n=n),
@@ -72,7 +77,9 @@ def run_sequence(kernel, sequence, last_places):
 @given(cells(None, ""))
 def test_one_session_is_always_the_same(pair, sequence):
     for cell, expected in run_sequence(pair.marked, sequence, [None, ""]):
-        assert (cell.stdout, cell.reply.get("ename"), words_of(cell)) == (*expected, "")
+        assert (cell.stdout, cell.reply.get("ename"), words_of(cell)) == (*expected, ""), str(
+            sequence
+        )
 
 
 @_SETTINGS
@@ -81,4 +88,4 @@ def test_two_sessions_are_the_same_or_say_so(pair, sequence):
     words = ""
     for cell, expected in run_sequence(pair.marked, sequence, ["--session one", None]):
         words += words_of(cell)
-        assert (cell.stdout, cell.reply.get("ename")) == expected or words, sequence
+        assert (cell.stdout, cell.reply.get("ename")) == expected or words, str(sequence)
