@@ -30,6 +30,7 @@ from .arrivals import Arrivals
 from .catching_up import CatchUp
 from .file_doubts import FileDoubts
 from .hardware import Hardware
+from .heirs import Heirs
 from .library_calls import LibraryCalls
 from .local_cells import LocalCells
 from .named_paths import Mentions, mentions_in_code, merge
@@ -91,6 +92,7 @@ class OneNotebook:
         # The words that any cell has used as a path, and the globals that any function binds.
         self.path_words: set[str] = set()
         self.bound_later: set[str] = set()
+        self.heirs = Heirs(namespace, variables, self.ledger, self.bound_later)
         self.has_changed_search_path = False
         self._frontend = frontend
         self._told: set[str] = set()
@@ -197,7 +199,11 @@ class OneNotebook:
         place.reachable |= cell.reaches
         if changes:
             self.arrivals.note(place, changes, cell.tick, is_late=is_late)
-            self.parted_views.note_changes(changes.get("values", {}))
+            values = changes.get("values", {})
+            self.parted_views.note_changes(values)
+            self.heirs.note_dropped(
+                n for n, each in values.items() if each.get("is_replaced") or "is_deleted" in each
+            )
             self.written_files.note(place, changes, cell.root, cell.tick)
         return place
 
@@ -236,6 +242,7 @@ class OneNotebook:
         )
 
     def _note_set_here(self, names: set[str], rebound: set[str]) -> None:
+        self.heirs.note_dropped(rebound & self.ledger.variables.keys())
         self.ledger.note_set_here(names, rebound, names & self.namespace.keys())
         self.parted_views.forget(rebound)
 
@@ -310,6 +317,7 @@ class OneNotebook:
                 merge(mentions, {f"{path}.py": True, f"{path}/**/*.py": True})
             catch_up.bring_files(mentions, reads)
         catch_up.report()
+        self.heirs.update(names, self.catch_up)
         self._let_delete(set(names.reads).difference(names.loads))
         self.variables.outdated = set(catch_up.failures)
         return catch_up

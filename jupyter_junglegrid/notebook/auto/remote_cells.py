@@ -41,7 +41,7 @@ class Departure:
         self._namespace = notebook.namespace
         self._project = project
         self._code, self._names, self._options = code, names, options
-        self._root = notebook.root
+        self._root, self._is_trusted = notebook.root, bool(options.trust)
         # A named session is the same one on any target.
         key = options.session, None if options.session else options.target
         self._key = None if options.fresh or options.grid else key
@@ -81,6 +81,9 @@ class Departure:
             names |= {n: None for n in owners if hardware.recipe_of(n) or hardware.doubts_of(n)}
         for name in self._options.send or ():
             self._ledger.variables.pop(name, None)
+        if self._key and not self._options.dry_run:
+            notebook.heirs.update(self._names, lambda: notebook.catch_up(trust=self._is_trusted))
+            names |= dict.fromkeys(notebook.heirs.choose_sent(self._names, names))
         if not self._options.dry_run:
             self._fetch_from_elsewhere(list(names))
             self._warn_of_contested(list(names))
@@ -153,7 +156,7 @@ class Departure:
             self._key,
             request["origin"]["tick"],
             self._root,
-            bool(options.trust),
+            self._is_trusted,
             binds=set(names.binds),
             reaches={*self._auto["reads"], *names.binds, *sent},
             offered=sent,
@@ -197,7 +200,7 @@ class Departure:
         def is_spared(name: str, newer: Newer) -> bool:
             return newer.place is place or bool(place and name in place.assigned)
 
-        catch_up = self._notebook.catch_up(trust=bool(self._options.trust))
+        catch_up = self._notebook.catch_up(trust=self._is_trusted)
         catch_up.is_spared = is_spared
         catch_up.bring_variables(reads)
         catch_up.bring_files(self._mentions, reads, other_than=place)

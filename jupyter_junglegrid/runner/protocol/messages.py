@@ -151,7 +151,7 @@ class Changes(TypedDict, total=False):
     """All that a cell has changed, which its journal's ``changes`` record holds."""
 
     values: dict[str, Change]
-    # Packed values that lost their names in the cell, but that the notebook may hold elsewhere.
+    # Packed objects that variables let go of in the cell, but that the notebook may hold elsewhere.
     nameless: list[str]
     settings: str
     # Paths in the workspace, with their sizes. A folder's ends with a slash.

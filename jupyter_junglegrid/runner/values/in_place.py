@@ -120,9 +120,11 @@ def _copy_tensor(old: Any, new: Any) -> None:
 
 def _contents(value: Any) -> tuple[type, Any, dict[str, object], dict[Any, object]]:
     base: Any = next(cls for cls in type(value).__mro__ if cls in _OPEN)
-    items = None
+    items: Any = None
     if base in _MAPPINGS:
         items = list(base.items(value))
+    elif base is bytearray:
+        items = bytes(memoryview(value))
     elif base in (set, *_SEQUENCES):
         items = list(base.__iter__(value))
     slots = {}
@@ -141,6 +143,8 @@ def _fill(value: Any, contents: tuple[type, Any, dict[str, object], dict[Any, ob
     base: Any = next(each for each in cls.__mro__ if each in _OPEN)
     if base is array.array:
         value[:] = array.array(value.typecode, items)
+    elif base is bytearray:
+        base.__setitem__(value, slice(None), items)
     elif items is not None:
         base.clear(value)
         if base in _MAPPINGS:

@@ -140,7 +140,9 @@ class _Output:
         self.parts: list[memoryview] = []
 
     def write(self, data: Any) -> None:
-        self.parts.append(pickle.PickleBuffer(data).raw())
+        # A bytearray cannot change its size while anything views it.
+        kept = bytes(data) if type(data) is bytearray else data
+        self.parts.append(pickle.PickleBuffer(kept).raw())
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

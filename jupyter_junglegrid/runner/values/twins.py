@@ -58,8 +58,8 @@ class Twins:
         twin = self._by_token.get(token or 0)
         return twin if twin and twin.get() is not None else None
 
-    def has(self, name: str) -> bool:
-        return bool(self._by_name.get(name))
+    def held_by(self, name: str) -> list[Twin]:
+        return self._by_name.get(name, [])
 
     def of(self, value: object) -> Twin | None:
         twin = self._by_id.get(id(value))
@@ -122,9 +122,7 @@ class Twins:
     def let_go_of_arrays(self, code: str, names: Iterable[str]) -> None:
         """NumPy resizes no array that anything refers to, even weakly."""
         for name in names if ".resize(" in code else ():
-            if any(
-                is_from(twin.get(), "numpy", "ndarray") for twin in self._by_name.get(name, ())[:1]
-            ):
+            if any(is_from(twin.get(), "numpy", "ndarray") for twin in self.held_by(name)[:1]):
                 self.forget(name)
 
     def lend(

@@ -37,13 +37,15 @@ class Changes:
         names.update(reach.reads, *(twin.names for twin in side.twins.within(reach)))
         if reach.objects:
             names.update(n for n, value in namespace.copy().items() if id(value) in reach.objects)
-        # The small ones are held, in case the cell changes one and then takes its name away.
-        self._before: dict[str, tuple[object, str] | None] = {}
+        self._before: dict[str, str | None] = {}
+        # The small ones' twins, in case the cell changes one and then lets go of it.
+        self._held: dict[str, list[object]] = {}
         for name in filter(is_users, names & namespace.keys()):
             if not is_constant(value := namespace[name]):
                 packed = self._pack_if_small(value)
-                held = None if ".resize(" in code else value
-                self._before[name] = (held, packed.fingerprint()) if packed else None
+                self._before[name] = packed.fingerprint() if packed else None
+                if packed and ".resize(" not in code and (twins := side.twins.held_by(name)):
+                    self._held[name] = [value, *(twin.get() for twin in twins)]
         declared = " ".join(_GLOBALS.findall(code)).replace(",", " ").split()
         bound = {*reach.writes, *declared, *(() if ".resize(" in code else assigns)}
         self._rebindable = {name: refer_to(namespace[name]) for name in bound & namespace.keys()}
@@ -73,7 +75,7 @@ class Changes:
                 continue
             value, before = self._namespace[name], self._before.get(name)
             packed = None if name in asked else self._pack_if_small(value)
-            if name not in assigned and packed and before and before[1] == packed.fingerprint():
+            if name not in assigned and packed and before == packed.fingerprint():
                 continue
             due[name] = value, packed
             if packed and packed.size <= _RETURNED_BYTES and not is_constant(value):
@@ -87,18 +89,17 @@ class Changes:
                 change["same_as"] = first_names[id(value)]
         return {"values": values} if values else {}
 
-    def collect_nameless(self, replaced: set[str]) -> list[str]:
-        """Call this first, while the twins of the values that were replaced are still known."""
-        found = []
-        for name in replaced & self._before.keys():
-            if (
-                (before := self._before[name])
-                and before[0] is not None
-                and self._side.twins.has(name)
-            ):
-                packed = self._pack_if_small(before[0])
-                if packed and packed.fingerprint() != before[1]:
-                    found.append(self._describe(name, before[0], packed).get("packed", ""))
+    def collect_nameless(self) -> list[str]:
+        """Pack the twins that variables have let go of. Call this first, while they are known."""
+        found, seen = [], {id(None)}
+        for name, (old, *parts) in self._held.items():
+            kept = Reach([self._namespace.get(name)], limit=_COMPARED_OBJECTS).objects
+            lost = [part for part in parts if id(part) not in kept and id(part) not in seen]
+            now = self._pack_if_small(old) if lost and id(old) not in kept else None
+            if lost and not (now and now.fingerprint() == self._before[name]):
+                seen.update(map(id, lost))
+                found.append(self._describe("", lost, self._pack_if_small(lost)).get("packed", ""))
+                self._side.twins.forget("")
         return list(filter(None, found))
 
     def _describe(self, name: str, value: object, packed: Packed | None) -> messages.Change:

@@ -295,7 +295,7 @@ class _Worker:
         if cell["is_session"]:
             if self._prompting.was_answered:
                 watch.send_nothing_along()
-            nameless = watch.collect_nameless(replaced)
+            nameless = watch.collect_nameless()
             changes = watch.collect(assigned, replaced, sent)
             if nameless:
                 changes["nameless"] = nameless

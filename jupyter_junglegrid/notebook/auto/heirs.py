@@ -1,0 +1,104 @@
+"""Looks after the variables that share objects with one whose name a cell is about to take away.
+
+A session frees an object with its last name for it, as in ``train(model); del model``. The
+notebook may still hold that object in another variable, its heir, which would then stay untrained.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from ...display.printing import say
+from ...runner.values.reach import Reach, is_constant
+from ...text.units import format_bytes
+from ..names import Names
+from ..variables import NotebookVariables
+from .catching_up import CatchUp
+from .newer import Ledger
+
+# No cell may ever read an heir, so more than this is not moved for its sake.
+_MAX_MOVED_BYTES = 64 << 20
+# A smaller value surely comes back with its cell's end, also if it has lost its name.
+_SMALL_BYTES = 128 << 10
+# Every variable is searched, so each only so far.
+_SEARCHED_OBJECTS = 5000
+
+
+class Heirs:
+    """Moves what an heir needs before the name goes, or else says afterwards what it has missed."""
+
+    def __init__(
+        self,
+        namespace: dict[str, Any],
+        variables: NotebookVariables,
+        ledger: Ledger,
+        bound_later: set[str],
+    ) -> None:
+        """``bound_later`` has the globals that any cell's functions bind."""
+        self._namespace = namespace
+        self._variables = variables
+        self._ledger = ledger
+        self._bound_later = bound_later
+        # For each name that a cell may take away, the heirs that would miss the session's changes.
+        self._at_risk: dict[str, set[str]] = {}
+
+    def update(self, names: Names, catch_up: Callable[[], CatchUp]) -> None:
+        """Before any cell, fetch what earlier cells did to the values that it may drop."""
+        ledger, dropped = self._ledger, set(names.binds)
+        if not ledger.variables.keys().isdisjoint(self._bound_later):
+            dropped |= self._follow(names).writes
+        for name in dropped & self._at_risk.keys():
+            del self._at_risk[name]
+        for name in sorted(dropped & ledger.variables.keys()):
+            behind = {twin: ledger.outdated_by(twin) for twin in ledger.twins.held_by(name)}
+            parts = [twin.get() for twin, by in behind.items() if by and by <= dropped]
+            if heirs := parts and self._find(Reach(parts), {name, *names.certain}):
+                if ledger.variables[name].size <= _MAX_MOVED_BYTES:
+                    catch_up().bring_variables([name])
+                if name in ledger.variables:
+                    self._at_risk[name] = set(heirs)
+
+    def choose_sent(self, names: Names, reads: Collection[str]) -> list[str]:
+        """Name the heirs that go along with a remote cell that may change a value and drop it."""
+        held = self._namespace.keys() & {*names.binds, *self._bound_later}
+        if not (reads and any(not is_constant(self._namespace[name]) for name in held)):
+            return []
+        sent, called = [], self._follow(names)
+        used = set(names.loads).intersection(names.reads).union(called.reads)
+        for name in sorted(held & used & {*names.binds, *called.writes}):
+            reach = Reach([self._namespace[name]])
+            if reach.size > _SMALL_BYTES or not reach.is_whole:
+                heirs = self._find(reach, {name, *reads, *names.certain})
+                sent += [heir for heir, size in heirs.items() if size <= _MAX_MOVED_BYTES]
+                self._at_risk.setdefault(name, set()).update(heirs.keys() - sent)
+        return sent
+
+    def note_dropped(self, names: Iterable[str]) -> None:
+        for name in sorted(self._at_risk.keys() & names):
+            if heirs := sorted(self._at_risk.pop(name) & self._namespace.keys()):
+                say(
+                    f"{', '.join(heirs)} shares objects with the old {name}, and misses any change "
+                    f"that a session made to those. Only up to {format_bytes(_MAX_MOVED_BYTES)} "
+                    f"is moved for that unasked. To keep such changes, mention {heirs[0]} in the "
+                    "remote cell that makes them."
+                )
+
+    def _follow(self, names: Names) -> Reach:
+        """Find the globals that a cell's functions read and bind."""
+        reach = Reach(map(self._namespace.get, names.reads), self._namespace, _SEARCHED_OBJECTS)
+        reach.writes.update(names.bound_later)
+        return reach
+
+    def _find(self, parts: Reach, ignored: Collection[str]) -> dict[str, int]:
+        """Return the size of each variable that holds any of the parts, or a view of one."""
+        ids, memory = set(map(id, parts.refreshable)), set(parts.memory.values()) - {0}
+        found = {}
+        for name in self._variables.users_names() if ids else ():
+            value, newer = self._namespace[name], self._ledger.variables.get(name)
+            if name in ignored or is_constant(value):
+                continue
+            reach = Reach([] if newer and newer.is_replaced else [value], limit=_SEARCHED_OBJECTS)
+            if not (ids.isdisjoint(reach.objects) and memory.isdisjoint(reach.memory.values())):
+                found[name] = Reach([value]).size
+        return found
