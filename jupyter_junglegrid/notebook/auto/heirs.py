@@ -6,7 +6,7 @@ notebook may still hold that object in another variable, its heir, which would t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from ...display.printing import say
@@ -90,15 +90,17 @@ class Heirs:
         reach.writes.update(names.bound_later)
         return reach
 
-    def _find(self, parts: Reach, ignored: Collection[str]) -> dict[str, int]:
-        """Return the size of each variable that holds any of the parts, or a view of one."""
-        ids, memory = set(map(id, parts.refreshable)), set(parts.memory.values()) - {0}
-        found = {}
+    def find_holders(self, ids: set[int], memory: Collection[int] = ()) -> Iterator[str]:
+        """Name each variable that holds one of the objects, or a view of one of the memories."""
         for name in self._variables.users_names() if ids else ():
             value, newer = self._namespace[name], self._ledger.variables.get(name)
-            if name in ignored or is_constant(value):
-                continue
-            reach = Reach([] if newer and newer.is_replaced else [value], limit=_SEARCHED_OBJECTS)
-            if not (ids.isdisjoint(reach.objects) and memory.isdisjoint(reach.memory.values())):
-                found[name] = Reach([value]).size
-        return found
+            if not (is_constant(value) or (newer and newer.is_replaced)):
+                reach = Reach([value], limit=_SEARCHED_OBJECTS)
+                if ids & reach.objects.keys() or any(m in memory for m in reach.memory.values()):
+                    yield name
+
+    def _find(self, parts: Reach, ignored: Collection[str]) -> dict[str, int]:
+        """Return the heirs of some parts, with their sizes."""
+        ids, memory = set(map(id, parts.refreshable)), set(parts.memory.values()) - {0}
+        heirs = (name for name in self.find_holders(ids, memory) if name not in ignored)
+        return {name: Reach([self._namespace[name]]).size for name in heirs}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from ...client.blobs import Blob
@@ -38,6 +38,7 @@ class Outgoing:
         namespace: dict[str, Any],
         ledger: Ledger,
         hardware: Hardware,
+        find_holders: Callable[[set[int]], Iterable[str]],
         places: Mapping[str, str],
         tell: Callable[[str], None],
     ) -> None:
@@ -47,6 +48,7 @@ class Outgoing:
         self._namespace = namespace
         self._ledger = ledger
         self._hardware = hardware
+        self._find_holders = find_holders
         self._places = places
         self._tell = tell
 
@@ -75,11 +77,7 @@ class Outgoing:
         labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:
             labels.devices = self._devices_of(twins)
-            if any(map(_has_gradient_hooks, twins.values())):
-                self._tell(
-                    f"A tensor in {', '.join(values)} has hooks on its gradient, which do not go "
-                    "along. Register them in a remote cell."
-                )
+        self._warn_of_cut_ties(", ".join(values), packed, twins.values())
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
         found = mentions_in_packed(packed, self._places)
         foreign = (found.keys() & ledger.foreign_texts) - ledger.own_texts
@@ -88,6 +86,25 @@ class Outgoing:
             return None
         content = labels.to_bytes()
         return Blob(digest_of([content]), len(content), ", ".join(values), lambda: [content])
+
+    def _warn_of_cut_ties(self, names: str, packed: Packed, twins: Collection[Twin]) -> None:
+        if "torch" in packed.libraries and any(map(_has_gradient_hooks, twins)):
+            self._tell(
+                f"A tensor in {names} has hooks on its gradient, which do not go along. "
+                "Register them in a remote cell."
+            )
+        if "numpy" in packed.libraries and any(map(_writes_to_a_file, twins)):
+            self._tell(
+                f"An array in {names} is mapped to a file, but the machine gets a plain copy. "
+                "To write to the file, open it in a remote cell."
+            )
+        for iterator in packed.iterators:
+            holders = {id(self._namespace[n]): n for n in self._find_holders({iterator})}
+            if len(holders) > 1:
+                self._tell(
+                    f"{' and '.join(holders.values())} share an iterator, but each travels with a "
+                    "copy of its own. Create them in the cell that uses them."
+                )
 
     def _needs_devices(self, name: str) -> bool:
         objects = Reach([self._namespace[name]]).objects if self._placed else {}
@@ -138,3 +155,7 @@ def _has_gradient_hooks(twin: Twin) -> bool:
     kinds = ("_backward_hooks", "_post_accumulate_grad_hooks")
     tensor = twin.get()
     return is_from(tensor, "torch", "Tensor") and any(getattr(tensor, k, None) for k in kinds)
+
+
+def _writes_to_a_file(twin: Twin) -> bool:
+    return is_from(array := twin.get(), "numpy", "memmap") and array.mode in ("r+", "w+")

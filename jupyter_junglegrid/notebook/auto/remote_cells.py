@@ -60,7 +60,12 @@ class Departure:
         self._mentions = dict(mentions_in_code(code, notebook.transform))
         self._auto: wire.Auto = {"places": self._places}
         self.outgoing = Outgoing(
-            self._namespace, self._ledger, notebook.hardware, self._places, notebook.tell_once
+            self._namespace,
+            self._ledger,
+            notebook.hardware,
+            notebook.heirs.find_holders,
+            self._places,
+            notebook.tell_once,
         )
 
     def choose_reads(self, reads: Iterable[str]) -> list[str]:

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .forms import is_from, library
+from .training import PARAMETRIZE
 
 _HEAP_TYPE = 1 << 9
 _SEQUENCES = (list, bytearray, array.array, collections.deque)
@@ -84,7 +85,9 @@ def _keep_state(old: Any) -> Callable[[], object]:
 
 
 def _was_redefined(old: type, new: type) -> bool:
-    is_namesake = (old.__module__, old.__qualname__) == ("__main__", new.__qualname__)
+    is_namesake = (
+        old.__module__ in ("__main__", PARAMETRIZE) and old.__qualname__ == new.__qualname__
+    )
     return is_namesake and old.__basicsize__ == new.__basicsize__ and can_refresh(new)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 from . import arrays, classes, functions, layout, modules, standard, tables, training
 from .errors import CannotTravelError, describe
 from .forms import INERT_TYPES, PARAMETER_TYPES, Reduction, cloudpickle, is_from
+from .in_place import is_refreshable
 from .tensors import TensorReducer
 from .type_hints import reduce_hint
 
@@ -37,6 +38,7 @@ _ROOTED = (
         )
     ),
 )
+_MAX_ITERATORS = 10
 _SHAREABLE = (("torch", "Tensor"), ("numpy", "ndarray"), ("pandas", "DataFrame"))
 
 
@@ -68,6 +70,11 @@ class Packed:
     def memo(self) -> dict[int, tuple[int, Any]]:
         """Each part with its place in the pickle, by its id."""
         return dict(self._pickler.memo.copy())
+
+    @property
+    def iterators(self) -> list[int]:
+        """The ids of the first few compiled iterators in it. No copy can refresh one of those."""
+        return list(self._pickler.iterators[:_MAX_ITERATORS])
 
     def mentions(self, texts: Iterable[str]) -> bool:
         """Tell quickly whether any string in it may hold one of these."""
@@ -156,6 +163,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(output, protocol=5)
         self.blocks: list[layout.Block] = []
         self.shareable: dict[int, object] = {}
+        self.iterators: list[int] = []
         self.is_data = True
         self.libraries: dict[str, None] = {}
         self._references = references
@@ -198,6 +206,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return modules.reduce_module(value, self._references)
         if value is sys.stdout or value is sys.stderr:
             return getattr, (sys, "stdout" if value is sys.stdout else "stderr")
+        if hasattr(type(value), "__next__") and not is_refreshable(value):
+            self.iterators.append(id(value))
         if type(value) not in self._travelling_types:
             _refuse_if_rooted(value)
             self._travelling_types.add(type(value))

@@ -16,6 +16,7 @@ _ARGUMENTS = ("transformers.training_args", "TrainingArguments")
 _TRAINER = ("transformers.trainer", "Trainer")
 _PIPELINE = ("transformers.pipelines.base", "Pipeline")
 _SCHEDULER = ("torch.optim.lr_scheduler", "LRScheduler")
+PARAMETRIZE = "torch.nn.utils.parametrize"
 HOOK_HANDLE = ("torch.utils.hooks", "RemovableHandle")
 _LEFT_BEHIND = {
     _ARGUMENTS: ("_setup_devices", "__cached__setup_devices", "distributed_state", "_n_gpu"),
@@ -35,8 +36,7 @@ def reduce_training(value: Any) -> Reduction:
     if is_from(value, "accelerate.optimizer", "AcceleratedOptimizer"):
         return itself, (value.optimizer,)
     if is_from(value, "torch.nn", "Module"):
-        is_prepared = "_original_forward" in vars(value)
-        return _reduce_without(value, _PREPARED) if is_prepared else None
+        return _reduce_model(value)
     if is_from(value, "transformers.trainer_callback", "CallbackHandler"):
         state = {**vars(value), "train_dataloader": None, "eval_dataloader": None}
         return blank, (type(value),), state
@@ -48,6 +48,13 @@ def reduce_hook_handle(value: Any) -> Reduction:
     if not is_from(value, *HOOK_HANDLE):
         return None
     return blank, (type(value),), value.__getstate__(), None, None, hold_hooks
+
+
+def _reduce_model(model: Any) -> Reduction:
+    if type(model).__module__ == PARAMETRIZE and hasattr(model, "parametrizations"):
+        base, names = type(model).__base__, list(model.parametrizations)
+        return blank_parametrized, (base, names), vars(model).copy(), None, None, restore
+    return _reduce_without(model, _PREPARED) if "_original_forward" in vars(model) else None
 
 
 def _reduce_without(value: Any, names: tuple[str, ...]) -> Reduction:
@@ -67,6 +74,15 @@ def hold_hooks(handle: Any, state: tuple[Any, ...]) -> None:
 
 def blank(cls: type) -> object:
     return object.__new__(cls)
+
+
+def blank_parametrized(base: type, names: list[str]) -> object:
+    """As under ``weight_norm``, where torch makes a class for one module and will not pickle it."""
+    module, parametrize = blank(base), library(PARAMETRIZE)
+    parametrize._inject_new_class(module)
+    for name in names:
+        parametrize._inject_property(module, name)
+    return module
 
 
 def restore(value: Any, state: dict[str, object]) -> None:

@@ -302,6 +302,19 @@ def test_a_class_that_only_a_pickle_names_is_asked_for(remote):
     assert "__main__.Unnamed" in remote.run(f"{JG} -i Unnamed\npickle.loads(saved)").result
 
 
+def test_an_iterator_that_two_variables_share_is_named(remote):
+    remote.run("alone = twice = iter([1, 2]); stream = iter([3, 4]); pairs = zip(stream, 'ab')")
+    assert remote.run(f"{JG}\nnext(alone)").stderr == ""
+    assert "stream and pairs share an iterator" in remote.run(f"{JG}\nnext(pairs)").stderr
+
+
+def test_an_array_that_writes_to_a_file_is_said_to_be_copied(remote):
+    remote.run("import numpy\nmapped = numpy.memmap('mapped.dat', mode='w+', shape=4)")
+    remote.run("read_only = numpy.memmap('mapped.dat', mode='r')")
+    assert remote.run(f"{JG}\nread_only.sum()").stderr == ""
+    assert "mapped is mapped to a file" in remote.run(f"{JG}\nmapped[0] = 1").stderr
+
+
 def test_hooks_on_a_gradient_are_said_to_stay(remote):
     require_modules("torch")
     remote.run("import torch\nclipped = torch.ones(1, requires_grad=True)")
