@@ -20,6 +20,7 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 # These take the words of a string for their caller's variables.
 _LOOKS_NAMES_UP = re.compile(
     r"(\w+\.)?(bmat|sqldf)|(pd|pandas)\.eval|(ne|numexpr)\.evaluate|duckdb\.(sql|query|execute)"
+    r"|smf\.\w+|(\w+\.)*(from_formula|dmatrix|dmatrices)"
 )
 
 

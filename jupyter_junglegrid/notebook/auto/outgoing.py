@@ -98,12 +98,21 @@ class Outgoing:
                 f"An array in {names} is mapped to a file, but the machine gets a plain copy. "
                 "To write to the file, open it in a remote cell."
             )
-        for iterator in packed.iterators:
-            holders = {id(self._namespace[n]): n for n in self._find_holders({iterator})}
-            if len(holders) > 1:
+        for part in packed.sealed:
+            is_keras = is_from(part, "keras", "Layer")
+            found = self._find_holders(set(map(id, part.weights if is_keras else [part])))
+            sharers = {id(self._namespace[name]): name for name in found}
+            if is_keras:
+                sharers = {
+                    k: n
+                    for k, n in sharers.items()
+                    if is_from(self._namespace[n], "keras", "Layer")
+                }
+            if len(sharers) > 1:
                 self._tell(
-                    f"{' and '.join(holders.values())} share an iterator, but each travels with a "
-                    "copy of its own. Create them in the cell that uses them."
+                    f"{' and '.join(sharers.values())} share "
+                    f"{'weights' if is_keras else 'an iterator'}, but each travels with a copy of "
+                    "its own. Create and use them on one side."
                 )
 
     def _needs_devices(self, name: str) -> bool:

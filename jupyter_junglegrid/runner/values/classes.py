@@ -85,7 +85,14 @@ def finish(cls: type, state: tuple[Any, ...]) -> None:
     _tokens[cls], _by_token[id(namespace), token] = token, cls
 
 
-def plain_class(name: str, bases: tuple[Any, ...], metaclass: type, body: dict[str, Any]) -> type:
+def plain_class(
+    name: str,
+    bases: tuple[Any, ...],
+    metaclass: type,
+    body: dict[str, Any],
+    fields: dict[str, Any] | None = None,
+) -> type:
+    body = {**body, **data_classes.declare(fields)} if fields else body
     ancestors = {each for base in types.resolve_bases(bases) for each in base.__mro__}
     with contextlib.ExitStack() as stack:
         for owner in ancestors:
@@ -250,7 +257,10 @@ def _choose_maker(cls: Any, attributes: dict[str, Any]) -> tuple[Any, tuple[Any,
         body["__annotations__"] = dict.fromkeys(annotations_of(cls), object)
     if type(cls) in (type, abc.ABCMeta):  # A base's __init_subclass__ may look for these.
         body.update({name: each for name, each in attributes.items() if type(each) in _CONSTANTS})
-    return plain_class, (vars(cls).get("__orig_bases__", cls.__bases__), type(cls), body)
+    body.pop(data_classes.FLAX_MARK, None)
+    arguments = vars(cls).get("__orig_bases__", cls.__bases__), type(cls), body
+    fields = data_classes.describe_declared(cls)
+    return plain_class, (*arguments, fields) if fields else arguments
 
 
 def _enum_bases(cls: type, attributes: dict[str, Any]) -> tuple[type, ...]:

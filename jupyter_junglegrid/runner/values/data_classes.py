@@ -7,8 +7,11 @@ import inspect
 import types
 from typing import Any, ClassVar
 
+from .forms import library
 from .functions import annotations_of
 
+# Flax registers a dataclass with JAX and its checkpoints, unless it finds this in the class.
+FLAX_MARK = "_flax_dataclass"
 _OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare")
 _BOOKKEEPING = ("__dataclass_fields__", "__dataclass_params__", "__replace__")
@@ -32,15 +35,35 @@ def describe(cls: Any, attributes: dict[str, Any]) -> tuple[Any, ...] | None:
     return options, fields
 
 
+def describe_declared(cls: Any) -> dict[str, Any]:
+    """Return the fields that a base such as Flax's must find in a class to make it a dataclass."""
+    if not _is_made_by_a_base(cls):
+        return {}
+    is_flax = any(base.__module__ == "flax.linen.module" for base in cls.__mro__)
+    added = ("parent", "name") if is_flax else ()
+    fields, own = cls.__dataclass_fields__, annotations_of(cls)
+    return {n: _describe_field(fields[n]) for n in own if n in fields and n not in added}
+
+
+def declare(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return what a class statement with these fields would have in its body."""
+    annotations = {name: _KINDS[kind] for name, (kind, _) in fields.items()}
+    body = {name: dataclasses.field(**options) for name, (_, options) in fields.items()}
+    return {**body, "__annotations__": annotations}
+
+
 def regenerate(cls: Any, options: dict[str, Any], fields: dict[str, Any]) -> None:
+    if _is_made_by_a_base(cls):
+        return
     before, annotations = dict(vars(cls)), annotations_of(cls)
     # The real annotations may be strings, which would be looked up in a namespace that lacks them.
-    cls.__annotations__ = {name: _KINDS[kind] for name, (kind, _) in fields.items()}
-    for name, (_, field_options) in fields.items():
-        setattr(cls, name, dataclasses.field(**field_options))
+    for name, value in declare(fields).items():
+        setattr(cls, name, value)
     if options["unsafe_hash"] and "__hash__" in before:
         del cls.__hash__
-    dataclasses.dataclass(cls, **options)
+    if FLAX_MARK in before:
+        delattr(cls, FLAX_MARK)
+    library("flax.struct" if FLAX_MARK in before else "dataclasses").dataclass(cls, **options)
     cls.__annotations__ = annotations
     for name in fields:
         cls.__dataclass_fields__[name].type = annotations[name]
@@ -58,6 +81,10 @@ def get_fields(instance: Any) -> list[object]:
 def set_fields(instance: Any, values: list[object]) -> None:
     for field, value in zip(dataclasses.fields(instance), values):
         object.__setattr__(instance, field.name, value)
+
+
+def _is_made_by_a_base(cls: type) -> bool:
+    return hasattr(cls, "__dataclass_transform__") and "__dataclass_params__" in vars(cls)
 
 
 def _describe_field(field: Any) -> tuple[str, dict[str, Any]]:

@@ -38,7 +38,7 @@ _ROOTED = (
         )
     ),
 )
-_MAX_ITERATORS = 10
+_MAX_SEALED = 10
 _SHAREABLE = (("torch", "Tensor"), ("numpy", "ndarray"), ("pandas", "DataFrame"))
 
 
@@ -72,9 +72,9 @@ class Packed:
         return dict(self._pickler.memo.copy())
 
     @property
-    def iterators(self) -> list[int]:
-        """The ids of the first few compiled iterators in it. No copy can refresh one of those."""
-        return list(self._pickler.iterators[:_MAX_ITERATORS])
+    def sealed(self) -> list[Any]:
+        """Its first few compiled iterators and Keras models, whose copies share nothing."""
+        return list(self._pickler.sealed[:_MAX_SEALED])
 
     def mentions(self, texts: Iterable[str]) -> bool:
         """Tell quickly whether any string in it may hold one of these."""
@@ -163,7 +163,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(output, protocol=5)
         self.blocks: list[layout.Block] = []
         self.shareable: dict[int, object] = {}
-        self.iterators: list[int] = []
+        self.sealed: list[Any] = []
         self.is_data = True
         self.libraries: dict[str, None] = {}
         self._references = references
@@ -206,8 +206,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return modules.reduce_module(value, self._references)
         if value is sys.stdout or value is sys.stderr:
             return getattr, (sys, "stdout" if value is sys.stdout else "stderr")
-        if hasattr(type(value), "__next__") and not is_refreshable(value):
-            self.iterators.append(id(value))
+        is_iterator = hasattr(type(value), "__next__") and not is_refreshable(value)
+        if is_iterator or is_from(value, "keras", "Layer"):
+            self.sealed.append(value)
         if type(value) not in self._travelling_types:
             _refuse_if_rooted(value)
             self._travelling_types.add(type(value))

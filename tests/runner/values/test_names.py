@@ -30,6 +30,7 @@ transform = TransformerManager().transform_cell
         ("f'{x!r:{width}}'", "x width"),
         ("{a: b, **c}", "a b c"),
         ("await x", "x"),
+        ("smf.ols('y ~ np.log(x)', table)", "smf table y np x"),
         ("  x + y", "x y"),
         ("if c: x = 1\nx", "c x"),
         ("if c: x = 1\nelif d: x = 2\nelse: x = 3\nx", "c d"),
