@@ -169,7 +169,7 @@ class ClassReducer:
     def __init__(self, value: object, references: References, is_going_home: bool) -> None:
         self._value = value
         self._references = references
-        self._is_going_home = is_going_home
+        self.is_going_home = is_going_home
 
     def reduce(self, cls: type) -> Reduction:
         if self._references.note_if_importable(cls) or not cls.__flags__ & _HEAP_TYPE:
@@ -181,7 +181,7 @@ class ClassReducer:
 
     def _goes_by_name(self, cls: type) -> bool:
         value, namespace = self._value, self._references.namespace
-        if self._is_going_home or cls is value or look_up(namespace, cls.__qualname__) is not cls:
+        if self.is_going_home or cls is value or look_up(namespace, cls.__qualname__) is not cls:
             return False
         if isinstance(value, type):
             # Only its ancestors, so that two classes never wait for each other.
@@ -204,7 +204,7 @@ class ClassReducer:
             for name, member in (cls.__members__ if issubclass(cls, enum.Enum) else {}).items()
         }
         is_whole_value = cls is self._value
-        outline = _outline(cls) if self._is_going_home and not is_whole_value else None
+        outline = _outline(cls) if self.is_going_home and not is_whole_value else None
         dataclass = data_classes.describe(cls, attributes)
         state = RECEIVING_NAMESPACE, token, is_whole_value, attributes, members, dataclass
         arguments = RECEIVING_NAMESPACE, token, outline, make, (cls.__name__, *arguments)

@@ -217,7 +217,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return (
             modules.reduce_windows_function(value)
             or self._functions.reduce(value)
-            or training.reduce_training(value)
+            or training.reduce_training(value, is_going_home=self._classes.is_going_home)
             or training.reduce_hook_handle(value)
             or classes.reduce_member(value)
             or reduce_hint(value)

@@ -1,6 +1,7 @@
 """Finds what code could get at from some values: their parts, and the globals that they use.
 
-The walk goes level by level and stops at a limit, so in a huge value it sees the outer parts.
+The walk goes level by level and stops at a limit, so in a huge value it sees the outer parts. Long
+collections wait until last, or a tokenizer's vocabulary would crowd out the model beside it.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import heapq
 import sys
 import types
 from collections.abc import Collection, Iterable
@@ -23,6 +25,7 @@ from .training import HOOK_HANDLE
 MAX_OBJECTS = 50_000
 # Following each list in a longer table would slow down every cell that reads it.
 _MAX_ENTERED_ROWS = 10_000
+_LONG = 100
 _ATOMS = frozenset((int, float, bool, complex, str, bytes, type(None), type(...), range))
 # Each side has its own of these, and they lead to half of the process.
 _DEAD_ENDS = (
@@ -72,12 +75,12 @@ class Reach:
         self.is_whole = True
         self._namespace = namespace
         self._limit = limit
-        # What tables hold waits until last, so that it never crowds out a model's parts.
-        self._cells: list[Any] = []
-        level = self._roots = list(values)
-        while level:
-            if not (level := self._step(level)):
-                level, self._cells = self._cells, []
+        # The contents of long collections, in a heap with the shortest first.
+        self._waiting: list[tuple[int, int, Collection[Any]]] = []
+        self._roots = list(values)
+        self._walk(self._roots)
+        while self._waiting:
+            self._walk(heapq.heappop(self._waiting)[2])
 
     @property
     def refreshable(self) -> list[Any]:
@@ -96,7 +99,11 @@ class Reach:
         kinds = set(map(type, parts)) - _ATOMS
         return [each for each in parts if type(each) in kinds][: self._limit] if kinds else []
 
-    def _step(self, level: list[Any]) -> list[Any]:
+    def _walk(self, level: Collection[Any]) -> None:
+        while level:
+            level = self._step(level)
+
+    def _step(self, level: Collection[Any]) -> list[Any]:
         following: list[Any] = []
         for each in self._within_limit(level):
             cls: Any = type(each)
@@ -106,12 +113,16 @@ class Reach:
                     self.texts.append(each)
             elif len(self.objects) >= self._limit:
                 self.is_whole = False
+                self._waiting.clear()
                 return []
             elif id(each) not in self.objects and each is not self._namespace:
                 self.objects[id(each)] = each
                 self.size += 16
                 with contextlib.suppress(Exception):  # Such as a tensor that has no storage.
-                    following += getattr(self, _kind_of(cls))(each)
+                    if len(parts := getattr(self, _kind_of(cls))(each)) > _LONG:
+                        heapq.heappush(self._waiting, (len(parts), len(self.objects), parts))
+                    else:
+                        following += parts
         return following
 
     def _dead_end(self, _: object) -> list[Any]:
@@ -119,7 +130,7 @@ class Reach:
 
     def _other(self, value: Any) -> Collection[Any]:
         if type(value) is list:  # Copying a long one takes as long as looking through it.
-            return self._within_limit(value)
+            return value
         if type(value) is bytearray or hasattr(type(value), "nbytes"):
             self.size += estimate_size(value)
         return gc.get_referents(value)
@@ -131,11 +142,12 @@ class Reach:
         """
         self.size += estimate_size(table)
         is_entered = hasattr(table, "_mgr") and len(table) <= _MAX_ENTERED_ROWS
+        found = [*added_attributes(table).values()]
         for block in table._mgr.blocks if is_entered else ():
             cells = block.values.ravel("K").tolist() if block.dtype == "O" else ()
             if kinds := set(filter(_may_change, set(map(type, cells)))):
-                self._cells += [each for each in cells if type(each) in kinds]
-        return [*added_attributes(table).values()]
+                found += [each for each in cells if type(each) in kinds]
+        return found
 
     def _array(self, array: Any) -> list[Any]:
         self.size += array.nbytes

@@ -6,10 +6,12 @@ travels without what ties it down, and is set up again where it arrives.
 
 from __future__ import annotations
 
+import os
 import sys
 import weakref
 from typing import Any
 
+from .errors import CannotTravelError
 from .forms import Reduction, is_from, library
 
 _ARGUMENTS = ("transformers.training_args", "TrainingArguments")
@@ -24,22 +26,29 @@ _LEFT_BEHIND = {
     _PIPELINE: (),
     _SCHEDULER: (),
 }
+# What these objects make again when they find None.
+_EMPTIED = {
+    ("transformers.trainer_callback", "CallbackHandler"): ("train_dataloader", "eval_dataloader"),
+    ("torch.utils.data", "DataLoader"): ("_iterator",),  # Its persistent workers.
+}
+# A data set's files are read into memory each time that it is packed.
+_MAX_EMBEDDED_BYTES = 512 << 20
 # What Accelerate adds to a model for mixed precision, and adds again for the next run.
 _PREPARED = ("forward", "_original_forward", "_is_accelerate_prepared")
 
 
-def reduce_training(value: Any) -> Reduction:
+def reduce_training(value: Any, *, is_going_home: bool) -> Reduction:
     if "torch" not in sys.modules and "datasets" not in sys.modules:
         return None
-    if is_from(value, "datasets.table", "MemoryMappedTable"):
-        return library("datasets.table").InMemoryTable, (value.table,)
+    if is_from(value, "datasets.table", "Table"):
+        return _reduce_table(value, with_files=not is_going_home)
     if is_from(value, "accelerate.optimizer", "AcceleratedOptimizer"):
         return itself, (value.optimizer,)
     if is_from(value, "torch.nn", "Module"):
         return _reduce_model(value)
-    if is_from(value, "transformers.trainer_callback", "CallbackHandler"):
-        state = {**vars(value), "train_dataloader": None, "eval_dataloader": None}
-        return blank, (type(value),), state
+    for owner, names in _EMPTIED.items():
+        if is_from(value, *owner) and any(vars(value).get(name) is not None for name in names):
+            return blank, (type(value),), {**vars(value), **dict.fromkeys(names)}
     kind = next((kind for kind in _LEFT_BEHIND if is_from(value, *kind)), None)
     return _reduce_without(value, _LEFT_BEHIND[kind]) if kind else None
 
@@ -48,6 +57,36 @@ def reduce_hook_handle(value: Any) -> Reduction:
     if not is_from(value, *HOOK_HANDLE):
         return None
     return blank, (type(value),), value.__getstate__(), None, None, hold_hooks
+
+
+def _reduce_table(table: Any, *, with_files: bool) -> Reduction:
+    """Its columns of images or sounds may hold only their files' paths."""
+    tables = library("datasets.table")
+    columns = table.table.columns if with_files else ()
+    paths = [path for column in columns for path in _list_files(column)]
+    if (size := sum(map(os.path.getsize, paths))) > _MAX_EMBEDDED_BYTES:
+        raise CannotTravelError(
+            f"It refers to {size >> 20:,} MiB of files, and only {_MAX_EMBEDDED_BYTES >> 20} MiB "
+            "go along. Load it in a remote cell."
+        )
+    if paths:
+        return tables.InMemoryTable, (tables.embed_table_storage(table.table),)
+    return (
+        None if isinstance(table, tables.InMemoryTable) else (tables.InMemoryTable, (table.table,))
+    )
+
+
+def _list_files(column: Any) -> list[str]:
+    kinds = library("pyarrow").types
+    if kinds.is_list(column.type) or kinds.is_large_list(column.type):
+        return _list_files(library("pyarrow.compute").list_flatten(column))
+    if not kinds.is_struct(column.type):
+        return []
+    parts = dict(zip((field.name for field in column.type), column.flatten()))
+    if parts.keys() != {"bytes", "path"}:
+        return [path for part in parts.values() for path in _list_files(part)]
+    paths = parts["path"].filter(parts["bytes"].is_null()).to_pylist()
+    return [path for path in paths if path and os.path.isfile(path)]
 
 
 def _reduce_model(model: Any) -> Reduction:
