@@ -128,7 +128,10 @@ class BudgetSchedule(Schedule):
 class AwakeSchedule(BudgetSchedule):
     """The laptop stays awake and the cloud answers, so there is seldom any excuse."""
 
-    close_the_lid = sleep_on_a_session = None
+    sleep_on_a_session = None
+
+    def close_the_lid(self, seconds, pause):
+        self.wait(seconds + pause)
 
     def upset_the_cloud(self, fault):
         pass

@@ -1,6 +1,8 @@
 """What a user is told when work or a bill is at stake."""
 
+import contextlib
 import shutil
+import sqlite3
 import subprocess
 
 import psutil
@@ -68,9 +70,16 @@ def test_a_lost_home_names_what_still_bills_and_deletes_none_of_it(renter):
 def test_a_store_that_is_damaged_while_it_is_in_use_is_set_aside(renter):
     renter.cli("up", "-t", "digitalocean", "--no-wait")
     wait_until(lambda: renter.rented[0]["state"] == "starting")
+    orchestrator = psutil.Process(renter.address.pid)
+    # A write in the midst of the damage could leave SQLite content with its cached pages.
+    with contextlib.closing(sqlite3.connect(renter.home / "store.sqlite")) as store:
+        store.execute("BEGIN IMMEDIATE")
+        orchestrator.suspend()
+        wait_until(lambda: orchestrator.status() == psutil.STATUS_STOPPED)
     for path in renter.home.glob("store.sqlite*"):
         with path.open("r+b") as file:
             file.write(b"\xff" * path.stat().st_size)
+    orchestrator.resume()
     down = renter.cli("down", "--all")
     assert "was damaged, and is set aside" in down.stderr and "is gone" in down.stdout
     renter.wait_until_nothing_bills()

@@ -53,7 +53,7 @@ class Heirs:
         for name in sorted(dropped & ledger.variables.keys()):
             behind = {twin: ledger.outdated_by(twin) for twin in ledger.twins.held_by(name)}
             parts = [twin.get() for twin, by in behind.items() if by and by <= dropped]
-            if heirs := parts and self._find(Reach(parts), {name, *names.certain}):
+            if heirs := parts and self._find(Reach(parts), {name, *names.certain}, with_views=True):
                 if ledger.variables[name].size <= _MAX_MOVED_BYTES:
                     catch_up().bring_variables([name])
                 if name in ledger.variables:
@@ -69,7 +69,8 @@ class Heirs:
         for name in sorted(held & used & {*names.binds, *called.writes}):
             reach = Reach([self._namespace[name]])
             if reach.size > _SMALL_BYTES or not reach.is_whole:
-                heirs = self._find(reach, {name, *reads, *names.certain})
+                # A view would only arrive as a copy.
+                heirs = self._find(reach, {name, *reads, *names.certain}, with_views=False)
                 sent += [heir for heir, size in heirs.items() if size <= _MAX_MOVED_BYTES]
                 self._at_risk.setdefault(name, set()).update(heirs.keys() - sent)
         return sent
@@ -90,17 +91,21 @@ class Heirs:
         reach.writes.update(names.bound_later)
         return reach
 
-    def find_holders(self, ids: set[int], memory: Collection[int] = ()) -> Iterator[str]:
-        """Name each variable that holds one of the objects, or a view of one of the memories."""
+    def find_holders(
+        self, ids: set[int], memory: Collection[int] = (), *, with_views: bool = False
+    ) -> Iterator[str]:
+        """Name each variable that holds one of the objects, or an alias of one of the memories."""
         for name in self._variables.users_names() if ids else ():
             value, newer = self._namespace[name], self._ledger.variables.get(name)
-            if not (is_constant(value) or (newer and newer.is_replaced)):
-                reach = Reach([value], limit=_SEARCHED_OBJECTS)
-                if ids & reach.objects.keys() or any(m in memory for m in reach.memory.values()):
-                    yield name
+            if is_constant(value) or (newer and newer.is_replaced):
+                continue
+            reach = Reach([value], limit=_SEARCHED_OBJECTS)
+            places = set(reach.memory.values()) if with_views else reach.aliased_memory
+            if not (ids.isdisjoint(map(id, reach.carried)) and places.isdisjoint(memory)):
+                yield name
 
-    def _find(self, parts: Reach, ignored: Collection[str]) -> dict[str, int]:
+    def _find(self, parts: Reach, ignored: Collection[str], *, with_views: bool) -> dict[str, int]:
         """Return the heirs of some parts, with their sizes."""
         ids, memory = set(map(id, parts.refreshable)), set(parts.memory.values()) - {0}
-        heirs = (name for name in self.find_holders(ids, memory) if name not in ignored)
-        return {name: Reach([self._namespace[name]]).size for name in heirs}
+        holders = self.find_holders(ids, memory, with_views=with_views)
+        return {n: Reach([self._namespace[n]]).size for n in holders if n not in ignored}

@@ -19,6 +19,7 @@ from .forms import is_from
 from .functions import scan_code
 from .glance import estimate_size
 from .in_place import can_refresh, is_refreshable
+from .layout import MAX_VIEWED_BYTES
 from .tables import added_attributes
 from .training import HOOK_HANDLE
 
@@ -77,14 +78,28 @@ class Reach:
         self._limit = limit
         # The contents of long collections, in a heap with the shortest first.
         self._waiting: list[tuple[int, int, Collection[Any]]] = []
+        self._large_bases: list[Any] = []
         self._roots = list(values)
         self._walk(self._roots)
         while self._waiting:
             self._walk(heapq.heappop(self._waiting)[2])
+        self._carried_count = len(self.objects)
+        self._walk(self._large_bases[:])
+
+    @property
+    def carried(self) -> list[Any]:
+        """The objects that a copy has too. It lacks a large array that it only has a view of."""
+        return list(self.objects.values())[: self._carried_count]
 
     @property
     def refreshable(self) -> list[Any]:
-        return [each for each in self.objects.values() if is_refreshable(each)]
+        return list(filter(is_refreshable, self.carried))
+
+    @property
+    def aliased_memory(self) -> set[int]:
+        """Where the tensors are that view no other, and so stay shared with their aliases."""
+        tensors = (each for each in self.carried if is_from(each, "torch", "Tensor"))
+        return {self.memory.get(id(each), 0) for each in tensors if each._base is None} - {0}
 
     def list_changeable(self) -> list[str]:
         """Name the variables that it came upon, and that code may well change in place."""
@@ -153,13 +168,21 @@ class Reach:
         self.size += array.nbytes
         owner = array.base if is_from(array.base, "numpy", "ndarray") else array
         self.memory[id(array)] = owner.__array_interface__["data"][0]
-        return [array.base, *(array.flat[: MAX_OBJECTS + 1] if array.dtype.kind == "O" else ())]
+        items = array.flat[: MAX_OBJECTS + 1] if array.dtype.kind == "O" else ()
+        return [*self._unless_large(array.base), *items]
 
     def _tensor(self, tensor: Any) -> list[Any]:
         self.size += estimate_size(tensor)
         with contextlib.suppress(RuntimeError, NotImplementedError):
             self.memory[id(tensor)] = tensor.untyped_storage().data_ptr()
-        return [tensor._base, tensor.grad if tensor.is_leaf else None, *vars(tensor).values()]
+        gradient = tensor.grad if tensor.is_leaf else None
+        return [*self._unless_large(tensor._base), gradient, *vars(tensor).values()]
+
+    def _unless_large(self, base: Any) -> list[Any]:
+        if base is None or getattr(base, "nbytes", 0) <= MAX_VIEWED_BYTES:
+            return [base]
+        self._large_bases.append(base)
+        return []
 
     def _hook_handle(self, handle: Any) -> list[Any]:
         return [*handle.__getstate__()]

@@ -32,3 +32,8 @@ def test_the_reference_cases(kind, request):
 @pytest.mark.parametrize("name", CASES)
 def test_a_case(name, request):
     request.getfixturevalue("gpu_pair" if name.startswith("device") else "pair").check(CASES[name])
+
+
+def test_a_block_that_was_left_unfinished_fails_with_the_same_error(pair):
+    plain, marked = pair.run('with open("unfinished", "w") as file:', "")
+    assert marked.reply["ename"] == plain.reply["ename"] == "SyntaxError"
