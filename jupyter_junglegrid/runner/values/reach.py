@@ -26,7 +26,8 @@ from .training import HOOK_HANDLE
 MAX_OBJECTS = 50_000
 # Following each list in a longer table would slow down every cell that reads it.
 _MAX_ENTERED_ROWS = 10_000
-_LONG = 100
+_MANY_ITEMS, _MANY_ATTRIBUTES = 16, 200
+_COLLECTIONS = frozenset((list, tuple, dict, set))
 _ATOMS = frozenset((int, float, bool, complex, str, bytes, type(None), type(...), range))
 # Each side has its own of these, and they lead to half of the process.
 _DEAD_ENDS = (
@@ -76,13 +77,14 @@ class Reach:
         self.is_whole = True
         self._namespace = namespace
         self._limit = limit
-        # The contents of long collections, in a heap with the shortest first.
+        # A heap of what long collections hold, by how many such items there may be in all.
         self._waiting: list[tuple[int, int, Collection[Any]]] = []
         self._large_bases: list[Any] = []
         self._roots = list(values)
         self._walk(self._roots)
         while self._waiting:
-            self._walk(heapq.heappop(self._waiting)[2])
+            crowd, _, parts = heapq.heappop(self._waiting)
+            self._walk(parts, crowd)
         self._carried_count = len(self.objects)
         self._walk(self._large_bases[:])
 
@@ -114,11 +116,11 @@ class Reach:
         kinds = set(map(type, parts)) - _ATOMS
         return [each for each in parts if type(each) in kinds][: self._limit] if kinds else []
 
-    def _walk(self, level: Collection[Any]) -> None:
+    def _walk(self, level: Collection[Any], crowd: int = 1) -> None:
         while level:
-            level = self._step(level)
+            level = self._step(level, crowd)
 
-    def _step(self, level: Collection[Any]) -> list[Any]:
+    def _step(self, level: Collection[Any], crowd: int) -> list[Any]:
         following: list[Any] = []
         for each in self._within_limit(level):
             cls: Any = type(each)
@@ -134,8 +136,9 @@ class Reach:
                 self.objects[id(each)] = each
                 self.size += 16
                 with contextlib.suppress(Exception):  # Such as a tensor that has no storage.
-                    if len(parts := getattr(self, _kind_of(cls))(each)) > _LONG:
-                        heapq.heappush(self._waiting, (len(parts), len(self.objects), parts))
+                    count = len(parts := getattr(self, _kind_of(cls))(each))
+                    if count > _MANY_ITEMS and (cls in _COLLECTIONS or count > _MANY_ATTRIBUTES):
+                        heapq.heappush(self._waiting, (crowd * count, len(self.objects), parts))
                     else:
                         following += parts
         return following
@@ -184,6 +187,11 @@ class Reach:
         self._large_bases.append(base)
         return []
 
+    def _model(self, model: Any) -> list[Any]:
+        """Each layer has a dozen empty tables, which in a large model would use up the limit."""
+        pairs = vars(model).items()
+        return [type(model), *(each for name, each in pairs if not _is_torchs_table(name) or each)]
+
     def _hook_handle(self, handle: Any) -> list[Any]:
         return [*handle.__getstate__()]
 
@@ -208,6 +216,11 @@ class Reach:
         return found
 
 
+@functools.lru_cache(maxsize=4096)
+def _is_torchs_table(name: str) -> bool:
+    return name.startswith("_") and name in vars(sys.modules["torch.nn"].Module())
+
+
 def _may_change(cls: type) -> bool:
     return can_refresh(cls) or issubclass(cls, (tuple, types.FunctionType))
 
@@ -227,6 +240,7 @@ def _kind_of(cls: type) -> str:
         "_function": cls is types.FunctionType,
         "_array": is_a("numpy", "ndarray"),
         "_tensor": is_a("torch", "Tensor"),
+        "_model": is_a("torch.nn", "Module"),
         "_hook_handle": is_a(*HOOK_HANDLE),
         "_table": any(is_a(*each) for each in _TABLES),
         "_dead_end": any(is_a(*each) for each in _DEAD_ENDS),
