@@ -75,6 +75,8 @@ class Reach:
         # Roughly, in bytes, and only of what was seen.
         self.size = 0
         self.is_whole = True
+        # The collections of objects at which the limit stopped it.
+        self.unvisited: list[Collection[Any]] = []
         self._namespace = namespace
         self._limit = limit
         # A heap of what long collections hold, by how many such items there may be in all.
@@ -113,8 +115,10 @@ class Reach:
             return parts
         self.is_whole = False
         # Most long collections hold nothing but numbers or text, which this finds out quickly.
-        kinds = set(map(type, parts)) - _ATOMS
-        return [each for each in parts if type(each) in kinds][: self._limit] if kinds else []
+        if not (kinds := set(map(type, parts)) - _ATOMS):
+            return []
+        self.unvisited.append(parts)
+        return [each for each in parts if type(each) in kinds][: self._limit]
 
     def _walk(self, level: Collection[Any], crowd: int = 1) -> None:
         while level:
@@ -130,6 +134,7 @@ class Reach:
                     self.texts.append(each)
             elif len(self.objects) >= self._limit:
                 self.is_whole = False
+                self.unvisited += [level, following, *(parts for *_, parts in self._waiting)]
                 self._waiting.clear()
                 return []
             elif id(each) not in self.objects and each is not self._namespace:

@@ -69,7 +69,8 @@ class Twins:
         """Return those that a walk came upon, and those that view the same memory as any."""
         found = (self.of(reach.objects[each]) for each in self._by_id.keys() & reach.objects)
         views = (self._by_memory.get(place, ()) for place in reach.memory.values())
-        return set(filter(None, found)).union(*views)
+        beyond = (self.of(e) for parts in reach.unvisited for e in parts if id(e) in self._by_id)
+        return set(filter(None, [*found, *beyond])).union(*views)
 
     def views_of(self, twin: Twin) -> set[Twin]:
         return self._by_memory.get(twin.memory, set())
