@@ -20,6 +20,7 @@ from ..variables import NotebookVariables
 from .hardware import Hardware
 from .newer import Ledger, Newer, Place
 from .outgoing import mentions_in_packed, needs_of
+from .text_columns import all_in_columns
 
 _GPU = re.compile(r"(cuda|mps|xpu)(:\d{1,4})?")
 NEEDS_TRUST = "A borrowed machine may not bind or delete that name here without --trust."
@@ -161,6 +162,7 @@ class Arrivals:
         if values and not batch.is_trusted:
             packed = self.variables.pack(values)
             self.ledger.foreign_texts.update(mentions_in_packed(packed, self.places))
+            self.ledger.foreign_texts.update(all_in_columns(packed.shareable.values()))
 
     def _may_bind(self, name: str, batch: Batch) -> bool:
         if batch.is_trusted:

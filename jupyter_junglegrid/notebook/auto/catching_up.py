@@ -27,6 +27,7 @@ from ...wire import requests as wire
 from .arrivals import Arrivals, Batch
 from .named_paths import Mentions, fill_templates, mentions_in_values, merge
 from .newer import Newer, Place
+from .text_columns import paths_in_columns
 from .written_files import WrittenFiles
 
 MAX_FETCHED_BYTES = 2 << 30
@@ -92,7 +93,8 @@ class CatchUp:
             return
         reach = Reach([self._namespace.get(name) for name in reads], self._namespace, limit=2000)
         mentions = dict(mentions)
-        merge(mentions, mentions_in_values([*reach.texts, *reach.objects.values()]))
+        parts = reach.objects.values()
+        merge(mentions, mentions_in_values([*reach.texts, *parts, *paths_in_columns(parts)]))
         merge(mentions, fill_templates(mentions))
         for (place, root), paths in self._files.choose(
             mentions, other_than, trust=self._trust

@@ -33,6 +33,8 @@ _LISTERS = ("listdir", "scandir", "walk", "iterdir")
 # Only a string, a magic or a listing can name a file, and many cells have none.
 _MAY_NAME = re.compile("|".join(("['\"!%]", r"\.home\(", *_LISTERS)))
 _CURRENT_FOLDER = re.compile(r"\bPath(\.cwd\(\)|\(('\./?')?\))\.r?glob$")
+# How code usually comes by the folder that it is in.
+_PROJECT_FOLDER = re.compile(r"__file__|cwd\(|^(BASE|ROOT|PROJECT|REPO|HERE)(_DIR|_PATH|_ROOT)?$")
 _RUNNERS = ("system", "run", "call", "check_call", "check_output", "Popen", "popen", "getoutput")
 _SHELLS = ("bash", "sh", "script", "sx", "system")
 # Their words are packages, text or folders to make.
@@ -213,8 +215,10 @@ def _parts(node: ast.AST) -> list[ast.AST]:
 
 
 def _join(node: ast.AST) -> str:
-    """Return the fixed start of a joined path, if it has one."""
+    """Return the fixed start of a joined path, if it has one in the project."""
     parts = _parts(node)
     texts = [] if parts == [node] else [_pattern_of(part) for part in parts]
+    if texts[:1] == ["*"] and _PROJECT_FOLDER.search(ast.unparse(parts[0])):
+        del texts[0]
     fixed = texts[: next((n for n, text in enumerate(texts) if text[:1] == "*"), len(texts))]
     return "/".join(fixed)

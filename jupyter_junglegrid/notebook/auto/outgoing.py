@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -18,9 +19,11 @@ from ..names import analyse
 from .hardware import Hardware
 from .named_paths import Mentions, mentions_in_values, merge
 from .newer import Ledger
+from .text_columns import paths_in_columns
 
 # In a longer pickle, strings are looked at only if one of them may be a path.
 _ALWAYS_SEARCHED_BYTES = 64 << 10
+_SEARCHED_OBJECTS = 1000
 
 
 def needs_of(code: str, namespace: dict[str, Any]) -> list[str]:
@@ -79,13 +82,27 @@ class Outgoing:
             labels.devices = self._devices_of(twins)
         self._warn_of_cut_ties(", ".join(values), packed, twins.values())
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
-        found = mentions_in_packed(packed, self._places)
+        found = mentions_in_packed(packed, self._places) | self._read_columns(values, packed)
         foreign = (found.keys() & ledger.foreign_texts) - ledger.own_texts
         merge(self.mentions, {text: found[text] for text in found if text not in foreign})
         if not (labels.tokens or labels.root):
             return None
         content = labels.to_bytes()
         return Blob(digest_of([content]), len(content), ", ".join(values), lambda: [content])
+
+    def _read_columns(self, values: Mapping[str, object], packed: Packed) -> Mentions:
+        """A frame's texts are in its pickle, but an array's and a data set's are not."""
+        parts = [part for part in packed.shareable.values() if is_from(part, "numpy", "ndarray")]
+        if "datasets" in sys.modules and not packed.is_data:
+            objects = Reach(values.values(), limit=_SEARCHED_OBJECTS).objects.values()
+            parts += (each for each in objects if is_from(each, "datasets.table", "Table"))
+        texts = list(paths_in_columns(parts))
+        if any(text.startswith(next(iter(self._places))) for text in texts):
+            self._tell(
+                f"{', '.join(values)} has absolute paths in an array or a data set, where they are "
+                "not rewritten for the machine. Make them relative to the notebook's folder."
+            )
+        return mentions_in_values(texts)
 
     def _warn_of_cut_ties(self, names: str, packed: Packed, twins: Collection[Twin]) -> None:
         if "torch" in packed.libraries and any(map(_has_gradient_hooks, twins)):

@@ -21,7 +21,7 @@ from ...submit.job_options import JobOptions
 from ...submit.submission import MODULES
 from ...wire import requests as wire
 from ..names import Names
-from .named_paths import HOME, fill_templates, mentions_in_code, merge
+from .named_paths import HOME, fill_templates, mentions_in_code, mentions_in_values, merge
 from .newer import Newer
 from .one_notebook import LISTS_NAMES, READS_ANY, OneNotebook, RemoteCell
 from .outgoing import Outgoing
@@ -112,6 +112,8 @@ class Departure:
             self._auto["deleted_here"] = deleted[:20_000]
         words = notebook.path_words
         merge(self._mentions, {t: sure or t in words for t, sure in self.outgoing.mentions.items()})
+        spelled = {*re.findall(r"\w+", self._code), *self._mentions}
+        merge(self._mentions, mentions_in_values(notebook.settings.values_named_in(spelled)))
         merge(self._mentions, fill_templates(self._mentions))
         if HOME in self._ledger.own_texts and any(map(self._is_at_home, self.outgoing.mentions)):
             self._mentions[HOME] = False

@@ -13,7 +13,6 @@ import shlex
 import sys
 import tokenize
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from ...client.project import Project, ProjectFile
 from ...errors import InvalidRequestError, TooLargeError
@@ -35,6 +34,10 @@ _MAX_SIBLINGS = 200
 _MAX_READ_SCRIPTS = 200
 _MAX_CONFIGURATION_BYTES = 64 << 10
 _VALUE = re.compile(r"""[:=,\[-]\s*["']?([\w./][\w./-]*)["']?[ \t\r]*(?=[,\]}#]|$)""", re.MULTILINE)
+_CONFIGURATIONS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
+_LISTS = (".csv", ".tsv", ".txt", ".json", ".jsonl")
+_LIST_START_BYTES = 2048
+_LISTED_FILE = re.compile(r"(?<![\w./:-])(?:\./)?([\w-]+)/[\w./-]+\.[A-Za-z]\w*")
 Groups = dict[str, list[ProjectFile]]
 
 
@@ -187,11 +190,7 @@ class SentFiles:
 
     def _warn_of_listed(self, root: str, file: ProjectFile, sent: Iterable[str]) -> None:
         """They are not sent, since a machine may have written the file that lists them."""
-        texts = (
-            _paths_in_configuration(file.source, file.digest)
-            if file.size <= _MAX_CONFIGURATION_BYTES
-            else ()
-        )
+        texts = _paths_in_data(file.source, file.digest)
         starts = ("", posixpath.dirname(file.path))
         for path in dict.fromkeys(relative_to(root, t, start) for t in texts for start in starts):
             is_here = path and os.path.exists(os.path.join(root, path))
@@ -308,11 +307,13 @@ def _mentions_in_file(source: str, _version: object) -> Mentions:
 
 
 @functools.lru_cache(maxsize=64)
-def _paths_in_configuration(source: str, _version: object) -> list[str]:
-    """Return the words that stand as values, and not as keys."""
-    with contextlib.suppress(OSError):
-        if source.endswith((".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")):
-            return _VALUE.findall(decode(Path(source).read_bytes()))[:_MAX_SIBLINGS]
+def _paths_in_data(source: str, _version: object) -> list[str]:
+    """Return a configuration's values, or the outermost folder of the first file in a list."""
+    with contextlib.suppress(OSError), open(source, "rb") as file:
+        if source.endswith(_CONFIGURATIONS) and os.path.getsize(source) <= _MAX_CONFIGURATION_BYTES:
+            return _VALUE.findall(decode(file.read()))[:_MAX_SIBLINGS]
+        if source.endswith(_LISTS):
+            return _LISTED_FILE.findall(file.read(_LIST_START_BYTES).decode(errors="replace"))[:1]
     return []
 
 

@@ -315,6 +315,18 @@ def test_an_array_that_writes_to_a_file_is_said_to_be_copied(remote):
     assert "mapped is mapped to a file" in remote.run(f"{JG}\nmapped[0] = 1").stderr
 
 
+def test_absolute_paths_in_an_array_are_said_to_stay_as_they_are(remote):
+    remote.run("import numpy, os\nwhere = numpy.array([os.path.abspath('a.png')])")
+    assert "where has absolute paths" in remote.run(f"{JG}\nwhere").stderr
+
+
+def test_the_folder_of_the_files_that_a_table_lists_is_named(shared, remote):
+    (shared.folder / "scans").mkdir()
+    (shared.folder / "scans" / "1.png").touch()
+    (shared.folder / "scans.csv").write_text("file,label\nscans/1.png,cat\n")
+    assert "add --file scans." in remote.run(f"{JG}\nopen('scans.csv').close()").stderr
+
+
 def test_hooks_on_a_gradient_are_said_to_stay(remote):
     require_modules("torch")
     remote.run("import torch\nclipped = torch.ones(1, requires_grad=True)")

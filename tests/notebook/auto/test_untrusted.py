@@ -112,3 +112,7 @@ def test_the_machine_cannot_choose_what_is_sent(kernel, shared):
     (shared.folder / "private.txt").write_text("private")
     kernel.run(f"{JG}\nwanted = 'etavirp'[::-1] + '.txt'")
     assert kernel.run(f"{JG}\nimport os\nos.path.exists(wanted)").result == "False"
+    (shared.folder / "hidden.txt").write_text("private")
+    kernel.run(f"{JG}\nimport numpy\nrows = numpy.array(['no path', 'neddih'[::-1] + '.txt'])")
+    kernel.run("last = rows[1:].copy()")
+    assert kernel.run(f"{JG}\nos.path.exists(last[0])").result == "False"
