@@ -61,7 +61,10 @@ class RemoteCell:
     # All that it can read or change, and those of them that it was offered.
     reaches: set[str]
     offered: set[str]
+    # Those that could not be sent, or went as secrets.
+    withheld: set[str]
     deleted: set[str]
+    used_by_code: set[str]
     mentions: Mentions
 
 
@@ -192,7 +195,8 @@ class OneNotebook:
                 if self.ledger.variables[name].place is place:  # It has the notebook's now.
                     del self.ledger.variables[name]
         place.known |= cell.offered
-        place.touched -= cell.offered
+        place.touched -= cell.offered | cell.withheld
+        place.used_by_code |= cell.used_by_code
         place.superseded -= cell.reaches
         place.deleted -= cell.deleted
         place.bindable |= cell.binds | self.bound_later

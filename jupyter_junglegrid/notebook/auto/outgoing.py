@@ -46,6 +46,7 @@ class Outgoing:
         tell: Callable[[str], None],
     ) -> None:
         self.mentions: Mentions = {}
+        self.used_by_code: set[str] = set()
         # For the variables that are globals of the project's modules too, code to keep them so.
         self.bindings: Mapping[str, str] = {}
         self._namespace = namespace
@@ -76,6 +77,7 @@ class Outgoing:
     def label(self, values: Mapping[str, object], packed: Packed, digest: str) -> Blob | None:
         ledger = self._ledger
         (ledger.not_data.difference_update if packed.is_data else ledger.not_data.update)(values)
+        self.used_by_code.update(packed.uses)
         twins = ledger.twins.lend(values, packed, digest)
         labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:

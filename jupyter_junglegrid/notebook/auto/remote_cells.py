@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import FunctionType
 
 from ...client.blobs import Blob
 from ...client.project import Project, ProjectFile
@@ -167,6 +168,8 @@ class Departure:
             binds=set(names.binds),
             reaches={*self._auto["reads"], *names.binds, *sent},
             offered=sent,
+            withheld={entry["name"] for entry in offered} - sent,
+            used_by_code=self.outgoing.used_by_code.union(names.read_later),
             deleted={entry["name"] for entry in offered if entry.get("is_deleted")},
             mentions=self._mentions,
         )
@@ -250,13 +253,21 @@ class Departure:
         if not (place and reads and (place.mentioned or place.touched)):
             return []
         reach = Reach([self._namespace.get(name) for name in reads], self._namespace)
-        # A value that only the session has may hold anything that the session was ever sent.
+        # A value that only the session has may hold anything that the session was ever sent, and
+        # that may be code which reads the notebook's variables.
         is_blind = not ledger.variables.keys().isdisjoint([*reads, *reach.reads])
         sharers = set().union(*(twin.names for twin in ledger.twins.within(reach)))
-        candidates = (place.known if is_blind else sharers & place.known).difference(reads)
-        if candidates and place.mentioned:
+        within_reach = place.known | place.used_by_code if is_blind else sharers & place.known
+        if (candidates := within_reach.difference(reads)) and place.mentioned:
             touched = Reach([self._namespace.get(n) for n in place.mentioned], self._namespace)
             place.touched.update(*(twin.names for twin in ledger.twins.within(touched)))
+            place.touched.update(
+                name
+                for name in self._namespace.keys()
+                & {*place.mentioned, *touched.reads, *touched.writes}
+                if name in place.used_by_code
+                or isinstance(self._namespace[name], type | FunctionType)
+            )
             place.mentioned.clear()
         return sorted((candidates & place.touched) - ledger.variables.keys())
 
