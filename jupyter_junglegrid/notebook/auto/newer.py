@@ -99,6 +99,7 @@ class Ledger:
             place.superseded |= held & rebound
             place.deleted = (place.deleted - names) | (held - present)
             place.assigned -= names
+            place.touched |= names & place.used_by_code
 
     def note_replaced(self, name: str, by: Place) -> None:
         by.assigned.add(name)

@@ -12,7 +12,9 @@ NAMES = "abc"
 _SET_UP = """
 class Box(list): pass  # Objects that share a part travel in one file, where data goes by itself.
 def large(n): return [n, bytes(1_100_000)]
+def read_heat(): return heat
 def show(x, depth=0):
+    if callable(x): return x()
     if isinstance(x, bytes): return "B"
     if not isinstance(x, list): return x
     return [show(each, depth + 1) for each in x] if depth < 4 else "..."
@@ -23,6 +25,8 @@ _STATEMENTS = (
     "{x} = Box(large({n}))",
     "{x} = Box([{y}])",
     "{x} = Box(large({n})); {y} = Box([{x}])",
+    "{x} = [*large({n}), read_heat]",
+    "heat = {n}",
     "{x} = {y}",
     "{x} = [{y}, {n}]",
     "{x} = list({y})",
@@ -32,6 +36,7 @@ _STATEMENTS = (
     "{x}[0] = {n}",
     "{x} += [{n}]",
     "del {x}",
+    "{x}.append({n}); del {x}",
     "print(show({x}), {x} is {y})",
     "print(show({x}), show({y}))",
 )
@@ -42,7 +47,7 @@ _statement = st.builds(
     st.integers(0, 99),
 )
 _ENDINGS = ("", "", "", "", "\n1 / 0", "\nimport signal; signal.raise_signal(signal.SIGINT)")
-_START = "a, b, c = [0], [1], [2]"
+_START = "a, b, c, heat = [0], [1], [2], 0"
 _SETTINGS = settings(
     phases=[Phase.generate],  # Shrinking through real kernels takes many minutes.
     max_examples=int(os.environ.get("JUNGLEGRID_RIG_EXAMPLES", "30")),
