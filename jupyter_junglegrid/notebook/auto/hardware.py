@@ -11,6 +11,7 @@ import ast
 import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import re
 import sys
@@ -20,12 +21,14 @@ from pathlib import Path
 from typing import Any
 
 from ...runner.values.forms import is_from
+from .constructors import Constructor
 from .probes import PROBE, Probes
 
 _DEVICE_KEYWORDS = ("device", "map_location", "device_map")
 # What these return is on the CPU, or is no tensor.
 _TO_THE_HOST = ("cpu", "numpy", "item", "tolist")
 _THE_CPU, _THE_GPU = "'cpu'", "'cuda'"
+_MAX_MEANING_CHARS = 300
 _SCALARS = (str, bool, int, float, type(None))
 
 
@@ -79,6 +82,8 @@ class Hardware:
                 self._assign_to(target, ast.BinOp(target, operator, value))
             case ast.Expr(ast.Call(ast.Attribute(owner)) as call):
                 self._learn_from_call(ast.unparse(owner), call)
+            case ast.Expr(ast.Call(ast.Name()) as call):
+                self._learn_from_helper(call)
             case ast.If(test) if self.probes.depends(statement) and self.probes.is_pure(test):
                 self._learn_from_branches(statement)
             case ast.FunctionDef(name) | ast.ClassDef(name):
@@ -123,6 +128,28 @@ class Hardware:
             self._note(target, None if start is None else [*start, line], depends=depends)
         elif depends and not (isinstance(value, ast.Call) and self._assign_fields(target, value)):
             self._note(target, None, depends=True)
+        if isinstance(value, ast.Call) and not _holds_tensors(held):
+            self._place_fields(target, value)
+
+    def _place_fields(self, target: str, call: ast.Call) -> None:
+        """Follow a constructor that puts models or tensors on a device, as an agent's does."""
+        if not (constructor := Constructor.of(self.probes.definition_of(call.func), call)):
+            return
+        for name, value in constructor.assignments():
+            owner, _, path = name.partition(".")
+            field = (
+                f"{target}.{path}" if owner == constructor.instance and path.isidentifier() else ""
+            )
+            held = self.probes.value_of(field) if field else None
+            if device := self._device_of(value):
+                constructor.meanings[name] = ast.parse(f"_.to({device})", mode="eval").body
+                if _holds_tensors(held):
+                    self.placements[field] = device
+            else:
+                is_short = len(ast.unparse(value)) <= _MAX_MEANING_CHARS
+                constructor.meanings[name] = value if is_short else ast.Constant(None)
+            if held is not None and isinstance(value, ast.Call) and not _holds_tensors(held):
+                self._place_fields(field, value)
 
     def _note(self, target: str, recipe: list[str] | None, *, depends: bool) -> None:
         if depends or (recipe and target.isidentifier()):
@@ -134,6 +161,8 @@ class Hardware:
         """Give a new object's fields their recipes. Tell whether that accounts for all of it."""
         probes, held = self.probes, self.probes.value_of(target)
         given = dict(_arguments_of(call, held))
+        if isinstance(held, functools.partial):
+            target, held = f"{target}.keywords", held.keywords
         if held is None or probes.depends(call.func):
             return held is None and not PROBE.search(ast.unparse(call))
         is_explained = True
@@ -175,6 +204,12 @@ class Hardware:
             is_update = isinstance(held, dict) and not call.args
             if not (is_update and self._assign_fields(owner, call)):
                 self._note(owner, None, depends=True)
+
+    def _learn_from_helper(self, call: ast.Call) -> None:
+        """As in ``to_device(model, device)``."""
+        for name in (each.id for each in call.args if isinstance(each, ast.Name)):
+            if is_from(self._namespace.get(name), "torch.nn", "Module"):
+                self._learn_from_call(name, call)
 
     def _learn_from_branches(self, statement: ast.If) -> None:
         """Each target's recipe is the statement with only its own assignments left in it."""
@@ -375,7 +410,8 @@ def _fields_of_literal(
 def _arguments_of(call: ast.Call, made: object) -> Iterator[tuple[str, ast.expr]]:
     names: list[str] = []
     with contextlib.suppress(ValueError, TypeError):
-        names = list(inspect.signature(type(made)).parameters)
+        if getattr(call.func, "attr", "") != "to":
+            names = list(inspect.signature(type(made)).parameters)
     for number, argument in enumerate(call.args):
         yield names[number] if number < len(names) else str(number), argument
     yield from ((keyword.arg or "**", keyword.value) for keyword in call.keywords)

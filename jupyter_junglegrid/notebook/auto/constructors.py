@@ -1,0 +1,50 @@
+"""Reads a class's ``__init__`` as if its lines stood in the cell that calls it."""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator, Mapping
+
+_UNKNOWN = ast.Constant(None)
+
+
+class Constructor(ast.NodeTransformer):
+    """Replaces its parameters, variables and fields by what they are known to stand for."""
+
+    def __init__(self, definition: ast.FunctionDef, call: ast.Call) -> None:
+        self._definition = definition
+        signature = definition.args
+        self.instance, *names = (each.arg for each in (*signature.posonlyargs, *signature.args))
+        keywords = [each.arg for each in signature.kwonlyargs]
+        given: Mapping[str, ast.expr | None] = {
+            **dict.fromkeys(names),
+            **dict(zip(reversed(names), reversed(signature.defaults), strict=False)),
+            **dict(zip(keywords, signature.kw_defaults, strict=True)),
+            **dict(zip(names, call.args, strict=False)),
+            **{each.arg: each.value for each in call.keywords if each.arg},
+        }
+        self.meanings = {name: value or _UNKNOWN for name, value in given.items()}
+
+    @classmethod
+    def of(cls, definition: ast.AST | None, call: ast.Call) -> Constructor | None:
+        for part in definition.body if isinstance(definition, ast.ClassDef) else ():
+            if isinstance(part, ast.FunctionDef) and part.name == "__init__" and part.args.args:
+                return cls(part, call)
+        return None
+
+    def assignments(self) -> Iterator[tuple[str, ast.expr]]:
+        """Yield each target with its value. ``net.to(device)`` counts as one to ``net``."""
+        nodes = (node for node in ast.walk(self._definition) if isinstance(node, ast.stmt))
+        for node in sorted(nodes, key=lambda node: (node.lineno, node.col_offset)):
+            match node:
+                case (
+                    ast.Assign([target], value)
+                    | ast.AnnAssign(target, _, ast.expr() as value)
+                    | ast.Expr(ast.Call(ast.Attribute(target, "to" | "cuda")) as value)
+                ):
+                    yield ast.unparse(target), self.visit(copy.deepcopy(value))
+
+    def visit(self, node: ast.AST) -> ast.expr:
+        is_name = isinstance(node, ast.Name | ast.Attribute)
+        return (is_name and self.meanings.get(ast.unparse(node))) or self.generic_visit(node)  # type: ignore[return-value]
