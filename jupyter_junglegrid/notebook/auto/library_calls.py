@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
@@ -13,13 +14,14 @@ _SETS_UP = re.compile(
     r"(set|enable|disable|(un)?register)([_A-Z]\w*)?|add_safe_globals|field_size_limit|init_printing"
     r"|patch_sklearn|set(locale|default\w+|err|first\w+)|tzset"
 )
+_MAY_DRAW = re.compile(r"\bplt\.(?!figure|subplots)|plot\b|\.hist\(")
 # The table carries levels, streams and formats, but not these, whatever they are called on.
 _SETS_UP_LOGGING = re.compile(
     r"(add|remove)Filter|addLevelName|setLogRecordFactory|setLoggerClass|captureWarnings"
 )
 # The table carries what these do, or it concerns one computer or one figure.
 _NEEDS_NO_WORD = re.compile(
-    r"(numpy|seaborn|pylab|logging|warnings|decimal|random|accelerate|(pytorch_)?lightning)\..*"
+    r"(numpy|seaborn|networkx|pylab|logging|warnings|decimal|random|accelerate|(pytorch_)?lightning)\..*"
     r"|(matplotlib|matplotlib_inline|IPython)\.(.*\.)?set.*|pandas\.set_option|sklearn\.set_config"
     r"|transformers\.(.*\.)?set_(seed|verbosity\w*)|datasets\.(.*\.)?\w+_(caching|progress_bars?)"
     r"|torch\.(?!(.*\.)?(register|add_safe|enable_\w+_sdp|set_default_device|set_start_method)).*"
@@ -72,7 +74,13 @@ class LibraryCalls:
                 "them in a list instead, as __init_subclass__ can."
             )
 
-    def check_remote_cell(self) -> None:
+    def check_remote_cell(self, code: str) -> None:
+        pyplot = sys.modules.get("matplotlib.pyplot")
+        if pyplot and pyplot.get_fignums() and _MAY_DRAW.search(code):
+            self._tell(
+                "The notebook has a figure open, but pyplot starts a new one on the machine. To "
+                "draw on yours, call a method of its axes."
+            )
         for text in self._made[False].keys() - self._made[True].keys():
             self._tell(
                 f"`{_quote(text)}` ran only in the notebook. If remote cells depend on it, repeat "

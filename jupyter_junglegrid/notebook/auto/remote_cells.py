@@ -52,7 +52,7 @@ class Departure:
         notebook.learn()
         notebook.learn_hardware()
         notebook.learn(code)
-        notebook.library_calls.check_remote_cell()
+        notebook.library_calls.check_remote_cell(code)
         notebook.warn_of_last_result(names, is_remote=True)
         self._places = notebook.sent_files.places(
             project, self._root, self._key, options.file or ()

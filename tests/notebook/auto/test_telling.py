@@ -327,6 +327,14 @@ def test_the_folder_of_the_files_that_a_table_lists_is_named(shared, remote):
     assert "add --file scans." in remote.run(f"{JG}\nopen('scans.csv').close()").stderr
 
 
+def test_a_figure_that_is_open_in_the_notebook_is_said_to_stay(remote):
+    remote.run("import matplotlib.pyplot as plt; plt.plot([1])")
+    assert remote.run(f"{JG}\nplt.plot([2]);").stderr == ""
+    remote.run("with plt.ioff(): plt.plot([1])")
+    assert "The notebook has a figure open" in remote.run(f"{JG}\nplt.plot([2]);").stderr
+    remote.run("plt.close()")
+
+
 def test_hooks_on_a_gradient_are_said_to_stay(remote):
     require_modules("torch")
     remote.run("import torch\nclipped = torch.ones(1, requires_grad=True)")
