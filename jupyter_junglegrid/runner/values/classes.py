@@ -89,8 +89,8 @@ def plain_class(
     name: str,
     bases: tuple[Any, ...],
     metaclass: type,
-    body: dict[str, Any],
-    fields: dict[str, Any] | None = None,
+    body: dict[str, object],
+    fields: data_classes.Fields | None = None,
 ) -> type:
     body = {**body, **data_classes.declare(fields)} if fields else body
     ancestors = {each for base in types.resolve_bases(bases) for each in base.__mro__}
@@ -249,7 +249,7 @@ def _choose_maker(cls: Any, attributes: dict[str, Any]) -> tuple[Any, tuple[Any,
         return named_tuple, (cls._fields, tuple(cls._field_defaults.values()), cls.__module__)
     if _is_typed_dict(cls):
         return typed_dict, (annotations_of(cls), cls.__total__)
-    body: dict[str, Any] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
+    body: dict[str, object] = {"__module__": cls.__module__, "__qualname__": cls.__qualname__}
     if "__slots__" in vars(cls):
         body["__slots__"] = cls.__slots__
     if getattr(cls, "_is_protocol", False):  # What it asks for is fixed as it is made.

@@ -16,6 +16,8 @@ _OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 _FIELD_OPTIONS = ("default", "default_factory", "init", "repr", "hash", "compare")
 _BOOKKEEPING = ("__dataclass_fields__", "__dataclass_params__", "__replace__")
 _KINDS = {"_FIELD": object, "_FIELD_CLASSVAR": ClassVar, "_FIELD_INITVAR": dataclasses.InitVar}
+# For each name, its kind and its options for ``dataclasses.field``.
+Fields = dict[str, tuple[str, dict[str, Any]]]
 
 
 def describe(cls: Any, attributes: dict[str, Any]) -> tuple[Any, ...] | None:
@@ -35,7 +37,7 @@ def describe(cls: Any, attributes: dict[str, Any]) -> tuple[Any, ...] | None:
     return options, fields
 
 
-def describe_declared(cls: Any) -> dict[str, Any]:
+def describe_declared(cls: Any) -> Fields:
     """Return the fields that a base such as Flax's must find in a class to make it a dataclass."""
     if not _is_made_by_a_base(cls):
         return {}
@@ -45,14 +47,14 @@ def describe_declared(cls: Any) -> dict[str, Any]:
     return {n: _describe_field(fields[n]) for n in own if n in fields and n not in added}
 
 
-def declare(fields: dict[str, Any]) -> dict[str, Any]:
+def declare(fields: Fields) -> dict[str, object]:
     """Return what a class statement with these fields would have in its body."""
     annotations = {name: _KINDS[kind] for name, (kind, _) in fields.items()}
     body = {name: dataclasses.field(**options) for name, (_, options) in fields.items()}
     return {**body, "__annotations__": annotations}
 
 
-def regenerate(cls: Any, options: dict[str, Any], fields: dict[str, Any]) -> None:
+def regenerate(cls: Any, options: dict[str, bool], fields: Fields) -> None:
     if _is_made_by_a_base(cls):
         return
     before, annotations = dict(vars(cls)), annotations_of(cls)
