@@ -194,10 +194,7 @@ class NotebookVariables:
             self._remote_uses.pop(name, None)
             self.lent.pop(name, None)
             self._ever_forced.add(name)  # What has come back is not too large to return.
-            digest = None
-            with contextlib.suppress(Exception):
-                digest = digest_of(self.pack(self._shell.user_ns[name]).pieces())
-            self._fetched[name] = (tick, digest)
+            self._fetched[name] = (tick, self._digest_now(name))
 
     def remove(self, names: Iterable[str]) -> None:
         """Delete what a session has deleted."""
@@ -215,6 +212,17 @@ class NotebookVariables:
         return name in self.lent and self.lent[name] != digest_of(
             pack(namespace[name], namespace, is_exact=True).pieces()
         )
+
+    def may_have_changed(self, name: str) -> bool:
+        """Tell whether a value may differ from how it last came or went."""
+        if name in self._fetched:
+            return self._fetched[name][1] != self._digest_now(name)
+        return name not in self._untouched
+
+    def _digest_now(self, name: str) -> str | None:
+        with contextlib.suppress(Exception):
+            return digest_of(self.pack(self._shell.user_ns[name]).pieces())
+        return None
 
     def set_at(self, name: str) -> int:
         return self._set_at.get(name, 0)

@@ -14,6 +14,7 @@ from typing import Any
 
 from ...runner.protocol import messages
 from ...runner.values import CannotTravelError, unpack
+from ...runner.values.forms import is_from, library
 from ...runner.values.landing import Landing, Relocation
 from ...runner.values.twins import Twin
 from ..variables import NotebookVariables
@@ -130,6 +131,8 @@ class Arrivals:
         if not taken:
             return
         self.namespace.update(taken)
+        if "matplotlib.figure" in sys.modules and any(map(_is_drawn, taken.values())):
+            _let_figures_show()
         for name in taken:
             self.ledger.variables.pop(name, None)
             if recipe := self._hardware.recipe_of(name):
@@ -172,6 +175,16 @@ class Arrivals:
             is_module or hasattr(builtins, name) or name.startswith("__") or name in _IPYTHONS
         )
         return name in batch.place.bindable and not is_special
+
+
+def _is_drawn(value: object) -> bool:
+    return is_from(value, "matplotlib.artist", "Artist")
+
+
+def _let_figures_show() -> None:
+    """IPython shows a figure as a picture only once pyplot has loaded its backend."""
+    if "matplotlib_inline.backend_inline" not in sys.modules:
+        library("matplotlib.pyplot").draw_if_interactive()
 
 
 _IPYTHONS = ("In", "Out", "get_ipython", "exit", "quit")

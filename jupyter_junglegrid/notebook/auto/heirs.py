@@ -2,6 +2,7 @@
 
 A session frees an object with its last name for it, as in ``train(model); del model``. The
 notebook may still hold that object in another variable, its heir, which would then stay untrained.
+Likewise, an heir that is yet to come from a session would undo what was done to the object here.
 """
 
 from __future__ import annotations
@@ -43,8 +44,8 @@ class Heirs:
         # For each name that a cell may take away, the heirs that would miss the session's changes.
         self._at_risk: dict[str, set[str]] = {}
 
-    def update(self, names: Names, catch_up: Callable[[], CatchUp]) -> None:
-        """Before any cell, fetch what earlier cells did to the values that it may drop."""
+    def update(self, names: Names, catch_up: Callable[[], CatchUp], *, is_remote: bool) -> None:
+        """Before any cell, pass on what earlier cells did to the values that it may drop."""
         ledger, dropped = self._ledger, set(names.binds)
         if not ledger.variables.keys().isdisjoint(self._bound_later):
             dropped |= self._follow(names).writes
@@ -58,6 +59,13 @@ class Heirs:
                     catch_up().bring_variables([name])
                 if name in ledger.variables:
                     self._at_risk[name] = set(heirs)
+        for name in sorted(dropped - ledger.variables.keys()):
+            sharers = set().union(*(twin.names for twin in ledger.twins.held_by(name)))
+            waiting = (sharers & ledger.variables.keys()).difference(names.certain)
+            if not waiting or (is_remote and name in names.reads):
+                continue
+            if name in names.loads or self._variables.may_have_changed(name):
+                self._at_risk[name] = self._bring_while_protected(waiting, catch_up())
 
     def choose_sent(self, names: Names, reads: Collection[str]) -> list[str]:
         """Name the heirs that go along with a remote cell that may change a value and drop it."""
@@ -79,11 +87,24 @@ class Heirs:
         for name in sorted(self._at_risk.keys() & names):
             if heirs := sorted(self._at_risk.pop(name) & self._namespace.keys()):
                 say(
-                    f"{', '.join(heirs)} shares objects with the old {name}, and misses any change "
-                    f"that a session made to those. Only up to {format_bytes(_MAX_MOVED_BYTES)} "
-                    f"is moved for that unasked. To keep such changes, mention {heirs[0]} in the "
-                    "remote cell that makes them."
+                    f"{', '.join(heirs)} shares objects with the old {name}, and may miss changes "
+                    "that were made through that name. Only up to "
+                    f"{format_bytes(_MAX_MOVED_BYTES)} is moved for that unasked. To keep such "
+                    f"changes, mention {heirs[0]} in the cell that makes them."
                 )
+
+    def _bring_while_protected(self, names: set[str], catch_up: CatchUp) -> set[str]:
+        """Later, they would undo what was done here to the shared objects. Return those left."""
+        entries = {name: self._ledger.variables[name] for name in names}
+        if sum(each.size for each in entries.values()) <= _MAX_MOVED_BYTES:
+            catch_up.bring_variables(names)
+        came = names - self._ledger.variables.keys()
+        self._variables.take(
+            {name: self._namespace[name] for name in came & self._namespace.keys()}, None
+        )
+        for name in came:
+            entries[name].place.touched.add(name)
+        return names - came
 
     def _follow(self, names: Names) -> Reach:
         """Find the globals that a cell's functions read and bind."""

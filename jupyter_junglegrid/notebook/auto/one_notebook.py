@@ -246,7 +246,7 @@ class OneNotebook:
         )
 
     def _note_set_here(self, names: set[str], rebound: set[str]) -> None:
-        self.heirs.note_dropped(rebound & self.ledger.variables.keys())
+        self.heirs.note_dropped(rebound if self.ledger.variables else ())
         self.ledger.note_set_here(names, rebound, names & self.namespace.keys())
         self.parted_views.forget(rebound)
 
@@ -321,7 +321,7 @@ class OneNotebook:
                 merge(mentions, {f"{path}.py": True, f"{path}/**/*.py": True})
             catch_up.bring_files(mentions, reads)
         catch_up.report()
-        self.heirs.update(names, self.catch_up)
+        self.heirs.update(names, self.catch_up, is_remote=False)
         self._let_delete(set(names.reads).difference(names.loads))
         self.variables.outdated = set(catch_up.failures)
         return catch_up

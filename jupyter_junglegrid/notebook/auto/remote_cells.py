@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shlex
@@ -88,7 +89,8 @@ class Departure:
         for name in self._options.send or ():
             self._ledger.variables.pop(name, None)
         if self._key and not self._options.dry_run:
-            notebook.heirs.update(self._names, lambda: notebook.catch_up(trust=self._is_trusted))
+            catch_up = functools.partial(notebook.catch_up, trust=self._is_trusted)
+            notebook.heirs.update(self._names, catch_up, is_remote=True)
             names |= dict.fromkeys(notebook.heirs.choose_sent(self._names, names))
         if not self._options.dry_run:
             self._fetch_from_elsewhere(list(names))

@@ -37,3 +37,9 @@ def test_a_case(name, request):
 def test_a_block_that_was_left_unfinished_fails_with_the_same_error(pair):
     plain, marked = pair.run('with open("unfinished", "w") as file:', "")
     assert marked.reply["ename"] == plain.reply["ename"] == "SyntaxError"
+
+
+def test_a_figure_from_a_session_shows_in_a_notebook_that_has_drawn_none(shared, far):
+    with contextlib.closing(Pair(shared)) as pair:
+        draws = "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()\nplt.close()"
+        pair.check([(draws, ""), ("figure", None)])

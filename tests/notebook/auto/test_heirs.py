@@ -1,6 +1,7 @@
 """What a session did to an object outlives the name through which it did so."""
 
 import itertools
+import re
 
 import pytest
 
@@ -38,4 +39,21 @@ def test_an_heir_that_is_too_large_to_move_is_named(pair, when):
         assert not words_of(pair.marked.run(f"{JG}\nnet = [net][0]"))
     for code, options in _DROPS[when]("del net"):
         cell = pair.marked.run(code if options is None else f"{JG}\n{code}")
-    assert "heir shares objects with the old net, and misses any change" in words_of(cell)
+    assert "heir shares objects with the old net, and may miss changes" in words_of(cell)
+
+
+@pytest.mark.parametrize("where", [None, ""])
+def test_a_change_here_is_not_undone_by_a_holder_that_comes_later(pair, where):
+    drops = [(_CHANGE, None), ("net = None", where)], [(f"{_CHANGE}; net = [net]", None)]
+    for drop, first in itertools.product(drops, (None, "")):
+        start = [(f"{_SET_UP}\nnet = Net(2_000_000); heir = [net]", None)]
+        reads = [("print(heir[0].head, heir[1])", each) for each in (first, None, "")]
+        pair.check([*start, ("heir.append(len(net.body))", ""), *drop, *reads])
+
+
+def test_dropping_an_unchanged_value_fetches_no_holder(pair):
+    pair.marked.run(f"{_SET_UP}\nnet = Net(2_000_000); heir = [net]")
+    pair.marked.run(f"{JG}\nheir.append(len(net.body))")
+    pair.marked.run("net.head")
+    pair.marked.run("del net")
+    assert re.search(r"heir +far", pair.marked.run("%junglegrid vars").stdout)
