@@ -110,7 +110,8 @@ class NotebookVariables:
 
         for name in self.analyse(code).reads:
             if is_from(self._shell.user_ns.get(name), "numpy", "ndarray"):
-                self._references.pop(name, None)
+                for alias in (name, *self._aliases_of(name)):
+                    self._references.pop(alias, None)
 
     def offer(
         self,

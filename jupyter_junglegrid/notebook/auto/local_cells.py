@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from IPython.core.error import InputRejected
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+from IPython.core.prefilter import PrefilterChecker
+from IPython.core.splitinput import LineInfo
 
 from .catching_up import CatchUp
 
@@ -18,6 +20,18 @@ class FetchInterruptedError(InputRejected):
 
     def _render_traceback_(self) -> list[str]:
         return ["KeyboardInterrupt: the cell did not run, since what it reads had not arrived."]
+
+
+class NamesBeforeMagics(PrefilterChecker):
+    """Keeps IPython from taking the line ``history`` for a magic, if a session has set that."""
+
+    def __init__(self, shell: InteractiveShell, waiting: Container[str]) -> None:
+        super().__init__(shell=shell, prefilter_manager=shell.prefilter_manager, priority=1)  # type: ignore[no-untyped-call]
+        self._waiting = waiting
+        self._as_python = shell.prefilter_manager.get_handler_by_name("normal")
+
+    def check(self, line_info: LineInfo) -> object:
+        return self._as_python if line_info.ifun in self._waiting and not line_info.esc else None
 
 
 class LocalCells(ast.NodeTransformer):

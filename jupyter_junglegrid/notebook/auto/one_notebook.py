@@ -32,7 +32,7 @@ from .file_doubts import FileDoubts
 from .hardware import Hardware
 from .heirs import Heirs
 from .library_calls import LibraryCalls
-from .local_cells import LocalCells
+from .local_cells import LocalCells, NamesBeforeMagics
 from .named_paths import Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
 from .parted_views import PartedViews
@@ -103,6 +103,7 @@ class OneNotebook:
         self._root, self._followed = "", ""
         self._last_result_is_remote = False
         self.variables.on_set = self._note_set_here
+        NamesBeforeMagics(shell, self.ledger.variables)
         LocalCells(shell, self._prepare, self._prepare_callback)
 
     @property

@@ -123,8 +123,10 @@ class Twins:
     def let_go_of_arrays(self, code: str, names: Iterable[str]) -> None:
         """NumPy resizes no array that anything refers to, even weakly."""
         for name in names if ".resize(" in code else ():
-            if any(is_from(twin.get(), "numpy", "ndarray") for twin in self.held_by(name)[:1]):
-                self.forget(name)
+            for twin in self.held_by(name)[:1]:
+                aliases = [each for each in twin.names if self.held_by(each)[:1] == [twin]]
+                for alias in aliases if is_from(twin.get(), "numpy", "ndarray") else ():
+                    self.forget(alias)
 
     def lend(
         self, values: Mapping[str, object], packed: Packed, digest: str | None = None
