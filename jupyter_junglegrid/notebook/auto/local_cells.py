@@ -26,9 +26,10 @@ class NamesBeforeMagics(PrefilterChecker):
     """Keeps IPython from taking the line ``history`` for a magic, if a session has set that."""
 
     def __init__(self, shell: InteractiveShell, waiting: Container[str]) -> None:
-        super().__init__(shell=shell, prefilter_manager=shell.prefilter_manager, priority=1)  # type: ignore[no-untyped-call]
+        manager: Any = shell.prefilter_manager
+        super().__init__(shell=shell, prefilter_manager=manager, priority=1)  # type: ignore[no-untyped-call]
         self._waiting = waiting
-        self._as_python = shell.prefilter_manager.get_handler_by_name("normal")
+        self._as_python = manager.get_handler_by_name("normal")
 
     def check(self, line_info: LineInfo) -> object:
         return self._as_python if line_info.ifun in self._waiting and not line_info.esc else None
