@@ -7,6 +7,8 @@ import copy
 from collections.abc import Iterator, Mapping
 
 _UNKNOWN = ast.Constant(None)
+# Meanings are put into each other, and would otherwise grow without end.
+_MAX_MEANING_CHARS = 300
 
 
 class Constructor(ast.NodeTransformer):
@@ -15,7 +17,7 @@ class Constructor(ast.NodeTransformer):
     def __init__(self, definition: ast.FunctionDef, call: ast.Call) -> None:
         self._definition = definition
         signature = definition.args
-        self.instance, *names = (each.arg for each in (*signature.posonlyargs, *signature.args))
+        self._instance, *names = (each.arg for each in (*signature.posonlyargs, *signature.args))
         keywords = [each.arg for each in signature.kwonlyargs]
         given: Mapping[str, ast.expr | None] = {
             **dict.fromkeys(names),
@@ -24,7 +26,7 @@ class Constructor(ast.NodeTransformer):
             **dict(zip(names, call.args, strict=False)),
             **{each.arg: each.value for each in call.keywords if each.arg},
         }
-        self.meanings = {name: value or _UNKNOWN for name, value in given.items()}
+        self._meanings = {name: value or _UNKNOWN for name, value in given.items()}
 
     @classmethod
     def of(cls, definition: ast.AST | None, call: ast.Call) -> Constructor | None:
@@ -45,6 +47,19 @@ class Constructor(ast.NodeTransformer):
                 ):
                     yield ast.unparse(target), self.visit(copy.deepcopy(value))
 
+    def note(self, target: str, value: ast.expr, device: str | None) -> None:
+        """Let later lines see what a target stands for. Of a placed value, its device is enough."""
+        if device:
+            value = ast.parse(f"_.to({device})", mode="eval").body
+        elif len(ast.unparse(value)) > _MAX_MEANING_CHARS:
+            value = _UNKNOWN
+        self._meanings[target] = value
+
+    def attribute_in(self, target: str) -> str:
+        """Return ``net`` for ``self.net``, and nothing for any other target."""
+        owner, _, attribute = target.partition(".")
+        return attribute if owner == self._instance and attribute.isidentifier() else ""
+
     def visit(self, node: ast.AST) -> ast.expr:
         is_name = isinstance(node, ast.Name | ast.Attribute)
-        return (is_name and self.meanings.get(ast.unparse(node))) or self.generic_visit(node)  # type: ignore[return-value]
+        return (is_name and self._meanings.get(ast.unparse(node))) or self.generic_visit(node)  # type: ignore[return-value]

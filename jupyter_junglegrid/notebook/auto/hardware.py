@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import copy
 import dataclasses
 import functools
 import inspect
@@ -23,12 +22,20 @@ from typing import Any
 from ...runner.values.forms import is_from
 from .constructors import Constructor
 from .probes import PROBE, Probes
+from .statements import (
+    default_of,
+    dotted_in,
+    fields_of_literal,
+    is_assignment,
+    keep_only,
+    leaves,
+    targets_of,
+)
 
 _DEVICE_KEYWORDS = ("device", "map_location", "device_map")
 # What these return is on the CPU, or is no tensor.
 _TO_THE_HOST = ("cpu", "numpy", "item", "tolist")
 _THE_CPU, _THE_GPU = "'cpu'", "'cuda'"
-_MAX_MEANING_CHARS = 300
 _SCALARS = (str, bool, int, float, type(None))
 
 
@@ -111,11 +118,11 @@ class Hardware:
     def _assign(self, target: str, value: ast.expr) -> None:
         probes, earlier = self.probes, self._facts.get(target)
         depends, device = probes.depends(value), self._device_of(value)
-        reads_itself = target in _dotted_in(value)
+        reads_itself = target in dotted_in(value)
         held = probes.value_of(target)
         self._forget(target, is_redefined=depends)
         if isinstance(value, ast.Dict | ast.List | ast.Tuple) and not _is_flat_tuple(value, held):
-            for field, part in _fields_of_literal(target, value):
+            for field, part in fields_of_literal(target, value):
                 if probes.depends(part) or self._device_of(part):
                     self._assign(field, part)
         elif device and _holds_tensors(held):
@@ -136,19 +143,15 @@ class Hardware:
         if not (constructor := Constructor.of(self.probes.definition_of(call.func), call)):
             return
         for name, value in constructor.assignments():
-            owner, _, path = name.partition(".")
-            field = (
-                f"{target}.{path}" if owner == constructor.instance and path.isidentifier() else ""
-            )
-            held = self.probes.value_of(field) if field else None
-            if device := self._device_of(value):
-                constructor.meanings[name] = ast.parse(f"_.to({device})", mode="eval").body
-                if _holds_tensors(held):
-                    self.placements[field] = device
-            else:
-                is_short = len(ast.unparse(value)) <= _MAX_MEANING_CHARS
-                constructor.meanings[name] = value if is_short else ast.Constant(None)
-            if held is not None and isinstance(value, ast.Call) and not _holds_tensors(held):
+            device = self._device_of(value)
+            constructor.note(name, value, device)
+            if not (attribute := constructor.attribute_in(name)):
+                continue
+            held = self.probes.value_of(field := f"{target}.{attribute}")
+            holds_tensors = _holds_tensors(held)
+            if device and holds_tensors:
+                self.placements[field] = device
+            if held is not None and not holds_tensors and isinstance(value, ast.Call):
                 self._place_fields(field, value)
 
     def _note(self, target: str, recipe: list[str] | None, *, depends: bool) -> None:
@@ -191,10 +194,10 @@ class Hardware:
                 match node:
                     case ast.Assign([ast.Attribute(ast.Name("self"), name)], value):
                         own = {each.arg for each in ast.walk(body) if isinstance(each, ast.arg)}
-                        if own.isdisjoint(_dotted_in(value)):
+                        if own.isdisjoint(dotted_in(value)):
                             yield name, value
                     case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) if node is body:
-                        yield name, _default_of(value)
+                        yield name, default_of(value)
 
     def _learn_from_call(self, owner: str, call: ast.Call) -> None:
         held = self.probes.value_of(owner) if re.fullmatch(r"[\w.]+", owner) else None
@@ -215,21 +218,21 @@ class Hardware:
         """Each target's recipe is the statement with only its own assignments left in it."""
         condition = ast.unparse(statement.test)
         targets: dict[str, bool] = {}
-        for leaf in _leaves(statement):
+        for leaf in leaves(statement):
             moved = next(filter(None, map(self._moves_to, ast.walk(leaf))), None)
-            for target in _targets_of(leaf):
+            for target in targets_of(leaf):
                 held = self.probes.value_of(target)
                 if moved and _holds_tensors(held):
                     is_first = any(leaf in ast.walk(each) for each in statement.body)
                     order = (moved, _THE_CPU) if is_first else (_THE_CPU, moved)
                     self.placements[target] = f"({order[0]} if {condition} else {order[1]})"
                 elif not isinstance(held, types.ModuleType) or isinstance(leaf, ast.Assign):
-                    is_pure = _is_assignment(leaf, target) and self.probes.is_pure(leaf)
+                    is_pure = is_assignment(leaf, target) and self.probes.is_pure(leaf)
                     targets[target] = targets.get(target, True) and is_pure
         for target, is_pure in targets.items():
             earlier = self._facts.get(target)
             start = earlier.recipe if earlier else []
-            own = ast.unparse(_only(statement, target))
+            own = ast.unparse(keep_only(statement, target))
             self._facts.pop(target, None)
             self._note(
                 target, [*start, own] if is_pure and start is not None else None, depends=True
@@ -259,7 +262,7 @@ class Hardware:
                 case ast.Assign([ast.Name(field)], value) | ast.AnnAssign(
                     ast.Name(field), _, ast.expr() as value
                 ):
-                    if self.probes.depends(value) and _default_of(value) is value:
+                    if self.probes.depends(value) and default_of(value) is value:
                         self._assign(f"{name}.{field}", value)
 
     def _learn_from_import(self, module: str, aliases: list[ast.alias]) -> None:
@@ -277,7 +280,7 @@ class Hardware:
 
     def _learn_from_block(self, statement: ast.stmt) -> None:
         """In a loop or a try, which lines ran is not known, so only a placement is followed."""
-        for leaf in _leaves(statement) if not isinstance(statement, ast.Expr) else ():
+        for leaf in leaves(statement) if not isinstance(statement, ast.Expr) else ():
             before = set(self._dependent)
             if leaf is not statement:
                 self._learn(leaf)
@@ -311,7 +314,7 @@ class Hardware:
         for body in (value, *self.probes.bodies_of(value)):
             if device := next(filter(None, map(self._moves_to, ast.walk(body))), None):
                 return device
-        devices = (self.placements.get(text) for text in _dotted_in(value))
+        devices = (self.placements.get(text) for text in dotted_in(value))
         return next((device for device in devices if device not in (None, _THE_CPU)), None)
 
     def _moves_to(self, node: ast.AST) -> str | None:
@@ -337,11 +340,6 @@ class Hardware:
 
 def _is_within(target: str, owner: str) -> bool:
     return target == owner or target.startswith((f"{owner}.", f"{owner}["))
-
-
-def _dotted_in(node: ast.AST) -> list[str]:
-    kinds = ast.Name | ast.Attribute | ast.Subscript
-    return [ast.unparse(each) for each in ast.walk(node) if isinstance(each, kinds)]
 
 
 def _is_device(value: object) -> bool:
@@ -387,26 +385,6 @@ def _setting(target: str, value: ast.expr, owner: object) -> str:
     return f"{target} = {ast.unparse(value)}"
 
 
-def _default_of(value: ast.expr) -> ast.expr:
-    """See through a dataclass's ``field``."""
-    match value:
-        case ast.Call(_, [], [ast.keyword("default", default), *_]):
-            return default
-        case ast.Call(_, [], [ast.keyword("default_factory", factory), *_]):
-            return factory.body if isinstance(factory, ast.Lambda) else ast.Call(factory, [], [])
-    return value
-
-
-def _fields_of_literal(
-    target: str, literal: ast.Dict | ast.List | ast.Tuple
-) -> Iterator[tuple[str, ast.expr]]:
-    if isinstance(literal, ast.Dict):
-        for key, value in zip(literal.keys, literal.values, strict=True):
-            yield f"{target}[{ast.unparse(key)}]" if key else f"{target}[...]", value
-    else:
-        yield from ((f"{target}[{number}]", part) for number, part in enumerate(literal.elts))
-
-
 def _arguments_of(call: ast.Call, made: object) -> Iterator[tuple[str, ast.expr]]:
     names: list[str] = []
     with contextlib.suppress(ValueError, TypeError):
@@ -415,45 +393,3 @@ def _arguments_of(call: ast.Call, made: object) -> Iterator[tuple[str, ast.expr]
     for number, argument in enumerate(call.args):
         yield names[number] if number < len(names) else str(number), argument
     yield from ((keyword.arg or "**", keyword.value) for keyword in call.keywords)
-
-
-def _leaves(statement: ast.AST) -> Iterator[ast.stmt]:
-    """Yield the simple statements in a compound one, and leave definitions closed."""
-    inner = [
-        each
-        for each in ast.iter_child_nodes(statement)
-        if isinstance(each, ast.stmt | ast.ExceptHandler)
-    ]
-    if isinstance(statement, ast.stmt) and (not inner or hasattr(statement, "decorator_list")):
-        yield statement
-    else:
-        for each in inner:
-            yield from _leaves(each)
-
-
-def _targets_of(statement: ast.stmt) -> list[str]:
-    match statement:
-        case ast.Assign(targets):
-            parts = (getattr(target, "elts", [target]) for target in targets)
-            return [ast.unparse(each) for part in parts for each in part]
-        case ast.AugAssign(target) | ast.AnnAssign(target):
-            return [ast.unparse(target)]
-        case ast.Expr(ast.Call(ast.Attribute(ast.Name(owner)))):
-            return [owner]
-    return []
-
-
-def _is_assignment(statement: ast.stmt, target: str) -> bool:
-    return not isinstance(statement, ast.Expr) and target in _targets_of(statement)
-
-
-def _only(statement: ast.If, target: str) -> ast.If:
-    def keep(block: list[ast.stmt]) -> list[ast.stmt]:
-        branches = (_only(each, target) if isinstance(each, ast.If) else each for each in block)
-        return [
-            each for each in branches if isinstance(each, ast.If) or _is_assignment(each, target)
-        ]
-
-    reduced = copy.copy(statement)
-    reduced.body, reduced.orelse = keep(statement.body) or [ast.Pass()], keep(statement.orelse)
-    return reduced

@@ -52,20 +52,10 @@ class Heirs:
         for name in dropped & self._at_risk.keys():
             del self._at_risk[name]
         for name in sorted(dropped & ledger.variables.keys()):
-            behind = {twin: ledger.outdated_by(twin) for twin in ledger.twins.held_by(name)}
-            parts = [twin.get() for twin, by in behind.items() if by and by <= dropped]
-            if heirs := parts and self._find(Reach(parts), {name, *names.certain}, with_views=True):
-                if ledger.variables[name].size <= _MAX_MOVED_BYTES:
-                    catch_up().bring_variables([name])
-                if name in ledger.variables:
-                    self._at_risk[name] = set(heirs)
+            self._bring_for_heirs(name, dropped, names, catch_up)
         for name in sorted(dropped - ledger.variables.keys()):
-            sharers = set().union(*(twin.names for twin in ledger.twins.held_by(name)))
-            waiting = (sharers & ledger.variables.keys()).difference(names.certain)
-            if not waiting or (is_remote and name in names.reads):
-                continue
-            if name in names.loads or self._variables.may_have_changed(name):
-                self._at_risk[name] = self._bring_while_protected(waiting, catch_up())
+            if not (is_remote and name in names.reads):  # Or it is sent, with what was done here.
+                self._bring_heirs(name, names, catch_up)
 
     def choose_sent(self, names: Names, reads: Collection[str]) -> list[str]:
         """Name the heirs that go along with a remote cell that may change a value and drop it."""
@@ -93,18 +83,33 @@ class Heirs:
                     f"changes, mention {heirs[0]} in the cell that makes them."
                 )
 
-    def _bring_while_protected(self, names: set[str], catch_up: CatchUp) -> set[str]:
-        """Later, they would undo what was done here to the shared objects. Return those left."""
-        entries = {name: self._ledger.variables[name] for name in names}
-        if sum(each.size for each in entries.values()) <= _MAX_MOVED_BYTES:
-            catch_up.bring_variables(names)
-        came = names - self._ledger.variables.keys()
-        self._variables.take(
-            {name: self._namespace[name] for name in came & self._namespace.keys()}, None
-        )
-        for name in came:
-            entries[name].place.touched.add(name)
-        return names - came
+    def _bring_for_heirs(
+        self, name: str, dropped: set[str], names: Names, catch_up: Callable[[], CatchUp]
+    ) -> None:
+        """Fetch a value that is newer in a session, if only it would bring its heirs up to date."""
+        ledger = self._ledger
+        behind = {twin: ledger.outdated_by(twin) for twin in ledger.twins.held_by(name)}
+        parts = [twin.get() for twin, by in behind.items() if by and by <= dropped]
+        if heirs := parts and self._find(Reach(parts), {name, *names.certain}, with_views=True):
+            if ledger.variables[name].size <= _MAX_MOVED_BYTES:
+                catch_up().bring_variables([name])
+            if name in ledger.variables:
+                self._at_risk[name] = set(heirs)
+
+    def _bring_heirs(self, name: str, names: Names, catch_up: Callable[[], CatchUp]) -> None:
+        """Fetch those that are newer in a session. Later, they would undo what was done here."""
+        newer = self._ledger.variables
+        sharers = set().union(*(twin.names for twin in self._ledger.twins.held_by(name)))
+        heirs = {heir: newer[heir] for heir in sharers & newer.keys() if heir not in names.certain}
+        if not (heirs and (name in names.loads or self._variables.may_have_changed(name))):
+            return
+        if sum(each.size for each in heirs.values()) <= _MAX_MOVED_BYTES:
+            catch_up().bring_variables(heirs)
+        came = heirs.keys() - newer.keys()
+        self._variables.take({n: self._namespace[n] for n in came & self._namespace.keys()}, None)
+        for heir in came:
+            heirs[heir].place.touched.add(heir)
+        self._at_risk[name] = heirs.keys() - came
 
     def _follow(self, names: Names) -> Reach:
         """Find the globals that a cell's functions read and bind."""

@@ -118,21 +118,20 @@ class Outgoing:
                 "To write to the file, open it in a remote cell."
             )
         for part in packed.sealed:
-            is_keras = is_from(part, "keras", "Layer")
-            found = self._find_holders(set(map(id, part.weights if is_keras else [part])))
-            sharers = {id(self._namespace[name]): name for name in found}
-            if is_keras:
-                sharers = {
-                    k: n
-                    for k, n in sharers.items()
-                    if is_from(self._namespace[n], "keras", "Layer")
-                }
-            if len(sharers) > 1:
-                self._tell(
-                    f"{' and '.join(sharers.values())} share "
-                    f"{'weights' if is_keras else 'an iterator'}, but each travels with a copy of "
-                    "its own. Create and use them on one side."
+            if _is_keras(part):
+                holders = self._find_holders(set(map(id, part.weights)))
+                self._warn_of_sharers(
+                    "weights", (n for n in holders if _is_keras(self._namespace[n]))
                 )
+            else:
+                self._warn_of_sharers("an iterator", self._find_holders({id(part)}))
+
+    def _warn_of_sharers(self, shared: str, holders: Iterable[str]) -> None:
+        if len(sharers := {id(self._namespace[name]): name for name in holders}) > 1:
+            self._tell(
+                f"{' and '.join(sharers.values())} share {shared}, but each travels with a copy of "
+                "its own. Create and use them on one side."
+            )
 
     def _needs_devices(self, name: str) -> bool:
         objects = Reach([self._namespace[name]]).objects if self._placed else {}
@@ -187,3 +186,7 @@ def _has_gradient_hooks(twin: Twin) -> bool:
 
 def _writes_to_a_file(twin: Twin) -> bool:
     return is_from(array := twin.get(), "numpy", "memmap") and array.mode in ("r+", "w+")
+
+
+def _is_keras(value: object) -> bool:
+    return is_from(value, "keras", "Layer")

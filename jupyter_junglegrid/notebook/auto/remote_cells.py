@@ -115,8 +115,8 @@ class Departure:
             self._auto["deleted_here"] = deleted[:20_000]
         words = notebook.path_words
         merge(self._mentions, {t: sure or t in words for t, sure in self.outgoing.mentions.items()})
-        spelled = {*re.findall(r"\w+", self._code), *self._mentions}
-        merge(self._mentions, mentions_in_values(notebook.settings.values_named_in(spelled)))
+        values = notebook.settings.values_named_in(self._code, self._mentions)
+        merge(self._mentions, mentions_in_values(values))
         merge(self._mentions, fill_templates(self._mentions))
         if HOME in self._ledger.own_texts and any(map(self._is_at_home, self.outgoing.mentions)):
             self._mentions[HOME] = False
@@ -263,13 +263,9 @@ class Departure:
         if (candidates := within_reach.difference(reads)) and place.mentioned:
             touched = Reach([self._namespace.get(n) for n in place.mentioned], self._namespace)
             place.touched.update(*(twin.names for twin in ledger.twins.within(touched)))
-            place.touched.update(
-                name
-                for name in self._namespace.keys()
-                & {*place.mentioned, *touched.reads, *touched.writes}
-                if name in place.used_by_code
-                or isinstance(self._namespace[name], type | FunctionType)
-            )
+            used = self._namespace.keys() & {*place.mentioned, *touched.reads, *touched.writes}
+            code = (name for name in used if isinstance(self._namespace[name], type | FunctionType))
+            place.touched.update(used & place.used_by_code, code)
             place.mentioned.clear()
         return sorted((candidates & place.touched) - ledger.variables.keys())
 

@@ -13,6 +13,7 @@ import shlex
 import sys
 import tokenize
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from ...client.project import Project, ProjectFile
 from ...errors import InvalidRequestError, TooLargeError
@@ -190,7 +191,7 @@ class SentFiles:
 
     def _warn_of_listed(self, root: str, file: ProjectFile, sent: Iterable[str]) -> None:
         """They are not sent, since a machine may have written the file that lists them."""
-        texts = _paths_in_data(file.source, file.digest)
+        texts = _paths_in_data(file.source, file.size, file.digest)
         starts = ("", posixpath.dirname(file.path))
         for path in dict.fromkeys(relative_to(root, t, start) for t in texts for start in starts):
             is_here = path and os.path.exists(os.path.join(root, path))
@@ -307,13 +308,15 @@ def _mentions_in_file(source: str, _version: object) -> Mentions:
 
 
 @functools.lru_cache(maxsize=64)
-def _paths_in_data(source: str, _version: object) -> list[str]:
+def _paths_in_data(source: str, size: int, _version: object) -> list[str]:
     """Return a configuration's values, or the outermost folder of the first file in a list."""
-    with contextlib.suppress(OSError), open(source, "rb") as file:
-        if source.endswith(_CONFIGURATIONS) and os.path.getsize(source) <= _MAX_CONFIGURATION_BYTES:
-            return _VALUE.findall(decode(file.read()))[:_MAX_SIBLINGS]
+    with contextlib.suppress(OSError):
+        if source.endswith(_CONFIGURATIONS) and size <= _MAX_CONFIGURATION_BYTES:
+            return _VALUE.findall(decode(Path(source).read_bytes()))[:_MAX_SIBLINGS]
         if source.endswith(_LISTS):
-            return _LISTED_FILE.findall(file.read(_LIST_START_BYTES).decode(errors="replace"))[:1]
+            with open(source, "rb") as file:
+                start = file.read(_LIST_START_BYTES).decode(errors="replace")
+            return _LISTED_FILE.findall(start)[:1]
     return []
 
 

@@ -11,7 +11,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -142,9 +142,11 @@ class NotebookSettings:
                 option = f"--secret {name}" if looks_secret(name, value) else f"--env {name}=VALUE"
                 self._tell(f"{name} stays here, since no cell's own text set it. Add {option}.")
 
-    def values_named_in(self, words: Container[str]) -> list[str]:
+    def values_named_in(self, code: str, texts: Iterable[str]) -> list[str]:
         """Return what the environment variables hold that cells have set, and one spells out."""
-        values = {name: os.environ.get(name, "") for name in self._names() if name in words}
+        names = self._names()
+        words = {*re.findall(r"\w+", code), *texts} if names else ()
+        values = {name: os.environ.get(name, "") for name in names if name in words}
         return [value for name, value in values.items() if not looks_secret(name, value.ljust(8))]
 
     def list_owners(self) -> list[str]:
