@@ -179,9 +179,9 @@ def drop_the_last_output(patch):
 
 
 def never_follow_again(patch):
-    def send(connection, kind, /, **fields):
-        if kind != "follow":
-            real(connection, kind, **fields)
+    def send(connection, command, body=b""):
+        if command["kind"] != "follow":
+            real(connection, command, body)
 
     real = Connection._send
     patch(Connection, "_send", send)

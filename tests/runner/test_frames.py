@@ -1,11 +1,15 @@
 import contextlib
+import inspect
 import os
+import typing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_junglegrid.runner.journal import Journal
+from jupyter_junglegrid.runner.links.connection import Connection
+from jupyter_junglegrid.runner.protocol.commands import Command
 from jupyter_junglegrid.runner.protocol.frames import (
     Decoder,
     Frame,
@@ -70,3 +74,11 @@ def test_a_frames_kind_is_told_from_its_first_bytes():
     assert starts_with_frame(encode("input", b"x", number=1), "input")
     others = (encode("inputs"), encode("sync", encode("input")), b"")
     assert not any(starts_with_frame(data, "input") for data in others)
+
+
+@pytest.mark.parametrize("shape", typing.get_args(Command), ids=lambda shape: shape.__name__)
+def test_the_runner_takes_each_command_with_just_the_fields_that_it_is_sent(shape):
+    fields = typing.get_type_hints(shape)
+    for kind in typing.get_args(fields.pop("kind")):
+        taken = inspect.signature(getattr(Connection, f"_on_{kind}")).parameters
+        assert taken.keys() - {"self", "body", "_"} == fields.keys()

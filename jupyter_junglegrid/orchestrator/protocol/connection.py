@@ -12,7 +12,7 @@ import logging
 import sqlite3
 import time
 from collections.abc import Callable
-from typing import Unpack, cast
+from typing import cast
 
 import msgspec
 
@@ -25,6 +25,7 @@ from ...model.lifecycles import MachineState, MachineStep, Phase
 from ...model.machine import Machine
 from ...providers.zipapp import build_zipapp
 from ...runner.protocol import frames, messages
+from ...runner.protocol.commands import Command, encode_command
 from ...runner.protocol.door_messages import Door
 from ...runner.protocol.frames import Frame, ProtocolError
 from ...runner.protocol.line import LEAST_WINDOW_BYTES, Line
@@ -75,7 +76,9 @@ class Connection:
         self._parcel_sent: messages.ParcelTerms | None = None
         self._is_here = state.providers.facts(machine.provider).is_this_computer
         self._tidier = Tidier(
-            state.jobs, lambda ids: self._send("forget", jobs=ids), is_here=self._is_here
+            state.jobs,
+            lambda ids: self._send({"kind": "forget", "jobs": ids}),
+            is_here=self._is_here,
         )
         self._room_checks: dict[str, asyncio.TimerHandle] = {}
         self._sessions_sent: set[str] | None = None
@@ -132,7 +135,7 @@ class Connection:
                 f"{self._machine.name} has the limit of {MAX_STREAMS} connections. Close some."
             )
         stream = self._streams.add(next(self._stream_numbers))
-        self._send("open", stream=stream.number, door=door)
+        self._send({"kind": "open", "stream": stream.number, "door": door})
         return stream
 
     def sync_job(self, job: Job) -> None:
@@ -142,7 +145,9 @@ class Connection:
         stop = "kill" if job.has_ended else job.stop
         if stop and self._stops_sent.get(job.id) != stop:
             self._stops_sent[job.id] = stop
-            self._send("cancel", job=job.id, force=stop == "kill")
+            self._send(
+                {"kind": "cancel", "job": job.id, "force": stop == "kill", "is_disowned": False}
+            )
             self._transfers[job.id].stop_sending()
             self._readers[job.id].heard_at = time.monotonic()
 
@@ -153,7 +158,7 @@ class Connection:
 
     def sync_sessions(self, session_ids: set[str]) -> None:
         if self._sessions_sent is None or self._sessions_sent - session_ids:
-            self._send("sessions", keep=list(session_ids))
+            self._send({"kind": "sessions", "keep": list(session_ids)})
         self._sessions_sent = session_ids
 
     def sync_self_delete(
@@ -167,12 +172,12 @@ class Connection:
                 "kept_for_s": kept_until - now,
                 "idle_timeout_s": idle_timeout_s,
             }
-            self._send("self_delete", terms=terms)
+            self._send({"kind": "self_delete", "terms": terms})
 
     def sync_parcel(self, terms: messages.ParcelTerms) -> None:
         if self._parcel_sent != terms:
             self._parcel_sent = terms
-            self._send("parcel", parcel=terms)
+            self._send({"kind": "parcel", "parcel": terms})
 
     def has_taken_in(self, job: Job, journal_bytes: int) -> bool:
         """Tell whether that much of a job's journal is stored, with the results that it names."""
@@ -203,7 +208,7 @@ class Connection:
         self._readers[job.id] = reader
         self._transfers[job.id] = Transfers(reader, self._line)
         if spec:
-            self._send("run", job=job.id, spec=spec)
+            self._send({"kind": "run", "job": job.id, "spec": spec})
             self._state.jobs.files(job).prepare()
             if self._line.is_paced:
                 self._transfers[job.id].send_unasked(self.cargo.pack(job, spec))
@@ -212,7 +217,7 @@ class Connection:
             if not self._is_here:
                 self._tidier.start_soon()
         elif not reader.is_complete:
-            self._send("follow", job=job.id, offset=reader.offset)
+            self._send({"kind": "follow", "job": job.id, "offset": reader.offset})
         self._collect(job)
         return not job.journal_is_complete
 
@@ -225,7 +230,7 @@ class Connection:
                 )
                 if self._hello.protocol > frames.PROTOCOL_VERSION:
                     raise ProtocolError("the runner is newer than this orchestrator")
-                self._send("ping")
+                self._send({"kind": "ping"})
                 if self._hello.can_pace and not self._is_here:
                     self._pace()
             case "pong" if self._hello and not self._is_ready:
@@ -256,7 +261,7 @@ class Connection:
         is_polled = isinstance(self.link, CallHomeLink)
         least_bytes = 2 * MAX_BODY_BYTES if is_polled else LEAST_WINDOW_BYTES
         self._line.pace(least_bytes)
-        self._send("pace", least_window_bytes=least_bytes)
+        self._send({"kind": "pace", "least_window_bytes": least_bytes})
 
     def _become_ready(self, hello: Hello) -> None:
         if not self._machine.is_usable:
@@ -269,7 +274,7 @@ class Connection:
         link = LinkReport(self.link.kind, round_trip_ms)
         self._state.machines.note_link(self._machine, hello.diagnostics, link)
         if hello.build not in (None, build_of(build_zipapp())):
-            self._line.send(frames.encode("upgrade", build_zipapp(), force=self.is_outdated))
+            self._send({"kind": "upgrade", "force": self.is_outdated}, build_zipapp())
         # The reconciler syncs unfinished jobs. These are the ones that ended here without it.
         for job_id in hello.jobs:
             job = self._state.jobs.get(job_id)
@@ -305,7 +310,7 @@ class Connection:
             self._collect(job)
             if reader.offset - reader.acknowledged >= frames.PIECE_BYTES:
                 reader.acknowledged = reader.offset
-                self._send("ack", job=job.id, offset=reader.offset)
+                self._send({"kind": "ack", "job": job.id, "offset": reader.offset})
 
     def _store_again(self, reader: JournalReader) -> None:
         def store() -> None:
@@ -356,7 +361,7 @@ class Connection:
         """Fetch what the job has announced, and forget it once it is whole."""
 
         def confirm(numbers: list[int]) -> None:
-            self._send("collected", job=job.id, numbers=numbers)
+            self._send({"kind": "collected", "job": job.id, "numbers": numbers})
 
         async def collect() -> None:
             state = self._state
@@ -392,16 +397,16 @@ class Connection:
             self._disown(job_id)
 
     def _disown(self, job_id: str) -> None:
-        self._send("cancel", job=job_id, force=True, is_disowned=True)
+        self._send({"kind": "cancel", "job": job_id, "force": True, "is_disowned": True})
         self._forget(job_id)
 
     def _ping(self) -> None:
         if self._is_ready:
-            self._send("ping")
+            self._send({"kind": "ping"})
 
     def _drop_silent_link(self) -> None:
         log.warning("Dropping the link to %s, which does not answer.", self._machine.name)
         self.close()
 
-    def _send(self, kind: str, /, **fields: Unpack[messages.Command]) -> None:
-        self._line.send(frames.encode(kind, **fields))
+    def _send(self, command: Command, body: bytes = b"") -> None:
+        self._line.send(encode_command(command, body))

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 
-from ...runner.protocol.frames import PIECE_BYTES, encode
+from ...runner.protocol.commands import File, Input, Read, encode_command
+from ...runner.protocol.frames import PIECE_BYTES
 from ...runner.protocol.line import Line
 from ...runner.protocol.pieces import Allowance, Answer, Inbox, Number, answer_from
 from .incoming import Want
@@ -27,7 +28,8 @@ class Transfers:
     def send_unasked(self, files: Iterable[tuple[Number, bytes]]) -> None:
         for number, content in files:
             self._sent.add((number, 0))
-            self._line.send(encode("file", content, job=self._job_id, number=number), self._job_id)
+            file = File(kind="file", job=self._job_id, number=number)
+            self._line.send(encode_command(file, content), self._job_id)
 
     def answer(self, want: Want) -> None:
         # Each piece goes once, or a few bytes of asking could fill our memory with answers.
@@ -38,8 +40,14 @@ class Transfers:
             answer = answer_from(self._reader.find_input(want.number), want.offset, want.unless)
         if answer.body or answer.same_as:
             self._sent.add((want.number, want.offset))
-        place = {"job": want.job, "number": want.number, "offset": want.offset}
-        self._line.send(encode("input", answer.body, **place, same_as=answer.same_as), want.job)
+        piece = Input(
+            kind="input",
+            job=want.job,
+            number=want.number,
+            offset=want.offset,
+            same_as=answer.same_as,
+        )
+        self._line.send(encode_command(piece, answer.body), want.job)
 
     def stop_sending(self) -> None:
         self._line.drop(self._job_id)
@@ -49,5 +57,5 @@ class Transfers:
             self.inbox.keep(number, content)
 
     def _ask(self, number: Number, offset: int, unless: str | None) -> None:
-        read = encode("read", job=self._job_id, number=number, offset=offset, unless=unless)
-        self._line.send(read)
+        read = Read(kind="read", job=self._job_id, number=number, offset=offset, unless=unless)
+        self._line.send(encode_command(read))

@@ -135,11 +135,17 @@ class Connection:
     def _on_sessions(self, keep: list[str], **_: Any) -> None:
         self._runner.keep_sessions(keep)
 
-    def _on_input(self, job: str, number: Number, offset: int, body: bytes, **fields: Any) -> None:
+    def _on_input(
+        self,
+        job: str,
+        number: Number,
+        offset: int,
+        body: bytes,
+        same_as: str | None = None,
+        **_: Any,
+    ) -> None:
         if job in self._runner.jobs:
-            self._runner.jobs[job].inbox.deliver(
-                number, offset, Answer(body, fields.get("same_as"))
-            )
+            self._runner.jobs[job].inbox.deliver(number, offset, Answer(body, same_as))
 
     def _on_file(self, job: str, number: Number, body: bytes, **_: Any) -> None:
         if job in self._runner.jobs:

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .door_messages import Door
-
 
 class Install(TypedDict, total=False):
     """Packages that pip gets together. A framework's ``check`` is code that proves it works."""
@@ -288,22 +286,3 @@ class ParcelTerms(TypedDict):
     # How long before it deletes itself at its lifetime's end its jobs are stopped.
     wind_down_s: float
     save_timeout_s: float
-
-
-class Command(TypedDict, total=False):
-    """The fields of the frames that a runner is sent. The architecture page lists each kind's."""
-
-    job: str
-    spec: RunSpec
-    offset: int
-    force: bool
-    is_disowned: bool
-    number: int | str
-    least_window_bytes: int
-    numbers: list[int]
-    jobs: list[str]
-    keep: list[str]
-    terms: SelfDeleteTerms
-    parcel: ParcelTerms
-    stream: int
-    door: Door

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from .saved_variables import SavedVariables
 
 _MAX_MESSAGE_CHARS = 2000
+# A cell that brings any of these may change settings before its own code runs.
+_RUN_BEFORE_CODE = ("variables", "modules", "import_paths", "saved", "saved_settings", "fetch")
 _COMPLETED: Ending = {"reason": "completed", "exit_code": 0, "message": ""}
 
 
@@ -116,6 +118,7 @@ class _Worker:
         self._changes: Changes | None = None
         self._prompting = Prompting(channel)
         self._last_env: dict[str, str] = {}
+        self._open_files = count_open_files()
         # The names that are still as the notebook sent them, and those that this cell restored.
         self._unchanged: set[str] = set()
         self._restored: list[str] = []
@@ -125,6 +128,8 @@ class _Worker:
 
     def run_errand(self, frame: Frame) -> WorkerReport:
         self._prompting.begin_cell(is_allowed=False, secrets=[])
+        if self._side:
+            self._side.left = None
         report: WorkerReport = {}
         running = self._channel.running_cell()
         with contextlib.suppress(KeyboardInterrupt), running, environment(self._last_env):
@@ -138,11 +143,13 @@ class _Worker:
         if cell["has_waiting_files"] or self._file_watch:
             self._watch_files(has_waiting=cell["has_waiting_files"])
         side = self._side_for(cell)
+        if self._side and (side is None or any(map(cell.get, _RUN_BEFORE_CODE))):
+            self._side.left = None
         folder = self._workspace / cell["folder"]
         variables = Variables(self._shell.namespace, folder, self._warn, side)
         values: list[Value] = []
         self._repairs.make(folder)  # A thread, a callback or a shell may have been at work.
-        open_files, self._restored = count_open_files(), []
+        self._restored = []
         try:
             with self._channel.running_cell():
                 self._restore_settings(cell)  # First, since the notebook's may be newer.
@@ -169,6 +176,7 @@ class _Worker:
             self._unchanged -= changes.get("values", {}).keys()
         else:  # Nothing has watched what the cell did.
             self._unchanged.clear()
+        open_before, self._open_files = self._open_files, count_open_files()
         return {
             "outcome": outcome,
             "restored": self._restored,
@@ -177,7 +185,7 @@ class _Worker:
             "received": variables.received,
             "assigned": assigned,
             "changes": changes,
-            "has_opened_files": count_open_files() > open_files,
+            "has_opened_files": self._open_files > open_before,
         }
 
     def _watch_files(self, *, has_waiting: bool) -> None:

@@ -40,6 +40,8 @@ class NotebookSide:
         self.settings.agreed = self._agreed
         self.settings.watch_imports()
         self._before: Snapshot = {}
+        # How the last cell left them, for as long as nothing else has run or arrived.
+        self.left: Snapshot | None = None
         self._missed: set[str] = set()
 
     def begin_cell(self, auto: messages.Auto, secrets: list[str], folder: Path) -> None:
@@ -52,9 +54,12 @@ class NotebookSide:
             ours = {theirs: os.path.join(self._workspace, ours) for theirs, ours in places.items()}
             self._places = places
             self.relocate = Relocation({k: os.path.normpath(v) for k, v in ours.items()})
+        blob, watched = auto.get("settings"), (settings.variables, settings.attributes)
         settings.variables = auto.get("variables", [])
         settings.attributes = auto.get("attributes", [])
-        if blob := auto.get("settings"):
+        if blob or watched != (settings.variables, settings.attributes):
+            self.left = None
+        if blob:
             settings.take((folder / blob).read_bytes(), is_trusted=True)
 
     def warn_of_missing(self, paths: list[str], warn: Callable[[str], None]) -> None:
@@ -68,13 +73,14 @@ class NotebookSide:
                 warn(f"{path} is outside the project, and is not sent. To send it: --file {option}")
 
     def note_settings(self) -> None:
-        self._before = self.settings.read()
+        self._before, self.left = self.left or self.settings.read(), None
         self.settings.at_import = {}
 
     def changed_settings(self, *, is_session: bool, warn: Callable[[str], None]) -> str:
         """Return those that the cell has changed and the notebook will take, in base64."""
         changes: Snapshot = {}
-        for name, now in self.settings.read().items():
+        self.left = self.settings.read()
+        for name, now in self.left.items():
             row = self.settings.rows[name]
             before = self._before.get(name) or self.settings.at_import.get(name, {})
             keys = [] if row.is_one_way or now == before else changed_keys(now, before)
