@@ -42,11 +42,14 @@ class Arrivals:
         # The notebook's folders, and where each is in a workspace.
         self.places: Mapping[str, str] = {}
         self.variables = variables
+        # Called with a variable that has come back, and the parts that it no longer has.
+        self.on_taken_out: Callable[[str, int, list[object]], None] = lambda *_: None
         self._hardware = hardware
 
     def note(self, place: Place, changes: messages.Changes, tick: int, *, is_late: bool) -> None:
         """Note a cell's changes. They are late if other cells have run since it began."""
         ledger, ready = self.ledger, {}
+        self._hardware.note_overridden(changes.get("overridden", ()))
         values = {
             name: change
             for name, change in changes.get("values", {}).items()
@@ -133,8 +136,10 @@ class Arrivals:
         self.namespace.update(taken)
         if "matplotlib.figure" in sys.modules and any(map(_is_drawn, taken.values())):
             _let_figures_show()
+        changed = []
         for name in taken:
-            self.ledger.variables.pop(name, None)
+            if (newer := self.ledger.variables.pop(name, None)) and not newer.is_replaced:
+                changed.append((name, newer.size, self.ledger.twins.held_by(name)))
             if recipe := self._hardware.recipe_of(name):
                 self.variables.unchanged.forget()
                 with contextlib.suppress(Exception), contextlib.redirect_stdout(None):
@@ -142,6 +147,9 @@ class Arrivals:
         taken = {name: self.namespace[name] for name in taken}
         self.variables.take(taken, tick, is_asked=is_asked)
         batch.note_twins(taken)
+        for name, size, twins in changed:
+            if lost := [twin.get() for twin in twins if not twin.names and twin.get() is not None]:
+                self.on_taken_out(name, size, lost)
 
     def batch(self, place: Place, *, is_late: bool) -> Batch:
         return Batch(self, place, False, is_late=is_late)

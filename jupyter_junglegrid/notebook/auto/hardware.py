@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from ...runner.values.forms import is_from
+from ...runner.values.recipes import is_stale, write_check
 from .constructors import Constructor
 from .probes import PROBE, Probes
 from .statements import (
@@ -74,6 +75,25 @@ class Hardware:
         facts = (self._facts[target] for target in self._targets_in(name))
         return list(dict.fromkeys(fact.line for fact in facts if fact.recipe is None))
 
+    def list_checks(self, name: str | None = None) -> dict[str, str]:
+        """Return the checks of one variable's recipes, or of all, by their targets."""
+        checks = {}
+        for target in self._targets_in(name) if name else sorted(self._dependent):
+            if recipe := self._facts[target].recipe:
+                owner = self.probes.value_of(target.rpartition(".")[0])
+                undo = _setting(target, ast.Name("_old"), owner)
+                checks[target] = write_check(target, "\n".join(recipe), undo)
+        return checks
+
+    def doubt_stale_recipes(self, name: str) -> None:
+        for target, check in self.list_checks(name).items():
+            if is_stale(check, self._namespace):
+                self._facts[target].recipe = None
+
+    def note_overridden(self, targets: Iterable[str]) -> None:
+        for target in self._dependent.intersection(targets):
+            self._forget(target)
+
     def _targets_in(self, name: str) -> list[str]:
         targets = self._dependent and (t for t in self._facts if t in self._dependent)
         return [target for target in targets or () if _is_within(target, name)]
@@ -119,7 +139,9 @@ class Hardware:
         probes, earlier = self.probes, self._facts.get(target)
         depends, device = probes.depends(value), self._device_of(value)
         reads_itself = target in dotted_in(value)
-        held = probes.value_of(target)
+        # Reading a field may run the user's code, so that is done only where it can matter.
+        matters = depends or device or target.isidentifier()
+        held = probes.value_of(target) if matters else None
         self._forget(target, is_redefined=depends)
         if isinstance(value, ast.Dict | ast.List | ast.Tuple) and not _is_flat_tuple(value, held):
             for field, part in fields_of_literal(target, value):
@@ -129,7 +151,7 @@ class Hardware:
             self.placements[target] = device
             if self._chooses_dtype(value):
                 self._note(target, None, depends=True)
-        elif probes.is_pure(value) and _is_plain(held):
+        elif matters and probes.is_pure(value) and _is_plain(held):
             start = (earlier.recipe if earlier else None) if reads_itself else []
             line = _setting(target, value, probes.value_of(target.rpartition(".")[0]))
             self._note(target, None if start is None else [*start, line], depends=depends)

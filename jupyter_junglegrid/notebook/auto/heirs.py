@@ -83,6 +83,15 @@ class Heirs:
                     f"changes, mention {heirs[0]} in the cell that makes them."
                 )
 
+    def warn_of_taken_out(self, name: str, size: int, parts: list[object]) -> None:
+        """A session keeps no part that a large value has lost, so that its memory can be freed."""
+        ids = set(map(id, parts)) if size + Reach(parts).size > _SMALL_BYTES else set()
+        if heirs := sorted(self.find_holders(ids)):
+            say(
+                f"{', '.join(heirs)} has objects that a remote cell took out of {name}, and misses "
+                f"what it did to them. To keep such changes, mention {heirs[0]} in that cell."
+            )
+
     def _bring_for_heirs(
         self, name: str, dropped: set[str], names: Names, catch_up: Callable[[], CatchUp]
     ) -> None:

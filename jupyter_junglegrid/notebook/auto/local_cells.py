@@ -43,10 +43,12 @@ class LocalCells(ast.NodeTransformer):
         shell: InteractiveShell,
         prepare: Callable[[str], CatchUp | None],
         prepare_callback: Callable[[object], None],
+        review: Callable[[str], None],
     ) -> None:
         self._shell = shell
         self._prepare = prepare
         self._prepare_callback = prepare_callback
+        self._review = review
         # JupyterLab runs callbacks in a thread of their own, and the ledger is for one at a time.
         self._turn = threading.Lock()
         self._is_in_cell = True
@@ -83,7 +85,7 @@ class LocalCells(ast.NodeTransformer):
             self._handlers = self._shell.custom_exceptions, self._shell.CustomTB
             self._shell.set_custom_exc((NameError,), self._explain)
 
-    def _after_cell(self, _: ExecutionResult | None) -> None:
+    def _after_cell(self, result: ExecutionResult | None) -> None:
         if self._was_interrupted:
             self._was_interrupted = False
             self._shell.ast_transformers.remove(self)
@@ -91,6 +93,8 @@ class LocalCells(ast.NodeTransformer):
             self._shell.custom_exceptions, self._shell.CustomTB = self._handlers
         self._catch_up = self._handlers = None
         self._is_in_cell = False
+        if result and result.info:
+            self._review(result.info.raw_cell or "")
 
     def _explain(
         self, shell: InteractiveShell, kind: Any, error: Any, frames: Any, **options: Any

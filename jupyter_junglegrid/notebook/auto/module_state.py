@@ -9,9 +9,11 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from ...runner.library_settings.assignments import path_changed_by
+from ...runner.worker.local_modules import file_of
 
 # These are made in order to be changed: generators of random numbers, and collections.
 _STATEFUL = ("default_rng", "RandomState", "Random", "defaultdict", "Counter", "deque")
@@ -22,6 +24,7 @@ _NAMESPACES = ("SimpleNamespace", "Namespace")
 # The outermost are the user's helpers. More are a cloned library, which takes seconds to read.
 _MAX_MODULES = 100
 _MAX_FILLED = 500
+_UNREADABLE = (OSError, SyntaxError, ValueError, RecursionError)
 
 
 class _State(NamedTuple):
@@ -34,6 +37,8 @@ class _State(NamedTuple):
     fields: dict[str, list[str]]
     # What its functions change through a local name, which may stand for any of its instances.
     guesses: list[str]
+    # All the globals that its functions change, whether or not they go along.
+    changed: set[str]
 
 
 def list_state(files: Mapping[str, str], keywords: set[str]) -> list[str]:
@@ -43,7 +48,7 @@ def list_state(files: Mapping[str, str], keywords: set[str]) -> list[str]:
     """
     states, packages = {}, frozenset(name.partition(".")[0] for name in files)
     for module in sorted(files, key=lambda name: (name.count("."), name))[:_MAX_MODULES]:
-        with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
+        with contextlib.suppress(*_UNREADABLE):
             states[module] = _state_of(files[module], os.stat(files[module]).st_mtime_ns, packages)
     fields = {cls: paths for state in states.values() for cls, paths in state.fields.items()}
     found = [(module, path) for module, state in states.items() for path in state.paths]
@@ -62,6 +67,13 @@ def list_state(files: Mapping[str, str], keywords: set[str]) -> list[str]:
     ]
 
 
+def list_changed(module: ModuleType) -> set[str]:
+    with contextlib.suppress(*_UNREADABLE):
+        file = file_of(module)
+        return _state_of(file, os.stat(file).st_mtime_ns, frozenset()).changed
+    return set()
+
+
 @functools.lru_cache(maxsize=1024)
 def _state_of(file: str, _version: int, packages: frozenset[str]) -> _State:
     module = ast.parse(Path(file).read_bytes() if file.endswith(".py") else "")
@@ -70,9 +82,10 @@ def _state_of(file: str, _version: int, packages: frozenset[str]) -> _State:
     owners.update(name for name, home in imports.items() if not home or home in packages)
     found = [name for name, value in values.items() if _starts_as_state(value)]
     fields = {each.name: list[str]() for each in module.body if isinstance(each, ast.ClassDef)}
-    guesses = set()
+    guesses, changed = set(), set()
     for cls, path in _paths_changed_in(module):
         name, dot, rest = path.partition(".")
+        changed.add(name)
         if cls and name == "self":
             fields[cls] += [rest] if rest else []
         elif cls and name == "cls":
@@ -84,7 +97,7 @@ def _state_of(file: str, _version: int, packages: frozenset[str]) -> _State:
             guesses.add(rest)
     found += (n for node in ast.walk(module) if isinstance(node, ast.Global) for n in node.names)
     makers = {name: maker for name, value in values.items() if (maker := _maker_of(value))}
-    return _State(list(dict.fromkeys(found)), makers, fields, sorted(guesses))
+    return _State(list(dict.fromkeys(found)), makers, fields, sorted(guesses), changed)
 
 
 def _assignments_in(module: ast.Module) -> Iterator[tuple[str, ast.expr]]:

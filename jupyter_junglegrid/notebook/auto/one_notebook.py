@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -28,17 +28,19 @@ from ..names import Names
 from ..variables import NotebookVariables
 from .arrivals import Arrivals
 from .catching_up import CatchUp
-from .file_doubts import FileDoubts
+from .doubts.files import FileDoubts
+from .doubts.hidden_state import HiddenState
+from .doubts.library_calls import LibraryCalls
+from .doubts.parted_views import PartedViews
+from .doubts.set_order import SetOrders
 from .hardware import Hardware
 from .heirs import Heirs
-from .library_calls import LibraryCalls
 from .local_cells import LocalCells, NamesBeforeMagics
+from .module_reach import ModuleReach, words_in
 from .named_paths import Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
-from .parted_views import PartedViews
 from .probes import PROBE
 from .sent_files import SentFiles
-from .set_order import SetOrders
 from .settings import NotebookSettings
 from .written_files import WrittenFiles
 
@@ -87,6 +89,7 @@ class OneNotebook:
         self.parted_views = PartedViews(namespace, self.tell_once)
         self.set_orders = SetOrders(namespace, self.tell_once)
         self.library_calls = LibraryCalls(namespace, self._imports, self._is_own, self.tell_once)
+        self.hidden_state = HiddenState(namespace, self._follow, self.settings, self.tell_once)
         self.transform = shell.input_transformer_manager.transform_cell
         # Jobs whose ends have not been seen, as those in the background.
         self.unsettled: dict[str, RemoteCell] = {}
@@ -103,8 +106,9 @@ class OneNotebook:
         self._root, self._followed = "", ""
         self._last_result_is_remote = False
         self.variables.on_set = self._note_set_here
+        self.arrivals.on_taken_out = self.heirs.warn_of_taken_out
         NamesBeforeMagics(shell, self.ledger.variables)
-        LocalCells(shell, self._prepare, self._prepare_callback)
+        LocalCells(shell, self._prepare, self._prepare_callback, self._review)
 
     @property
     def root(self) -> str:
@@ -130,6 +134,7 @@ class OneNotebook:
             statements, names = statements_of(code, self.transform), self.variables.analyse(code)
             self.settings.learn(statements, is_remote=remote_code is not None)
             self.set_orders.learn(statements, is_remote=remote_code is not None)
+            self.hidden_state.learn(statements, is_remote=remote_code is not None)
             mentions = mentions_in_code(code, self.transform)
             self.path_words.update(text for text, is_sure in mentions.items() if is_sure)
             self.ledger.own_texts.update(mentions)
@@ -240,6 +245,19 @@ class OneNotebook:
                 say("_ is the last result on this side only. Give that result a name instead.")
         self._last_result_is_remote = is_remote
 
+    def _follow(
+        self, words: Iterable[str], imports: Mapping[str, str] | None = None
+    ) -> ModuleReach:
+        modules = self.settings.own_modules(self.root)
+        return ModuleReach(words, self.namespace, {**self._imports, **(imports or {})}, modules)
+
+    def _read_through_modules(self, code: str) -> list[str]:
+        """Name the variables that are globals of the modules whose functions a cell calls."""
+        statements = statements_of(code, self.transform)
+        reach = self._follow(words_in(statements, is_remote=False), _imports_in(statements))
+        ids = {id(value) for value in reach.globals.values() if not is_constant(value)}
+        return [n for n, value in list(self.namespace.items()) if id(value) in ids] if ids else []
+
     def _is_own(self, package: str) -> bool:
         return any(
             os.path.exists(os.path.join(self.root, package + end))
@@ -283,6 +301,10 @@ class OneNotebook:
             self.variables.let_go_of_arrays(code)  # Those that have just arrived, too.
         return catch_up
 
+    def _review(self, code: str) -> None:
+        if not (self._frontend.defaults.no_auto or code.lstrip().startswith("%%junglegrid")):
+            self.hidden_state.check(statements_of(code, self.transform), is_remote=False)
+
     def _before_local_cell(self, code: str) -> CatchUp | None:
         ledger = self.ledger
         if self._frontend.defaults.no_auto:
@@ -303,6 +325,7 @@ class OneNotebook:
             return None
         mentions = dict(mentions_in_code(code, self.transform))
         reads = [name for name in names.reads if name in names.loads]
+        reads += self._read_through_modules(code)
         if self.unsettled:
             self._warn_of_running_jobs(reads, mentions)
         if READS_ANY.intersection(reads) or LISTS_NAMES.search(code):

@@ -61,6 +61,8 @@ class Outgoing:
         name, hardware = entry["name"], self._hardware
         if name in self._ledger.variables:
             entry["is_behind"] = True
+        else:
+            hardware.doubt_stale_recipes(name)
         for line in hardware.doubts_of(name):
             self._tell(
                 f"{name} depends on this computer's hardware, through the line `{line}`, and goes "

@@ -58,11 +58,12 @@ class Probes:
         return True
 
     def value_of(self, node: ast.expr | str) -> Any:
-        """Work out an expression that has no side effects. What fails is None."""
-        text = node if isinstance(node, str) else ast.unparse(node)
-        with contextlib.suppress(Exception):
-            if isinstance(node, str) or self.is_pure(node):
-                return eval(text, self._namespace)  # noqa: S307 - the user's own text
+        """Work out an expression. It is None if that fails, or would have side effects."""
+        with contextlib.suppress(Exception), contextlib.redirect_stdout(None):
+            node = ast.parse(node, mode="eval").body if isinstance(node, str) else node
+            innermost_first = reversed(list(ast.walk(node)))
+            if self.is_pure(node) and not any(map(self._adds_a_key, innermost_first)):
+                return self._evaluate(node)
         return None
 
     def definition_of(self, callee: ast.expr) -> ast.FunctionDef | ast.ClassDef | None:
@@ -93,6 +94,16 @@ class Probes:
                 if not is_method or getattr(part, "name", "") in ("__init__", "__post_init__"):
                     yield part
                     yield from self.bodies_of(part, depth + 1)
+
+    def _evaluate(self, node: ast.expr) -> Any:
+        return eval(ast.unparse(node), self._namespace)  # noqa: S307 - the user's own text
+
+    def _adds_a_key(self, node: ast.AST) -> bool:
+        """Tell whether this reads an item that a ``defaultdict`` would make."""
+        if not isinstance(node, ast.Subscript):
+            return False
+        table = self._evaluate(node.value)
+        return hasattr(type(table), "__missing__") and self._evaluate(node.slice) not in table
 
     def _call_depends(self, call: ast.Call) -> bool:
         if self._is_probe(call):

@@ -22,6 +22,7 @@ from ...runner.values.views import parted_from
 from ...submit.job_options import JobOptions
 from ...submit.submission import MODULES
 from ...wire import requests as wire
+from ..magic_code import statements_of
 from ..names import Names
 from .named_paths import HOME, fill_templates, mentions_in_code, mentions_in_values, merge
 from .newer import Newer
@@ -159,8 +160,12 @@ class Departure:
         if options.trust:
             self._auto["trust"] = True
         notebook.settings.warn_of_unsent_variables(self._spelled_out, request)
+        statements = statements_of(self._code, notebook.transform)
+        notebook.hidden_state.check(statements, is_remote=True)
         request["auto"] = self._auto
         notebook.learn_hardware()
+        if checks := notebook.hardware.list_checks():
+            self._auto["checks"] = checks
         sent = {entry["name"] for entry in offered if "digest" in entry}
         cell = RemoteCell(
             self._key,

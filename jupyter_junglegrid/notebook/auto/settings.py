@@ -36,7 +36,7 @@ from ...runner.worker.local_modules import file_of
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
-from .library_calls import imported_as
+from .doubts.library_calls import imported_as
 from .module_state import list_state
 
 
@@ -168,6 +168,11 @@ class NotebookSettings:
                 self._settings.take(base64.b64decode(packed), is_trusted=is_trusted)
         if worker_id and self._described:
             self._agreed = worker_id, self._settings.read() if packed else self._described[0]
+
+    @property
+    def attributes(self) -> list[str]:
+        """As ``module:path``, those that went along with the last remote cell, size allowing."""
+        return self._settings.attributes
 
     @property
     def followed_folder(self) -> str:

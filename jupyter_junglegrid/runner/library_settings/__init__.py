@@ -35,7 +35,7 @@ OF_ONE_COMPUTER = re.compile(
     r"(JUNGLEGRID|DIGITALOCEAN|ORCH|JPY|JUPYTER|CONDA)_.*|KUBE.*|.*_VISIBLE_DEVICES"
     r"|GPU_DEVICE_ORDINAL|(LD_LIBRARY_|PYTHON)?PATH|LD_PRELOAD|HOME|VIRTUAL_ENV|MPLBACKEND"
 )
-_MAX_ATTRIBUTE_BYTES = 256 << 10
+MAX_ATTRIBUTE_BYTES = 256 << 10
 # Stands for the project's folder inside an environment variable, which can hold no NUL itself.
 _ROOT = "\0"
 
@@ -228,7 +228,7 @@ class LibrarySettings:
             module, _, path = key.partition(":")
             with contextlib.suppress(KeyError, AttributeError, CannotTravelError):
                 value = operator.attrgetter(path)(sys.modules[module])
-                if estimate_size(value) <= _MAX_ATTRIBUTE_BYTES:
+                if estimate_size(value) <= MAX_ATTRIBUTE_BYTES:
                     values[key] = self._pack(value)
                 else:
                     self.too_large.append(key)

@@ -24,6 +24,8 @@ def path_changed_by(node: ast.AST) -> str:
     path = ""
     if isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
         path = ast.unparse(node).partition("[")[0]
+    elif isinstance(node, ast.keyword) and node.arg == "out":
+        path = ast.unparse(node.value).partition("[")[0]
     elif isinstance(node, ast.Call):
         function, given = node.func, node.args
         if isinstance(function, ast.Attribute) and _CHANGING_METHOD.fullmatch(function.attr):

@@ -113,6 +113,7 @@ class Auto(TypedDict, total=False):
     variables: list[str]
     attributes: list[str]
     set_attributes: list[str]
+    checks: dict[str, str]
     places: dict[str, str]
     folders: list[str]
     newer_there: list[str]
@@ -151,6 +152,8 @@ class Changes(TypedDict, total=False):
     values: dict[str, Change]
     # Packed objects that variables let go of in the cell, but that the notebook may hold elsewhere.
     nameless: list[str]
+    # Of the names and fields that depended on the hardware, those that no longer do.
+    overridden: list[str]
     settings: str
     # Paths in the workspace, with their sizes. A folder's ends with a slash.
     written: dict[str, int]

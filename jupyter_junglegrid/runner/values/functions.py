@@ -16,7 +16,7 @@ from .forms import PACKAGE, Reduction, library
 from .layout import RECEIVING_NAMESPACE
 from .source import reduce_code
 
-_CACHED_FUNCTION = type(functools.lru_cache(print))
+CACHED_FUNCTION = type(functools.lru_cache(print))
 _CONTEXT_MANAGER = contextlib._GeneratorContextManager
 # Every shell has its own.
 _PROVIDED = ("__name__", "get_ipython")
@@ -140,13 +140,13 @@ class FunctionReducer:
             return cls, (value.func,), {"attrname": value.attrname}
         if cls is _CONTEXT_MANAGER and hasattr(value, "func"):  # Not entered, as in a decorator.
             return cls, (value.func, value.args, value.kwds)
-        is_function = cls in (types.FunctionType, _CACHED_FUNCTION)
+        is_function = cls in (types.FunctionType, CACHED_FUNCTION)
         if not is_function or self._references.note_if_importable(value):
             return None
         return self._reduce_function(value)
 
     def _reduce_function(self, value: Any) -> Reduction:
-        if type(value) is _CACHED_FUNCTION:
+        if type(value) is CACHED_FUNCTION:
             return cached, (value.__wrapped__, value.cache_parameters())
         if value.__globals__ is vars(functools) and hasattr(value, "registry"):
             return dispatching, (value.__wrapped__, dict(value.registry))

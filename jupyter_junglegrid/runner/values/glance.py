@@ -76,7 +76,7 @@ def _measure(value: Any) -> tuple[int, Iterable[object], int]:  # noqa: PLR0911
         )
     if issubclass(cls, _SENT_BY_NAME):
         return 256, (), 0
-    if hasattr(cls, "nbytes"):
+    if hasattr(cls, "nbytes") and cls.__module__ != "__main__":  # A cell's may do anything.
         return int(value.nbytes), (), 0
     slots = [getattr(value, name, None) for name in getattr(cls, "__slots__", ())]
     parts = [*getattr(value, "__dict__", {}).values(), *slots]

@@ -12,6 +12,7 @@ from typing import Any
 from ..protocol import messages
 from ..values import CannotTravelError, Packed, estimate_size
 from ..values.reach import Reach, is_constant
+from ..values.recipes import is_stale
 from ..values.views import parted_from
 from .notebook_side import NotebookSide
 from .variables import is_users
@@ -101,6 +102,12 @@ class Changes:
                 found.append(self._describe("", lost, self._pack_if_small(lost)).get("packed", ""))
                 self._side.twins.forget("")
         return list(filter(None, found))
+
+    def list_overridden(self, checks: dict[str, str], changes: messages.Changes) -> list[str]:
+        """Name what the notebook must not work out again, since the cell has set it otherwise."""
+        changed = changes.get("values", {})
+        due = (target for target in checks if re.split(r"\W", target)[0] in changed)
+        return [target for target in due if is_stale(checks[target], self._namespace)]
 
     def _describe(self, name: str, value: object, packed: Packed | None) -> messages.Change:
         change: messages.Change = {"size": packed.size if packed else estimate_size(value)}

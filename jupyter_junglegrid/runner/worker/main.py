@@ -307,6 +307,8 @@ class _Worker:
             changes = watch.collect(assigned, replaced, sent)
             if nameless:
                 changes["nameless"] = nameless
+            if overridden := watch.list_overridden(cell["auto"].get("checks", {}), changes):
+                changes["overridden"] = overridden
             if threading.active_count() > 1 and not cell["auto"].get("is_every_cell"):
                 self._threads.warn_of_new(self._warn)
         if settings := self._side.changed_settings(is_session=cell["is_session"], warn=self._warn):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import os
 import shlex
 from collections.abc import Callable, Mapping
@@ -140,7 +141,8 @@ class _SessionLanding(Landing):
     def place(self, tensor: Any, device: str) -> Any:
         if device not in self._devices:
             try:
-                self._devices[device] = eval(device, self._side.namespace)  # noqa: S307 - the user's
+                with contextlib.redirect_stdout(None):  # A helper has printed its choice already.
+                    self._devices[device] = eval(device, self._side.namespace)  # noqa: S307 - the user's
             except NameError:  # It travels in the same value as the tensor.
                 self._devices[device] = "cuda"
         return move(tensor, self._devices[device])

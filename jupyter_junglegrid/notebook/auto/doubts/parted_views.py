@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from ...runner.protocol import messages
-from ...runner.values.views import is_table
-from ..names import Names
+from ....runner.protocol import messages
+from ....runner.values.views import is_table
+from ...names import Names
 
 # How a cell's text shows that it writes into an array, besides assigning to an item.
 _WRITE = r"\b{0}\s*([-+*/%&|^@]|//|\*\*)=|\b{0}\.(\w+_|sort|fill|put)\(|(out=|shuffle\(){0}\b"

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
-from ...display.printing import say
-from ..names import Names
-from .named_paths import Mentions
+from ....display.printing import say
+from ...names import Names
+from ..named_paths import Mentions
 
 _BY_TIME = re.compile(r"\b(get|st_)[mc]time|\bls +(-\w+ +)*-[a-zA-Z]*t")
 _LEAVES_A_PROGRAM = re.compile(

@@ -1,0 +1,84 @@
+"""Follows a cell's names through the user's own code, to the globals of the project's modules."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Mapping
+from types import FunctionType, ModuleType
+from typing import Any
+
+from ...runner.values.functions import CACHED_FUNCTION, look_up, scan_code
+from .doubts.library_calls import imported_as
+
+WRAPPERS = (FunctionType, CACHED_FUNCTION, staticmethod, classmethod)
+# A value that code can get at, and the attributes that it may ask of that.
+_Lead = tuple[Any, frozenset[str]]
+
+
+class ModuleReach:
+    """One walk. It enters modules, functions and classes, but no data."""
+
+    def __init__(
+        self,
+        words: Iterable[str],
+        namespace: Mapping[str, object],
+        imports: Mapping[str, str],
+        modules: Iterable[ModuleType],
+    ) -> None:
+        """``words`` are from ``words_in``, and ``imports`` has the line that binds each name."""
+        self.globals: dict[tuple[ModuleType, str], object] = {}
+        self.cached_functions: list[Any] = []
+        self._modules = {module.__name__: module for module in modules}
+        words = set(words)
+        attributes = frozenset(word[1:] for word in words if word[0] == ".")
+        starts = (self._import(imports[w]) if w in imports else namespace.get(w) for w in words)
+        leads, seen = [(start, attributes) for start in starts], set()
+        for value, asked in leads:
+            if (id(value), asked) not in seen:
+                seen.add((id(value), asked))
+                leads += self._enter(value, asked)
+
+    def _enter(self, value: Any, asked: frozenset[str]) -> Iterator[_Lead]:
+        cls = type(value)
+        if cls is CACHED_FUNCTION and self._is_users(value):
+            self.cached_functions.append(value)
+        if cls in WRAPPERS and hasattr(value, "__wrapped__"):
+            yield value.__wrapped__, asked
+        elif cls is FunctionType and self._is_users(value):
+            reads, _, imports = scan_code(value.__code__)
+            named = frozenset(value.__code__.co_names)
+            yield from ((value.__globals__.get(name), named) for name in reads)
+            yield from ((self._modules.get(name), named) for name in imports)
+            self._note_globals(self._modules.get(value.__module__), reads)
+        elif cls is ModuleType and value.__name__ in self._modules:
+            yield from ((vars(value).get(name), asked) for name in asked)
+            self._note_globals(value, asked)
+        elif issubclass(cls, type) and self._is_users(value):
+            yield from ((each, frozenset()) for each in (*vars(value).values(), *value.__bases__))
+        elif self._is_users(cls):
+            yield cls, frozenset()
+
+    def _note_globals(self, module: ModuleType | None, names: Iterable[str]) -> None:
+        if module:
+            self.globals |= {(module, n): vars(module)[n] for n in names if n in vars(module)}
+
+    def _import(self, line: str) -> object:
+        package, _, path = imported_as(line).partition(".")
+        return look_up(self._modules, f"{package}.{path}".rstrip("."))
+
+    def _is_users(self, code: object) -> bool:
+        return getattr(code, "__module__", None) in ("__main__", *self._modules)
+
+
+def words_in(statements: Iterable[ast.AST], *, is_remote: bool) -> Iterator[str]:
+    """Yield the names that a cell reads, and with a dot in front the attributes.
+
+    What a local cell defines may only ever run remotely, and is followed if it does run here.
+    """
+    for node in (nodes := list(statements)):
+        if isinstance(node, ast.Attribute):
+            yield f".{node.attr}"
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            yield node.id
+        if is_remote or not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            nodes += ast.iter_child_nodes(node)
