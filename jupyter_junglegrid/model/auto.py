@@ -29,6 +29,8 @@ class Auto(Struct, kw_only=True, omit_defaults=True):
     attributes: _Names = []
     # Those of them that cells have set, which outlast a reload of their module.
     set_attributes: _Names = []
+    # For each variable that is a global of the project's modules too, those modules and its names.
+    homes: Annotated[dict[Name, list[tuple[_Path, Name]]], Meta(max_length=10_000)] = {}
     # For each name or field that depends on the hardware, code that checks its recipe.
     checks: Annotated[dict[_Path, str], Meta(max_length=10_000)] = {}
     # The notebook's folders, and where each is in the workspace.

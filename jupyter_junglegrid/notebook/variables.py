@@ -327,6 +327,8 @@ class NotebookVariables:
         blobs = []
         # An outdated copy is only a stand-by, and must not arrive along with another variable.
         alone = [name for name in packs if entries[name].get("is_behind")]
+        # An instance needs its class first, even if that holds it. Their labels keep them shared.
+        alone += (n for n in packs if auto and n not in alone and isinstance(packs[n].value, type))
         for name in packs if auto else ():
             if _has_identity(value := self._shell.user_ns[name]):
                 packs[name].shareable[id(value)] = value

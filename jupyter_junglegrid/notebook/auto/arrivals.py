@@ -18,7 +18,7 @@ from ...runner.values.forms import is_from, library
 from ...runner.values.landing import Landing, Relocation
 from ...runner.values.twins import Twin
 from ..variables import NotebookVariables
-from .hardware import Hardware
+from .hardware.facts import Hardware
 from .newer import Ledger, Newer, Place
 from .outgoing import mentions_in_packed, needs_of
 from .text_columns import all_in_columns

@@ -33,13 +33,13 @@ from .doubts.hidden_state import HiddenState
 from .doubts.library_calls import LibraryCalls
 from .doubts.parted_views import PartedViews
 from .doubts.set_order import SetOrders
-from .hardware import Hardware
+from .hardware.facts import Hardware
+from .hardware.probes import PROBE
 from .heirs import Heirs
 from .local_cells import LocalCells, NamesBeforeMagics
 from .module_reach import ModuleReach, words_in
 from .named_paths import Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
-from .probes import PROBE
 from .sent_files import SentFiles
 from .settings import NotebookSettings
 from .written_files import WrittenFiles
@@ -80,15 +80,16 @@ class OneNotebook:
         self.variables = variables
         self.ledger = Ledger()
         self.hardware = Hardware(namespace)
-        self._imports: dict[str, str] = {}
-        self.settings = NotebookSettings(namespace, self._imports, self.tell_once)
+        # The line with which a remote cell imported each name.
+        self.imports: dict[str, str] = {}
+        self.settings = NotebookSettings(namespace, self.imports, self.tell_once)
         self.arrivals = Arrivals(namespace, self.variables, self.ledger, self.hardware)
         self.sent_files = SentFiles(self.ledger, frontend, self.tell_once)
         self.written_files = WrittenFiles(self.ledger, say)
         self.file_doubts = FileDoubts(self.tell_once)
         self.parted_views = PartedViews(namespace, self.tell_once)
         self.set_orders = SetOrders(namespace, self.tell_once)
-        self.library_calls = LibraryCalls(namespace, self._imports, self._is_own, self.tell_once)
+        self.library_calls = LibraryCalls(namespace, self.imports, self._is_own, self.tell_once)
         self.hidden_state = HiddenState(namespace, self._follow, self.settings, self.tell_once)
         self.transform = shell.input_transformer_manager.transform_cell
         # Jobs whose ends have not been seen, as those in the background.
@@ -102,13 +103,16 @@ class OneNotebook:
         self.has_changed_search_path = False
         self._frontend = frontend
         self._told: set[str] = set()
-        self._unread: list[str] = []
+        # The cells that the hardware's analysis is yet to read, and whether each was remote.
+        self._unread: list[tuple[str, bool]] = []
         self._root, self._followed = "", ""
         self._last_result_is_remote = False
         self.variables.on_set = self._note_set_here
         self.arrivals.on_taken_out = self.heirs.warn_of_taken_out
         NamesBeforeMagics(shell, self.ledger.variables)
         LocalCells(shell, self._prepare, self._prepare_callback, self._review)
+        for code in variables.history:
+            self._review(code)
 
     @property
     def root(self) -> str:
@@ -127,48 +131,48 @@ class OneNotebook:
 
     def learn(self, remote_code: str | None = None) -> None:
         """Read the local cells that have run since the last time, or else a remote one."""
+        is_remote = remote_code is not None
         cells = [remote_code] if remote_code is not None else self.variables.history[:]
-        if remote_code is None:
+        if not is_remote:
             self.variables.history.clear()
         for code in cells:
             statements, names = statements_of(code, self.transform), self.variables.analyse(code)
-            self.settings.learn(statements, is_remote=remote_code is not None)
-            self.set_orders.learn(statements, is_remote=remote_code is not None)
-            self.hidden_state.learn(statements, is_remote=remote_code is not None)
+            self.settings.learn(statements, is_remote=is_remote)
+            self.set_orders.learn(statements, is_remote=is_remote)
             mentions = mentions_in_code(code, self.transform)
             self.path_words.update(text for text, is_sure in mentions.items() if is_sure)
             self.ledger.own_texts.update(mentions)
-            self.file_doubts.learn(code, mentions, is_remote=remote_code is not None)
-            self.library_calls.check_text(code)
+            self.file_doubts.learn(code, mentions, is_remote=is_remote)
+            self.library_calls.check_text(code, is_remote=is_remote)
             self.bound_later.update(names.bound_later)
             self.has_changed_search_path |= "sys.path" in code
             for name in names.binds:
-                self._imports.pop(name, None)
-            if remote_code is not None:
-                self._imports |= _imports_in(statements) if names.imports else {}
-            self.library_calls.learn(statements, is_remote=remote_code is not None)
-            if remote_code is not None:
+                self.imports.pop(name, None)
+            if is_remote:
+                self.imports |= _imports_in(statements) if names.imports else {}
+            self.library_calls.learn(statements, is_remote=is_remote)
+            if is_remote:
                 continue
             self.settings.local_words.update(re.findall(r"\w+", code))
             for place in self.ledger.places.values():
                 place.mentioned.update(names.reads, names.binds)
-        self._unread += cells
+        self._unread += ((code, is_remote) for code in cells)
 
     def learn_hardware(self) -> None:
         """Put off until there is a framework, since until then nothing can depend on one."""
         if (
             "torch" in sys.modules
             or "jax" in sys.modules
-            or any(map(PROBE.search, self._unread[-1:]))
+            or any(PROBE.search(code) for code, _ in self._unread[-1:])
         ):
-            for code in self._unread:
-                self.hardware.learn(statements_of(code, self.transform))
+            for code, is_remote in self._unread:
+                self.hardware.learn(statements_of(code, self.transform), is_remote=is_remote)
             self._unread.clear()
 
     def catch_up(self, *, trust: bool = False) -> CatchUp:
         trust = trust or bool(self._frontend.defaults.trust)
         catch_up = CatchUp(self.arrivals, self.written_files, self._connect, trust=trust)
-        catch_up.imports = self._imports
+        catch_up.imports = self.imports
         return catch_up
 
     def settle(
@@ -245,16 +249,14 @@ class OneNotebook:
                 say("_ is the last result on this side only. Give that result a name instead.")
         self._last_result_is_remote = is_remote
 
-    def _follow(
-        self, words: Iterable[str], imports: Mapping[str, str] | None = None
-    ) -> ModuleReach:
-        modules = self.settings.own_modules(self.root)
-        return ModuleReach(words, self.namespace, {**self._imports, **(imports or {})}, modules)
+    def _follow(self, words: Iterable[str], imports: Mapping[str, str]) -> ModuleReach:
+        return ModuleReach(words, self.namespace, imports, self.settings.own_modules(self.root))
 
     def _read_through_modules(self, code: str) -> list[str]:
         """Name the variables that are globals of the modules whose functions a cell calls."""
         statements = statements_of(code, self.transform)
-        reach = self._follow(words_in(statements, is_remote=False), _imports_in(statements))
+        imports = self.imports | _imports_in(statements)
+        reach = self._follow(words_in(statements, is_remote=False), imports)
         ids = {id(value) for value in reach.globals.values() if not is_constant(value)}
         return [n for n, value in list(self.namespace.items()) if id(value) in ids] if ids else []
 
@@ -303,7 +305,7 @@ class OneNotebook:
 
     def _review(self, code: str) -> None:
         if not (self._frontend.defaults.no_auto or code.lstrip().startswith("%%junglegrid")):
-            self.hidden_state.check(statements_of(code, self.transform), is_remote=False)
+            self.hidden_state.check_local_cell(statements_of(code, self.transform))
 
     def _before_local_cell(self, code: str) -> CatchUp | None:
         ledger = self.ledger
@@ -351,7 +353,7 @@ class OneNotebook:
         return catch_up
 
     def _warn_of_what_stayed(self, code: str) -> None:
-        self.library_calls.check_text(code)
+        self.library_calls.check_text(code, is_remote=False)
         if self.set_orders:
             self.set_orders.learn(statements_of(code, self.transform), is_remote=False)
         if self.library_calls:

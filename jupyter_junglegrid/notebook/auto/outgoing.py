@@ -16,7 +16,7 @@ from ...runner.values.twins import Twin
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..names import analyse
-from .hardware import Hardware
+from .hardware.facts import Hardware
 from .named_paths import Mentions, mentions_in_values, merge
 from .newer import Ledger
 from .text_columns import paths_in_columns
@@ -47,8 +47,6 @@ class Outgoing:
     ) -> None:
         self.mentions: Mentions = {}
         self.used_by_code: set[str] = set()
-        # For the variables that are globals of the project's modules too, code to keep them so.
-        self.bindings: Mapping[str, str] = {}
         self._namespace = namespace
         self._ledger = ledger
         self._hardware = hardware
@@ -68,9 +66,13 @@ class Outgoing:
                 f"{name} depends on this computer's hardware, through the line `{line}`, and goes "
                 "as it is here. If it should differ on the machine, move that line into this cell."
             )
-        recipe = hardware.recipe_of(name)
-        if refit := "\n".join(filter(None, [recipe, self.bindings.get(name)])):
-            entry["refit"] = refit
+        if cpu := hardware.find_unexplained_cpu(name):
+            self._tell(
+                f"{cpu} is the CPU here, and goes as it is. If it should be the machine's GPU, "
+                "set it in this cell."
+            )
+        if recipe := hardware.recipe_of(name):
+            entry["refit"] = recipe
         needs = (
             [recipe, *set(hardware.placements.values())] if self._needs_devices(name) else [recipe]
         )
@@ -118,6 +120,12 @@ class Outgoing:
             self._tell(
                 f"An array in {names} is mapped to a file, but the machine gets a plain copy. "
                 "To write to the file, open it in a remote cell."
+            )
+        kinds = () if packed.is_data else {type(twin.get()) for twin in twins}
+        for name in sorted(cls.__name__ for cls in kinds if _may_drop_state(cls)):
+            self._tell(
+                f"{name} chooses what of its instances is pickled, and only that goes to the "
+                "machine and back. If the rest matters, create and use them on one side."
             )
         for part in packed.sealed:
             if _is_keras(part):
@@ -188,6 +196,15 @@ def _has_gradient_hooks(twin: Twin) -> bool:
 
 def _writes_to_a_file(twin: Twin) -> bool:
     return is_from(array := twin.get(), "numpy", "memmap") and array.mode in ("r+", "w+")
+
+
+def _may_drop_state(cls: type) -> bool:
+    """Gymnasium's EzPickle makes an environment anew from its constructor's arguments."""
+    return any(
+        each.__name__ == "EzPickle"
+        or (each.__module__ == "__main__" and "__getstate__" in vars(each))
+        for each in cls.__mro__
+    )
 
 
 def _is_keras(value: object) -> bool:

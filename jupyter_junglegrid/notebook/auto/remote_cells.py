@@ -16,6 +16,7 @@ from ...client.blobs import Blob
 from ...client.project import Project, ProjectFile
 from ...display.printing import say
 from ...runner.files.output_paths import fixed_start
+from ...runner.library_settings.assignments import find_shared
 from ...runner.values import estimate_size
 from ...runner.values.reach import Reach
 from ...runner.values.views import parted_from
@@ -81,9 +82,10 @@ class Departure:
             )
         elif any(map(LISTS_NAMES.search, re.findall(r"\bif .*|getattr.*", self._code))):
             self._warn_of_unlisted(names)
+        if homes := find_shared(self._namespace, notebook.settings.own_modules(self._root)):
+            self._auto["homes"] = homes
         if names or self._names.imports:
-            self.outgoing.bindings = notebook.settings.shared_with_modules(self._root)
-            names |= dict.fromkeys(self.outgoing.bindings)
+            names |= dict.fromkeys(homes)
             # A module's functions may read what is set on these, such as a device.
             hardware, owners = notebook.hardware, notebook.settings.list_owners()
             names |= {n: None for n in owners if hardware.recipe_of(n) or hardware.doubts_of(n)}
@@ -140,6 +142,7 @@ class Departure:
             self._auto["outside"] = outside
         if files:
             notebook.file_doubts.check_times(self._code, self._names)
+            notebook.file_doubts.check_databases(self._mentions)
         if files is not None:
             # Each kernel has its own, so that a restart deletes nothing that the last one sent.
             groups[f"named by {request['origin']['kernel']}"] = files
@@ -161,7 +164,7 @@ class Departure:
             self._auto["trust"] = True
         notebook.settings.warn_of_unsent_variables(self._spelled_out, request)
         statements = statements_of(self._code, notebook.transform)
-        notebook.hidden_state.check(statements, is_remote=True)
+        notebook.hidden_state.check_remote_cell(statements, notebook.imports)
         request["auto"] = self._auto
         notebook.learn_hardware()
         if checks := notebook.hardware.list_checks():

@@ -25,7 +25,6 @@ from ...runner.library_settings import (
 )
 from ...runner.library_settings.assignments import (
     as_attributes,
-    find_shared,
     in_submodule,
     path_changed_by,
 )
@@ -123,7 +122,7 @@ class NotebookSettings:
             auto["settings_known_to"] = self._agreed[0]
         if settings.variables or settings.attributes:
             auto |= {"variables": settings.variables, "attributes": settings.attributes}
-        for name, homes in self._find_shared(root).items() if self._changed else ():
+        for name, homes in auto.get("homes", {}).items():
             assigned += map(":".join, homes if name in self._changed else ())
         if assigned:
             auto["set_attributes"] = assigned
@@ -178,19 +177,6 @@ class NotebookSettings:
     def followed_folder(self) -> str:
         """Where the notebook is within its project, if a session's cell took it there."""
         return str(self._settings.rows[FOLDERS].read(None)["current"] or "")
-
-    def shared_with_modules(self, root: str) -> dict[str, str]:
-        """For each variable that is a global of the project's modules too, code to keep it so."""
-        return {
-            name: "\n".join(
-                f"__import__('importlib').import_module({module!r}).{attribute} = {name}"
-                for module, attribute in homes
-            )
-            for name, homes in self._find_shared(root).items()
-        }
-
-    def _find_shared(self, root: str) -> dict[str, list[tuple[str, str]]]:
-        return find_shared(self._namespace, self.own_modules(root))
 
     def own_modules(self, root: str) -> list[types.ModuleType]:
         if self._own_modules[0] != (root, len(sys.modules)):

@@ -111,7 +111,7 @@ class LibrarySettings:
         for name, row in {**self.rows, **SAVED_ROWS}.items():
             if name in rows and (is_trusted or row.is_harmless):
                 self._unrestored[name] = rows[name]
-                self._once_imported(row.module, functools.partial(self._restore, name, row, warn))
+                self.once_imported(row.module, functools.partial(self._restore, name, row, warn))
 
     def read_saved(self, content: bytes, name: str) -> Values:
         """Return a row of plain data that was saved with the others, and is no library's."""
@@ -124,9 +124,9 @@ class LibrarySettings:
         for name, row in self.rows.items():
             if name in rows and (is_trusted or row.is_harmless):
                 work = functools.partial(self._write, name, rows[name], is_trusted)
-                self._once_imported(row.module, work)
+                self.once_imported(row.module, work)
 
-    def _once_imported(self, module: str, work: Callable[[], None]) -> None:
+    def once_imported(self, module: str, work: Callable[[], None]) -> None:
         if module in sys.modules:
             work()
         else:
@@ -238,7 +238,7 @@ class LibrarySettings:
         module, _, path = key.partition(":")
         if content is not None and module not in sys.modules:
             work = functools.partial(self._write_attribute, None, key, content, None)
-            self._once_imported(module, work)
+            self.once_imported(module, work)
         elif content is not None:
             *way, name = path.split(".")
             owner = functools.reduce(getattr, way, sys.modules[module])

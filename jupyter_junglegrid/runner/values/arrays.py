@@ -100,9 +100,10 @@ def object_array(shape: tuple[int, ...], padding: bytes) -> Any:
 @form(object, list)
 def fill_objects(array: Any, items: list[object]) -> None:
     require(is_array(array) and array.dtype == object and array.size == len(items), "array items")
-    flat = array.reshape(-1)
+    flat, nan = array.reshape(-1), library("numpy").nan
     for index, item in enumerate(items):
-        flat[index] = item
+        # Pandas marks what is missing with this one object, which code tests for with `is`.
+        flat[index] = nan if type(item) is float and math.isnan(item) else item
 
 
 @form(tuple, list, list)

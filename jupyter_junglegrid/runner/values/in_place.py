@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .forms import is_from, library
+from .forms import Reduction, is_from, library
 from .training import PARAMETRIZE
 
 _HEAP_TYPE = 1 << 9
@@ -22,6 +22,9 @@ _SEQUENCES = (list, bytearray, array.array, collections.deque)
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 # Classes written in C, all of whose state we know how to copy.
 _OPEN = (object, set, types.SimpleNamespace, *_SEQUENCES, *_MAPPINGS)
+_BLANK = (object, list, dict, collections.OrderedDict)
+_HOOKS = {"__new__", "__getattr__", "__setitem__", "append", "extend"}
+_PICKLES_ITSELF = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__slots__"}
 _IMMUTABLE_PACKAGES = ("pathlib", "uuid", "fractions", "typing", "logging")
 _BUFFERS = (("numpy", "ndarray"), ("torch", "Tensor"))
 _GENERATORS = (("numpy.random", "Generator"), ("numpy.random", "RandomState"))
@@ -67,8 +70,43 @@ def refresh(old: Any, new: Any, *, is_kept: bool) -> Callable[[], object] | None
         except (ValueError, TypeError, RuntimeError, AttributeError):
             return None
     before = _contents(old)
-    _fill(old, _contents(new))
-    return functools.partial(_fill, old, before)
+    fill(old, _contents(new))
+    return functools.partial(fill, old, before)
+
+
+def reduce_past_hooks(value: object) -> Reduction:
+    """Pickle would call a cell's ``__new__`` or ``append`` again, and trip on ``__getattr__``.
+
+    It would also part an object from its ``__dict__``.
+    """
+    cls: Any = type(value)
+    if isinstance(value, dict) and _attributes(value) is value:
+        return own_attributes, (cls,), None, None, iter(value.items())
+    if cls is getattr(sys.modules.get("argparse"), "Namespace", None):
+        return cls, (), vars(value), None, None, take_attributes
+    if cls.__module__ != "__main__":
+        return None
+    own = [each for each in cls.__mro__ if each not in _BLANK]
+    names = {name for each in own for name in vars(each)}
+    is_plain = all(each.__module__ == "__main__" for each in own) and not names & _PICKLES_ITSELF
+    if not (is_plain and names & _HOOKS):
+        return None
+    return blank, (cls,), _contents(value), None, None, fill
+
+
+def blank(cls: Any) -> object:
+    return next(each for each in cls.__mro__ if each in _BLANK).__new__(cls)
+
+
+def own_attributes(cls: Any) -> object:
+    """Make a dictionary whose items are its attributes, as after ``self.__dict__ = self``."""
+    take_attributes(made := blank(cls), made)
+    return made
+
+
+def take_attributes(value: object, attributes: object) -> None:
+    """Unlike pickle's copy, this keeps a variable that holds ``vars(args)`` in step."""
+    object.__setattr__(value, "__dict__", attributes)
 
 
 def _keep_state(old: Any) -> Callable[[], object]:
@@ -138,7 +176,7 @@ def _contents(value: Any) -> tuple[type, Any, dict[str, object], dict[Any, objec
     return type(value), items, dict(_attributes(value)), slots
 
 
-def _fill(value: Any, contents: tuple[type, Any, dict[str, object], dict[Any, object]]) -> None:
+def fill(value: Any, contents: tuple[type, Any, dict[str, object], dict[Any, object]]) -> None:
     """This goes past the class's own methods, which may expect a finished object."""
     cls, items, attributes, slots = contents
     if type(value) is not cls:

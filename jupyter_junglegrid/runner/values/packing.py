@@ -16,7 +16,7 @@ from typing import Any
 from . import arrays, classes, functions, layout, modules, standard, tables, training
 from .errors import CannotTravelError, describe
 from .forms import INERT_TYPES, PARAMETER_TYPES, Reduction, cloudpickle, is_from
-from .in_place import is_refreshable
+from .in_place import is_refreshable, reduce_past_hooks
 from .tensors import TensorReducer
 from .type_hints import reduce_hint
 
@@ -167,6 +167,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.is_data = True
         self.libraries: dict[str, None] = {}
         self._references = references
+        self._is_exact = is_exact
         self._classes = reducer
         self._functions = functions.FunctionReducer(references)
         self._travelling_types: set[type] = set()
@@ -221,6 +222,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             or training.reduce_hook_handle(value)
             or classes.reduce_member(value)
             or reduce_hint(value)
+            or (reduce_past_hooks(value) if self._is_exact else None)
         )
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import os
 import shlex
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,7 @@ class NotebookSide:
         self.relocate = Relocation({})
         self._workspace = str(workspace)
         self._places: Mapping[str, str] = {}
+        self._homes: Mapping[str, list[tuple[str, str]]] = {}
         self._secrets: list[str] = []
         self._is_trusted = self._is_every_cell = False
         self.settings = LibrarySettings(namespace, self._workspace)
@@ -48,6 +51,7 @@ class NotebookSide:
     def begin_cell(self, auto: messages.Auto, secrets: list[str], folder: Path) -> None:
         self._secrets, settings = secrets, self.settings
         self._is_trusted = auto.get("is_trusted", False)
+        self._homes = auto.get("homes", {})
         self._is_every_cell = auto.get("is_every_cell", False)
         # On the notebook's own computer, its paths lead to the files themselves.
         places = {} if auto.get("is_local") else auto.get("places", {})
@@ -62,6 +66,17 @@ class NotebookSide:
             self.left = None
         if blob:
             settings.take((folder / blob).read_bytes(), is_trusted=True)
+
+    def share_with_modules(self, name: str) -> None:
+        """Make a variable that has arrived its modules' global, as soon as each is imported."""
+        own_id = id(self.namespace[name])
+
+        def share(module: str, attribute: str) -> None:
+            if id(value := self.namespace.get(name)) == own_id:
+                setattr(sys.modules[module], attribute, value)
+
+        for home in self._homes.get(name, ()):
+            self.settings.once_imported(home[0], functools.partial(share, *home))
 
     def warn_of_missing(self, paths: list[str], warn: Callable[[str], None]) -> None:
         """A glob or a test for one of these would find nothing, and not fail."""

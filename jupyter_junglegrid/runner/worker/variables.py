@@ -151,6 +151,7 @@ class Variables:
                     f"machine ({explain(error)}). Set it in this cell."
                 )
         if self._side:
+            self._side.share_with_modules(name)
             self._side.twins.note(name, self._namespace[name], self._arrived)
 
     def _drop(self, name: str) -> None:

@@ -17,3 +17,9 @@ def pair(shared, far):
     """A module's cases follow each other in one notebook, for which the rule holds as well."""
     with contextlib.closing(Pair(shared)) as pair:
         yield pair
+
+
+@pytest.fixture(scope="module")
+def gpu_pair(shared, far):
+    with contextlib.closing(Pair(shared, "-t far --trust --session gpu", has_gpu=True)) as pair:
+        yield pair

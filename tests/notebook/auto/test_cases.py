@@ -13,12 +13,6 @@ require_modules("torch", "sklearn")
 CASES = read_cases(Path(__file__).with_name("cases.txt").read_text())
 
 
-@pytest.fixture(scope="module")
-def gpu_pair(shared, far):
-    with contextlib.closing(Pair(shared, "-t far --trust --session gpu", has_gpu=True)) as pair:
-        yield pair
-
-
 @pytest.mark.parametrize("kind", ["values", "settings", "files", "device"])
 def test_the_reference_cases(kind, request):
     cases = read_cases(reference_path("one-notebook-cases.txt").read_text())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterable
 
@@ -13,11 +14,12 @@ _BY_TIME = re.compile(r"\b(get|st_)[mc]time|\bls +(-\w+ +)*-[a-zA-Z]*t")
 _LEAVES_A_PROGRAM = re.compile(
     r"^\s*(!|nohup ).*(?<!&)&\s*$|\bPopen\(|^\s*%%(bash|sh|script)\b.*--bg\b", re.MULTILINE
 )
+_DATABASE = re.compile(r"\.(db3?|sqlite3?|duckdb)$")
 _MAY_BE_OUTPUT = re.compile(r"\S+(\.(?!py$|sh$)[a-zA-Z]\w*|/[\w-]*)")
 
 
 class FileDoubts:
-    """Goes by the cells' text alone."""
+    """Goes by the cells' text, and the paths that they name."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell = tell
@@ -42,6 +44,14 @@ class FileDoubts:
                 "A file from the other side has the time at which it was copied, so the newest by "
                 "time may be the wrong one. Choose by name, or on the side that wrote them."
             )
+
+    def check_databases(self, paths: Iterable[str]) -> None:
+        for path in filter(_DATABASE.search, paths):
+            if os.path.exists(f"{path}-wal") or os.path.exists(f"{path}.wal"):
+                self._tell(
+                    f"{path} is open here, so its latest changes are in a file beside it that is "
+                    "not sent. Close its connection first."
+                )
 
     def check_local_cell(self, paths: Iterable[str]) -> None:
         for path in sorted(self._being_written.intersection(paths)):

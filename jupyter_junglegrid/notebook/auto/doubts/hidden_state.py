@@ -6,7 +6,7 @@ That is a model in one of the project's modules, or what a function keeps in its
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -25,7 +25,7 @@ class HiddenState:
     def __init__(
         self,
         namespace: Mapping[str, object],
-        follow: Callable[[Iterable[str]], ModuleReach],
+        follow: Callable[[Iterable[str], Mapping[str, str]], ModuleReach],
         settings: NotebookSettings,
         tell: Callable[[str], None],
     ) -> None:
@@ -33,31 +33,45 @@ class HiddenState:
         self._follow = follow
         self._settings = settings
         self._tell = tell
-        # The words of the notebook's cells, and of the sessions'.
-        self._used: dict[bool, set[str]] = {False: set(), True: set()}
+        # The cached functions, and the modules' globals, that local and remote cells have reached.
+        self._reached: dict[bool, set[Any]] = {False: set(), True: set()}
+        # What remote cells have imported and used, which may be imported here only later.
+        self._imported: dict[str, str] = {}
+        self._attributes: set[str] = set()
 
-    def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool) -> None:
-        self._used[is_remote].update(words_in(statements, is_remote=is_remote))
+    def check_remote_cell(self, statements: Iterable[ast.stmt], imports: Mapping[str, str]) -> None:
+        words = set(words_in(statements, is_remote=True))
+        self._imported |= {imports[word]: imports[word] for word in words & imports.keys()}
+        self._attributes.update(word for word in words if word[0] == ".")
+        self._warn_of(self._note(words, imports, is_remote=True) & self._reached[False])
 
-    def check(self, statements: Iterable[ast.stmt], *, is_remote: bool) -> None:
-        """Check a remote cell before it goes, and a local one once it has imported what it uses."""
-        if found := set(self._list_warnings(words_in(statements, is_remote=is_remote))):
-            for warning in sorted(found & {*self._list_warnings(self._used[not is_remote])}):
-                self._tell(warning)
+    def check_local_cell(self, statements: Iterable[ast.stmt]) -> None:
+        """Call this after it has run, when what it imports is there."""
+        if reached := self._note(words_in(statements, is_remote=False), {}, is_remote=False):
+            self._note([*self._imported, *self._attributes], self._imported, is_remote=True)
+            self._warn_of(reached & self._reached[True])
 
-    def _list_warnings(self, words: Iterable[str]) -> Iterator[str]:
-        reach = self._follow(words)
-        for function in reach.cached_functions:
-            yield (
-                f"{function.__name__} has a cache on each side, so each works out results of its "
-                "own. If they are random or get changed, keep them in a variable instead."
-            )
-        for (module, name), value in reach.globals.items():
-            if self._stays_apart(module, name, value):
-                yield (
-                    f"Each side has its own {module.__name__}.{name}, and misses what the other "
-                    f"does to it. To share it, run `from {module.__name__} import {name}` first."
-                )
+    def _note(
+        self, words: Iterable[str], imports: Mapping[str, str], *, is_remote: bool
+    ) -> set[Any]:
+        reach = self._follow(words, imports)
+        reached = {*reach.cached_functions, *reach.globals}
+        self._reached[is_remote] |= reached
+        return reached
+
+    def _warn_of(self, used_by_both: set[Any]) -> None:
+        for each in sorted(used_by_both, key=str):
+            match each:
+                case module, name if self._stays_apart(module, name, vars(module).get(name)):
+                    self._tell(
+                        f"Each side has its own {module.__name__}.{name}, and misses the other's "
+                        f"changes. To share it, run `from {module.__name__} import {name}` first."
+                    )
+                case function if callable(function):
+                    self._tell(
+                        f"{function.__name__} has a cache on each side, so each works out results "
+                        "of its own. If they are random or get changed, keep them in a variable."
+                    )
 
     def _stays_apart(self, module: ModuleType, name: str, value: object) -> bool:
         key, carried = f"{module.__name__}:{name}", self._settings.attributes

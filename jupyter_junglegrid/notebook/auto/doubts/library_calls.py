@@ -14,6 +14,7 @@ _SETS_UP = re.compile(
     r"(set|enable|disable|(un)?register)([_A-Z]\w*)?|add_safe_globals|field_size_limit|init_printing"
     r"|patch_sklearn|set(locale|default\w+|err|first\w+)|tzset"
 )
+_OF_ONE_PROCESS = re.compile(r"(?<![\w.])(?:map\((?=id,|hash,)|(?=id\(|hash\())(id|hash)")
 _MAY_DRAW = re.compile(r"\bplt\.(?!figure|subplots)|plot\b|\.hist\(")
 # The table carries levels, streams and formats, but not these, whatever they are called on.
 _SETS_UP_LOGGING = re.compile(
@@ -46,6 +47,8 @@ class LibraryCalls:
         self._tell = tell
         # By their text, the packages of the calls of the notebook and of sessions.
         self._made: dict[bool, dict[str, str]] = {False: {}, True: {}}
+        # Which of id() and hash() each side has called.
+        self._numbered: set[tuple[str, bool]] = set()
 
     def __bool__(self) -> bool:
         """Whether a local cell can miss one."""
@@ -67,7 +70,14 @@ class LibraryCalls:
             if is_library and not _NEEDS_NO_WORD.fullmatch(start + dot + rest):
                 self._made[is_remote][ast.unparse(call)] = package
 
-    def check_text(self, code: str) -> None:
+    def check_text(self, code: str, *, is_remote: bool) -> None:
+        for function in _OF_ONE_PROCESS.findall(code):
+            self._numbered.add((function, is_remote))
+            if (function, not is_remote) in self._numbered:
+                self._tell(
+                    f"{function}() gives other numbers on each side, and cells on both use it. "
+                    "Compare its results only with others from the same side."
+                )
         if "__subclasses__" in code:
             self._tell(
                 "__subclasses__() lists only the classes that one side has defined or read. Keep "
@@ -127,6 +137,8 @@ def _calls_in(statements: Iterable[ast.AST]) -> Iterator[ast.expr]:
     for statement in statements:
         match statement:
             case ast.Expr(ast.Call() as call):
+                yield call
+            case ast.Assign(_, ast.Call(ast.Attribute(_, name)) as call) if name.endswith("_hook"):
                 yield call
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 yield from statement.decorator_list

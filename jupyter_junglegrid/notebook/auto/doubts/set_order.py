@@ -16,22 +16,35 @@ class SetOrders:
         self._tell = tell
         # The expressions that have been put in order, for the notebook and for sessions.
         self._ordered: dict[bool, set[str]] = {False: set(), True: set()}
+        # Those that each function or class puts in order, on whichever side it is used.
+        self._in_code: dict[str, set[str]] = {}
 
     def __bool__(self) -> bool:
         """Whether a local cell can clash with a remote one."""
         return bool(self._ordered[True])
 
     def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool) -> None:
-        for node in (node for statement in statements for node in ast.walk(statement)):
-            match node:
-                case ast.Call(ast.Name(name) | ast.Attribute(_, name), parts) if name in _NUMBERING:
-                    for text in map(ast.unparse, filter(self._is_set, parts)):
-                        self._ordered[is_remote].add(text)
-                        if text in self._ordered[not is_remote]:
-                            self._tell(
-                                "A set of strings has another order on each side, and both have "
-                                f"put {text} in order. Use sorted({text}) in both places."
-                            )
+        for statement in statements:
+            texts = {text for node in ast.walk(statement) for text in self._ordered_by(node)}
+            if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                self._in_code[statement.name] = texts
+                continue
+            self._ordered[is_remote] |= texts
+            for text in sorted(texts & self._ordered[not is_remote]):
+                self._tell(
+                    "A set of strings has another order on each side, and both have "
+                    f"put {text} in order. Use sorted({text}) in both places."
+                )
+
+    def _ordered_by(self, node: ast.AST) -> Iterable[str]:
+        match node:
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name), parts) if name in _NUMBERING:
+                return map(ast.unparse, filter(self._is_set, parts))
+            case ast.ListComp(_, [ast.comprehension(_, source), *_]) if self._is_set(source):
+                return [ast.unparse(source)]
+            case ast.Name(name):
+                return self._in_code.get(name, ())
+        return ()
 
     def _is_set(self, node: ast.expr) -> bool:
         match node:

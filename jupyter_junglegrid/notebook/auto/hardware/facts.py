@@ -12,6 +12,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
 import re
 import sys
 import types
@@ -19,25 +20,26 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...runner.values.forms import is_from
-from ...runner.values.recipes import is_stale, write_check
-from .constructors import Constructor
+from ....runner.values.forms import is_from
+from ....runner.values.recipes import is_stale, write_check
+from .constructors import UNKNOWN, Constructor
+from .kinds import holds_tensors, is_device, is_plain, is_the_cpu
+from .placements import THE_CPU, THE_GPU, Placements
 from .probes import PROBE, Probes
 from .statements import (
+    condition_of,
     default_of,
     dotted_in,
     fields_of_literal,
     is_assignment,
     keep_only,
     leaves,
+    statements_in,
     targets_of,
+    without_main_guard,
 )
 
-_DEVICE_KEYWORDS = ("device", "map_location", "device_map")
-# What these return is on the CPU, or is no tensor.
-_TO_THE_HOST = ("cpu", "numpy", "item", "tolist")
-_THE_CPU, _THE_GPU = "'cpu'", "'cuda'"
-_SCALARS = (str, bool, int, float, type(None))
+_LOOKS_FOR_A_GPU = re.compile(rf"{PROBE.pattern}|\.cuda\(\)|nvidia-smi|rocm-smi")
 
 
 @dataclasses.dataclass
@@ -57,15 +59,27 @@ class Hardware:
         self._namespace = namespace
         self._facts: dict[str, _Fact] = {}
         self._dependent: set[str] = set()
-        self.placements: dict[str, str] = {}
         self.probes = Probes(namespace, self._dependent)
+        self.placements = Placements(self.probes)
         self._line = ""
+        # Whether any cell has looked for a GPU, and the variables that were set regardless.
+        self._has_looked = False
+        self._unconditional: set[str] = set()
 
-    def learn(self, statements: Iterable[ast.stmt]) -> None:
-        for statement in statements:
+    def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool = False) -> None:
+        before = dict(self._facts)
+        for statement in without_main_guard(statements):
             with contextlib.suppress(RecursionError):
-                self._line = ast.unparse(statement).partition("\n")[0][:120]
+                text = ast.unparse(statement)
+                self._line = text.partition("\n")[0][:120]
+                self._has_looked |= bool(_LOOKS_FOR_A_GPU.search(text))
                 self._learn(statement)
+        # What a remote cell has worked out is right for its machine, and needs no word.
+        for target, fact in list(self._facts.items()) if is_remote else ():
+            if fact.recipe is None and fact is not before.get(target):
+                del self._facts[target]
+                self._dependent.discard(target)
+                self._unconditional.add(_root_of(target))
 
     def recipe_of(self, name: str) -> str:
         facts = (self._facts[target] for target in self._targets_in(name))
@@ -74,6 +88,20 @@ class Hardware:
     def doubts_of(self, name: str) -> list[str]:
         facts = (self._facts[target] for target in self._targets_in(name))
         return list(dict.fromkeys(fact.line for fact in facts if fact.recipe is None))
+
+    def find_unexplained_cpu(self, name: str) -> str | None:
+        """Name a device that is the CPU, and that a probe may have chosen in a way unknown."""
+        if not self._has_looked or name in self._unconditional or self._targets_in(name):
+            return None
+        value = self._namespace[name]
+        is_settings = type(value).__module__ in ("__main__", "argparse", "types")
+        fields = (
+            value if type(value) is dict else getattr(value, "__dict__", {}) if is_settings else {}
+        )
+        if is_the_cpu(value):
+            return name
+        keys = (k for k in itertools.islice(fields, 1000) if is_the_cpu(fields[k]))
+        return next((f"{name}'s {key}" for key in keys), None)
 
     def list_checks(self, name: str | None = None) -> dict[str, str]:
         """Return the checks of one variable's recipes, or of all, by their targets."""
@@ -137,44 +165,30 @@ class Hardware:
 
     def _assign(self, target: str, value: ast.expr) -> None:
         probes, earlier = self.probes, self._facts.get(target)
-        depends, device = probes.depends(value), self._device_of(value)
+        depends, device = probes.depends(value), self.placements.device_of(value)
         reads_itself = target in dotted_in(value)
         # Reading a field may run the user's code, so that is done only where it can matter.
         matters = depends or device or target.isidentifier()
         held = probes.value_of(target) if matters else None
         self._forget(target, is_redefined=depends)
+        if not depends and THE_CPU in (text := ast.unparse(value)) and " if " not in text:
+            self._unconditional.add(_root_of(target))
         if isinstance(value, ast.Dict | ast.List | ast.Tuple) and not _is_flat_tuple(value, held):
             for field, part in fields_of_literal(target, value):
-                if probes.depends(part) or self._device_of(part):
+                if probes.depends(part) or self.placements.device_of(part):
                     self._assign(field, part)
-        elif device and _holds_tensors(held):
+        elif device and holds_tensors(held):
             self.placements[target] = device
             if self._chooses_dtype(value):
                 self._note(target, None, depends=True)
-        elif matters and probes.is_pure(value) and _is_plain(held):
+        elif matters and probes.is_pure(value) and is_plain(held):
             start = (earlier.recipe if earlier else None) if reads_itself else []
             line = _setting(target, value, probes.value_of(target.rpartition(".")[0]))
             self._note(target, None if start is None else [*start, line], depends=depends)
         elif depends and not (isinstance(value, ast.Call) and self._assign_fields(target, value)):
             self._note(target, None, depends=True)
-        if isinstance(value, ast.Call) and not _holds_tensors(held):
-            self._place_fields(target, value)
-
-    def _place_fields(self, target: str, call: ast.Call) -> None:
-        """Follow a constructor that puts models or tensors on a device, as an agent's does."""
-        if not (constructor := Constructor.of(self.probes.definition_of(call.func), call)):
-            return
-        for name, value in constructor.assignments():
-            device = self._device_of(value)
-            constructor.note(name, value, device)
-            if not (attribute := constructor.attribute_in(name)):
-                continue
-            held = self.probes.value_of(field := f"{target}.{attribute}")
-            holds_tensors = _holds_tensors(held)
-            if device and holds_tensors:
-                self.placements[field] = device
-            if held is not None and not holds_tensors and isinstance(value, ast.Call):
-                self._place_fields(field, value)
+        if isinstance(value, ast.Call) and not holds_tensors(held):
+            self.placements.place_fields(target, value)
 
     def _note(self, target: str, recipe: list[str] | None, *, depends: bool) -> None:
         if depends or (recipe and target.isidentifier()):
@@ -204,26 +218,32 @@ class Hardware:
                 self._assign(field, value)
             else:
                 # Given the device, a function works there. Its result means the same here.
-                is_explained &= _is_device(probes.value_of(value))
+                is_explained &= is_device(probes.value_of(value))
         is_class = isinstance(probes.definition_of(call.func), ast.ClassDef)
         return is_explained and (is_class or not probes.depends(ast.Call(call.func, [], [])))
 
     def _own_fields(self, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
-        """Yield the fields that a class of the user's sets without being told to."""
+        """Yield the fields that a class of the user's sets, in terms of the call's arguments."""
         definition = self.probes.definition_of(call.func)
-        for body in self.probes.bodies_of(ast.Call(call.func, [], [])):
-            for node in ast.walk(body) if isinstance(definition, ast.ClassDef) else ():
-                match node:
-                    case ast.Assign([ast.Attribute(ast.Name("self"), name)], value):
-                        own = {each.arg for each in ast.walk(body) if isinstance(each, ast.arg)}
-                        if own.isdisjoint(dotted_in(value)):
-                            yield name, value
-                    case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) if node is body:
-                        yield name, default_of(value)
+        for node in definition.body if isinstance(definition, ast.ClassDef) else ():
+            match node:
+                case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                    yield name, default_of(value)
+        for method in ("__init__", "__post_init__"):
+            if constructor := Constructor.of(definition, call, method):
+                for target, value in constructor.assignments():
+                    # An optimizer does not depend on the hardware as its model does.
+                    constructor.note(target, value if self.probes.is_pure(value) else UNKNOWN, None)
+                    if name := constructor.attribute_in(target):
+                        yield name, value
 
     def _learn_from_call(self, owner: str, call: ast.Call) -> None:
-        held = self.probes.value_of(owner) if re.fullmatch(r"[\w.]+", owner) else None
-        if is_from(held, "torch.nn", "Module") and (device := self._moves_to(call)):
+        moves_to = self.placements.moves_to(call)
+        held = self.probes.value_of(owner) if moves_to or "[" not in owner else None
+        is_added = isinstance(held, list) and call.args and holds_tensors(held)
+        if is_from(held, "torch.nn", "Module") and moves_to:
+            self.placements[owner] = moves_to
+        elif is_added and (device := self.placements.device_of(call.args[-1])):
             self.placements[owner] = device
         elif isinstance(held, dict | list) and self.probes.depends(call):
             is_update = isinstance(held, dict) and not call.args
@@ -241,12 +261,12 @@ class Hardware:
         condition = ast.unparse(statement.test)
         targets: dict[str, bool] = {}
         for leaf in leaves(statement):
-            moved = next(filter(None, map(self._moves_to, ast.walk(leaf))), None)
+            moved = next(filter(None, map(self.placements.moves_to, ast.walk(leaf))), None)
             for target in targets_of(leaf):
                 held = self.probes.value_of(target)
-                if moved and _holds_tensors(held):
+                if moved and holds_tensors(held):
                     is_first = any(leaf in ast.walk(each) for each in statement.body)
-                    order = (moved, _THE_CPU) if is_first else (_THE_CPU, moved)
+                    order = (moved, THE_CPU) if is_first else (THE_CPU, moved)
                     self.placements[target] = f"({order[0]} if {condition} else {order[1]})"
                 elif not isinstance(held, types.ModuleType) or isinstance(leaf, ast.Assign):
                     is_pure = is_assignment(leaf, target) and self.probes.is_pure(leaf)
@@ -296,20 +316,41 @@ class Hardware:
             name = alias.asname or alias.name
             self._forget(name, is_redefined=True)
             self.probes.definitions.pop(name, None)
-            if PROBE.search(text) and name in self._namespace and _is_plain(self._namespace[name]):
+            if PROBE.search(text) and name in self._namespace and is_plain(self._namespace[name]):
                 line = ast.unparse(ast.ImportFrom(module, [alias], 0))
                 self._note(name, [line], depends=_is_about(alias.name, text))
 
-    def _learn_from_block(self, statement: ast.stmt) -> None:
+    def _learn_from_block(self, block: ast.stmt, *, is_doubtful: bool = False) -> None:
         """In a loop or a try, which lines ran is not known, so only a placement is followed."""
-        for leaf in leaves(statement) if not isinstance(statement, ast.Expr) else ():
+        if condition := condition_of(block):
+            is_doubtful = is_doubtful or self.probes.depends(condition)
+            for each in ast.walk(condition):
+                if isinstance(each, ast.NamedExpr):
+                    self._assign_to(each.target, each.value)
+        elif isinstance(block, ast.Try):
+            is_doubtful = is_doubtful or bool(_LOOKS_FOR_A_GPU.search(ast.unparse(block)))
+        for name in dotted_in(block.target) if isinstance(block, ast.For) else ():
+            self._forget(name)
+        for statement in statements_in(block):
             before = set(self._dependent)
-            if leaf is not statement:
-                self._learn(leaf)
-            for target in self._dependent - before if not isinstance(statement, ast.With) else ():
+            if any(statements_in(statement)):
+                self._learn_from_block(statement, is_doubtful=is_doubtful)
+            else:
+                self._learn(statement)
+                self._doubt(targets_of(statement) if is_doubtful else ())
+            for target in self._dependent - before if not isinstance(block, ast.With) else ():
                 self._facts[target].recipe = None
+        if isinstance(block, ast.For):
+            self.placements.place_each(block)
+
+    def _doubt(self, targets: Iterable[str]) -> None:
+        for target in targets:
+            held = self.probes.value_of(target)
+            if target not in self.placements and not isinstance(held, types.ModuleType):
+                self._note(target, None, depends=True)
 
     def _forget(self, target: str, *, is_redefined: bool = False) -> None:
+        self._unconditional.discard(target)
         for table in (self._facts, self.placements):
             for each in [each for each in table if _is_within(each, target)]:
                 del table[each]
@@ -320,39 +361,7 @@ class Hardware:
             for each in self._dependent:
                 if any(map(used.search, self._facts[each].recipe or ())):
                     self._facts[each].recipe = None
-            self.placements = {
-                k: _THE_GPU if used.search(v) else v for k, v in self.placements.items()
-            }
-
-    def _device_of(self, value: ast.expr) -> str | None:
-        """Return an expression for the device on which a value was put, or was computed."""
-        outer = value
-        while isinstance(outer, ast.Call) and isinstance(outer.func, ast.Attribute):
-            if outer.func.attr in _TO_THE_HOST:
-                return _THE_CPU
-            if device := self._moves_to(outer):
-                return device
-            outer = outer.func.value
-        for body in (value, *self.probes.bodies_of(value)):
-            if device := next(filter(None, map(self._moves_to, ast.walk(body))), None):
-                return device
-        devices = (self.placements.get(text) for text in dotted_in(value))
-        return next((device for device in devices if device not in (None, _THE_CPU)), None)
-
-    def _moves_to(self, node: ast.AST) -> str | None:
-        if not isinstance(node, ast.Call):
-            return None
-        method = getattr(node.func, "attr", "")
-        if method in ("cpu", "cuda") and not node.args:
-            return _THE_CPU if method == "cpu" else _THE_GPU
-        is_own = self.probes.definition_of(node.func) is not None
-        named = (each.value for each in node.keywords if each.arg in _DEVICE_KEYWORDS)
-        for argument in (*(node.args if method == "to" or is_own else ()), *named):
-            if method == "to" and isinstance(argument, ast.Constant) and argument.value == "cpu":
-                return _THE_CPU
-            if self.probes.depends(argument) and _is_device(self.probes.value_of(argument)):
-                return ast.unparse(argument)
-        return None
+            self.placements |= {k: THE_GPU for k, v in self.placements.items() if used.search(v)}
 
     def _chooses_dtype(self, value: ast.expr) -> bool:
         parts = (each for each in ast.walk(value) if isinstance(each, ast.Name | ast.IfExp))
@@ -364,32 +373,12 @@ def _is_within(target: str, owner: str) -> bool:
     return target == owner or target.startswith((f"{owner}.", f"{owner}["))
 
 
-def _is_device(value: object) -> bool:
-    is_name = isinstance(value, str) and re.fullmatch(r"(cpu|cuda|mps|xpu|meta)(:\d+)?", value)
-    return bool(is_name) or is_from(value, "torch", "device")
-
-
-def _is_plain(value: object) -> bool:
-    """Tell whether making a value again loses nothing that was done to it since."""
-    is_torchs = is_from(value, "torch", "device") or is_from(value, "torch", "dtype")
-    if type(value) in (tuple, list, dict):
-        parts: Any = value.values() if isinstance(value, dict) else value
-        return len(parts) <= 100 and all(map(_is_plain, parts))
-    return is_torchs or isinstance(value, _SCALARS)
+def _root_of(target: str) -> str:
+    return re.split(r"\W", target)[0]
 
 
 def _is_flat_tuple(value: ast.expr, held: object) -> bool:
-    return isinstance(value, ast.Tuple) and _is_plain(held)
-
-
-def _holds_tensors(value: object, depth: int = 0) -> bool:
-    if is_from(value, "torch", "Tensor") or is_from(value, "torch.nn", "Module"):
-        return True
-    if is_from(value, "transformers", "BatchEncoding"):
-        return True
-    parts: Any = value.values() if isinstance(value, dict) else value
-    is_container = isinstance(value, list | tuple | dict) and depth < 3
-    return is_container and any(_holds_tensors(each, depth + 1) for each in list(parts)[:10])
+    return isinstance(value, ast.Tuple) and is_plain(held)
 
 
 def _is_about(name: str, module_text: str) -> bool:

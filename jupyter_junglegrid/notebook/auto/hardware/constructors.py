@@ -6,7 +6,7 @@ import ast
 import copy
 from collections.abc import Iterator, Mapping
 
-_UNKNOWN = ast.Constant(None)
+UNKNOWN = ast.Constant(None)
 # Meanings are put into each other, and would otherwise grow without end.
 _MAX_MEANING_CHARS = 300
 
@@ -26,12 +26,14 @@ class Constructor(ast.NodeTransformer):
             **dict(zip(names, call.args, strict=False)),
             **{each.arg: each.value for each in call.keywords if each.arg},
         }
-        self._meanings = {name: value or _UNKNOWN for name, value in given.items()}
+        self._meanings = {name: value or UNKNOWN for name, value in given.items()}
 
     @classmethod
-    def of(cls, definition: ast.AST | None, call: ast.Call) -> Constructor | None:
+    def of(
+        cls, definition: ast.AST | None, call: ast.Call, method: str = "__init__"
+    ) -> Constructor | None:
         for part in definition.body if isinstance(definition, ast.ClassDef) else ():
-            if isinstance(part, ast.FunctionDef) and part.name == "__init__" and part.args.args:
+            if isinstance(part, ast.FunctionDef) and part.name == method and part.args.args:
                 return cls(part, call)
         return None
 
@@ -52,7 +54,7 @@ class Constructor(ast.NodeTransformer):
         if device:
             value = ast.parse(f"_.to({device})", mode="eval").body
         elif len(ast.unparse(value)) > _MAX_MEANING_CHARS:
-            value = _UNKNOWN
+            value = UNKNOWN
         self._meanings[target] = value
 
     def attribute_in(self, target: str) -> str:

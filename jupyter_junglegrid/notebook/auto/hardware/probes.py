@@ -11,8 +11,8 @@ import types
 from collections.abc import Container, Iterator
 from typing import Any
 
-from ...runner.values.functions import look_up
-from ...runner.values.source import find_source
+from ....runner.values.functions import look_up
+from ....runner.values.source import find_source
 
 _PROBE_NAMES = (
     "is_available|device_count|is_bf16_supported|current_accelerator|current_device|is_built"
@@ -120,9 +120,9 @@ class Probes:
 
     def _is_probe(self, call: ast.Call) -> bool:
         name = ast.unparse(call.func)
-        if isinstance(call.func, ast.Name) and isinstance(self._resolve(name), types.FunctionType):
-            name = f"{self._resolve(name).__module__}.{self._resolve(name).__name__}"
-        return bool(re.search(f"(?:{PROBE.pattern})$", name))
+        if isinstance(function := self._resolve(name), types.FunctionType):
+            name += f"\n{function.__module__}.{function.__name__}"  # It may be under an alias.
+        return bool(re.search(f"(?:{PROBE.pattern})$", name, re.MULTILINE))
 
     def _is_pure_call(self, call: ast.Call, depth: int) -> bool:
         if self._is_probe(call) or _PURE_CALLS.fullmatch(ast.unparse(call.func)):

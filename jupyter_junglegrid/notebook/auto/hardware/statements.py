@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 def dotted_in(node: ast.AST) -> list[str]:
@@ -32,18 +32,38 @@ def fields_of_literal(
         yield from ((f"{target}[{number}]", part) for number, part in enumerate(literal.elts))
 
 
-def leaves(statement: ast.AST) -> Iterator[ast.stmt]:
-    """Yield the simple statements in a compound one, and leave definitions closed."""
-    inner = [
-        each
-        for each in ast.iter_child_nodes(statement)
-        if isinstance(each, ast.stmt | ast.ExceptHandler)
-    ]
-    if isinstance(statement, ast.stmt) and (not inner or hasattr(statement, "decorator_list")):
-        yield statement
-    else:
-        for each in inner:
-            yield from leaves(each)
+def without_main_guard(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    for each in statements:
+        if isinstance(each, ast.If) and ast.unparse(each.test) == "__name__ == '__main__'":
+            yield from each.body
+        else:
+            yield each
+
+
+def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
+    """Yield those directly in a compound statement, and leave definitions closed."""
+    for each in () if hasattr(node, "decorator_list") else ast.iter_child_nodes(node):
+        if isinstance(each, ast.stmt):
+            yield each
+        elif isinstance(each, ast.ExceptHandler | ast.match_case):
+            yield from statements_in(each)
+
+
+def leaves(statement: ast.stmt) -> list[ast.stmt]:
+    """Return the simple statements in a compound one."""
+    return [leaf for each in statements_in(statement) for leaf in leaves(each)] or [statement]
+
+
+def condition_of(statement: ast.stmt) -> ast.expr | None:
+    """Return what decides whether a compound statement's lines run, or how often."""
+    match statement:
+        case ast.If(test) | ast.While(test) | ast.Match(test):
+            return test
+        case ast.For(_, ast.Call(ast.Name("range")) as count):
+            return count
+        case ast.With([ast.withitem(ast.Call(ast.Attribute(_, "device")) as device)]):
+            return device
+    return None
 
 
 def targets_of(statement: ast.stmt) -> list[str]:

@@ -1,0 +1,1 @@
+"""Reads cells for what depends on the hardware, so that each side can work that out for itself."""

@@ -1,0 +1,44 @@
+"""Tells apart the kinds of value that can depend on the hardware."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ....runner.values.forms import is_from
+
+_SCALARS = (str, bool, int, float, type(None))
+
+
+def is_device(value: object) -> bool:
+    is_name = isinstance(value, str) and re.fullmatch(r"(cpu|cuda|mps|xpu|meta)(:\d+)?", value)
+    return bool(is_name) or is_from(value, "torch", "device")
+
+
+def is_the_cpu(value: object) -> bool:
+    return is_device(value) and str(value) == "cpu"
+
+
+def is_plain(value: object) -> bool:
+    """Tell whether making a value again loses nothing that was done to it since."""
+    is_torchs = is_from(value, "torch", "device") or is_from(value, "torch", "dtype")
+    if type(value) in (tuple, list, dict):
+        parts: Any = value.values() if isinstance(value, dict) else value
+        return len(parts) <= 100 and all(map(is_plain, parts))
+    return is_torchs or isinstance(value, _SCALARS)
+
+
+def holds_tensors(value: object, depth: int = 0) -> bool:
+    if is_from(value, "torch", "Tensor") or is_from(value, "torch.nn", "Module"):
+        return True
+    if is_from(value, "transformers", "BatchEncoding"):
+        return True
+    parts: Any = value.values() if isinstance(value, dict) else value
+    is_container = isinstance(value, list | tuple | dict) and depth < 3
+    return is_container and any(holds_tensors(each, depth + 1) for each in list(parts)[:10])
+
+
+def holds_models(value: Any) -> bool:
+    parts = value.values() if isinstance(value, dict) else value
+    first = next(iter(parts), None) if isinstance(value, list | tuple | dict) else value
+    return is_from(first, "torch.nn", "Module")
