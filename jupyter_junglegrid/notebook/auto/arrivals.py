@@ -230,7 +230,7 @@ class Batch:
 
 class _NotebookLanding(Landing):
     def __init__(self, arrivals: Arrivals, batch: Batch, *, is_late: bool) -> None:
-        super().__init__(arrivals.ledger.twins)
+        super().__init__(arrivals.ledger.twins, arrivals.namespace)
         self._ledger = arrivals.ledger
         self._places = arrivals.places
         self._variables = arrivals.variables

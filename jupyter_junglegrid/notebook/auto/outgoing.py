@@ -11,6 +11,7 @@ from typing import Any
 from ...client.blobs import Blob
 from ...runner.values import Packed
 from ...runner.values.forms import is_from
+from ...runner.values.landing import label_devices
 from ...runner.values.reach import Reach
 from ...runner.values.twins import Twin
 from ...spool import digest_of
@@ -73,9 +74,10 @@ class Outgoing:
             )
         if recipe := hardware.recipe_of(name):
             entry["refit"] = recipe
-        needs = (
-            [recipe, *set(hardware.placements.values())] if self._needs_devices(name) else [recipe]
-        )
+        held = Reach([self._namespace[name]]).objects if self._placed or self._devices else {}
+        needs = [recipe, *(other for other, device in self._devices.items() if id(device) in held)]
+        if not self._placed.keys().isdisjoint(held):
+            needs += set(hardware.placements.values())
         return [need for code in needs if code for need in needs_of(code, self._namespace)]
 
     def label(self, values: Mapping[str, object], packed: Packed, digest: str) -> Blob | None:
@@ -85,13 +87,13 @@ class Outgoing:
         twins = ledger.twins.lend(values, packed, digest)
         labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:
-            labels.devices = self._devices_of(twins)
+            labels.devices = self._devices_of(twins) | label_devices(packed, self._devices)
         self._warn_of_cut_ties(", ".join(values), packed, twins.values())
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
         found = mentions_in_packed(packed, self._places) | self._read_columns(values, packed)
         foreign = (found.keys() & ledger.foreign_texts) - ledger.own_texts
         merge(self.mentions, {text: found[text] for text in found if text not in foreign})
-        if not (labels.tokens or labels.root):
+        if not (labels.tokens or labels.devices or labels.root):
             return None
         content = labels.to_bytes()
         return Blob(digest_of([content]), len(content), ", ".join(values), lambda: [content])
@@ -143,9 +145,9 @@ class Outgoing:
                 "its own. Create and use them on one side."
             )
 
-    def _needs_devices(self, name: str) -> bool:
-        objects = Reach([self._namespace[name]]).objects if self._placed else {}
-        return not self._placed.keys().isdisjoint(objects)
+    @functools.cached_property
+    def _devices(self) -> dict[str, object]:
+        return self._hardware.list_devices()
 
     @functools.cached_property
     def _placed(self) -> dict[int, str]:

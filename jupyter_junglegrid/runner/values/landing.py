@@ -14,6 +14,7 @@ from typing import Any
 from .forms import is_from
 from .in_place import is_refreshable, refresh
 from .layout import WHOLE_VALUE, Labels
+from .packing import Packed
 from .twins import Twin, Twins
 from .views import make_alias
 
@@ -33,10 +34,21 @@ class Relocation:
         return self._pattern.sub(lambda each: self._folders[each[1]], text)
 
 
+def label_devices(packed: Packed, variables: Mapping[str, object]) -> dict[int, str]:
+    """Name the parts of a value that are the very ``torch.device`` that one of these holds."""
+    if "torch" not in packed.libraries or is_from(packed.value, "torch", "device"):
+        return {}
+    devices = {id(v): name for name, v in variables.items() if is_from(v, "torch", "device")}
+    return {packed.memo[key][0]: name for key, name in devices.items() if key in packed.memo}
+
+
 class Landing:
     """The arrival of one packed value. Each side says how it treats twins, paths and devices."""
 
-    def __init__(self, twins: Twins, *, moves_tensors: bool = False) -> None:
+    def __init__(
+        self, twins: Twins, namespace: Mapping[str, object], *, moves_tensors: bool = False
+    ) -> None:
+        self._namespace = namespace
         self._moves_tensors = moves_tensors
         self.labels = Labels()
         # The tokens of the objects that are new here, by their ids.
@@ -70,7 +82,7 @@ class Landing:
         self.labels, self._kept = labels, set(labels.kept)
         self._relocate = self.relocation(labels.root) if labels.root else None
         tokens = (token for place, token in labels.tokens.items() if place != WHOLE_VALUE)
-        moves = self._moves_tensors and labels.devices
+        moves = any(self._moves_tensors or each.isidentifier() for each in labels.devices.values())
         is_known = any(token in self.newcomers or self._twins.find(token) for token in tokens)
         return bool(self._relocate or moves or labels.aliases or is_known)
 
@@ -78,8 +90,13 @@ class Landing:
         """Return what is to stand for a part that has just been made, and may yet be filled."""
         if type(new) is str:
             return self._relocate(new) if self._relocate else new
-        if place in self.labels.devices and is_from(new, "torch", "Tensor"):
-            new = self.place(new, self.labels.devices[place])
+        if device := self.labels.devices.get(place):
+            if is_from(new, "torch", "Tensor"):
+                new = self.place(new, device)
+            elif all(
+                is_from(each, "torch", "device") for each in (new, self._namespace.get(device))
+            ):
+                return self._namespace[device]
         twin = self._twins.find(token := self.labels.tokens.get(place, 0))
         if twin is None and (old := self.newcomers.get(token)) is not None:
             return self._refresh(old, new, is_kept=False)

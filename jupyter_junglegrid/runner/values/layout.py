@@ -55,6 +55,7 @@ class Labels:
     # The parts of which the receiver's own copy is the newer.
     kept: list[int] = dataclasses.field(default_factory=list)
     # For tensors, the device that each is on, or an expression that gives the one it belongs on.
+    # For a torch.device, the variable that it is, and which each side works out for itself.
     devices: dict[int, str] = dataclasses.field(default_factory=dict)
     # The sender's project folder, if the value holds paths that mean something only there.
     root: str = ""

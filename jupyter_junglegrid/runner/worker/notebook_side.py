@@ -16,7 +16,7 @@ from ..library_settings import ATTRIBUTES, ENVIRONMENT, LibrarySettings, Snapsho
 from ..protocol import messages
 from ..values import CannotTravelError, Packed, pack
 from ..values.forms import is_from
-from ..values.landing import Landing, Relocation
+from ..values.landing import Landing, Relocation, label_devices
 from ..values.tensors import move
 from ..values.twins import Twins
 from ..values.untrusted import refuse
@@ -37,6 +37,8 @@ class NotebookSide:
         self._workspace = str(workspace)
         self._places: Mapping[str, str] = {}
         self._homes: Mapping[str, list[tuple[str, str]]] = {}
+        # The names and fields that the notebook has said depend on the hardware.
+        self._dependent: set[str] = set()
         self._secrets: list[str] = []
         self._is_trusted = self._is_every_cell = False
         self.settings = LibrarySettings(namespace, self._workspace)
@@ -52,6 +54,7 @@ class NotebookSide:
         self._secrets, settings = secrets, self.settings
         self._is_trusted = auto.get("is_trusted", False)
         self._homes = auto.get("homes", {})
+        self._dependent.update(auto.get("checks", ()))
         self._is_every_cell = auto.get("is_every_cell", False)
         # On the notebook's own computer, its paths lead to the files themselves.
         places = {} if auto.get("is_local") else auto.get("places", {})
@@ -131,6 +134,7 @@ class NotebookSide:
         """Note that these variables go back, and return the labels that stand in front of them."""
         twins = self.twins.lend(values, packed)
         labels = self.twins.label(twins)
+        labels.devices = label_devices(packed, {n: self.namespace.get(n) for n in self._dependent})
         for place, twin in twins.items():
             if is_from(part := twin.get(), "torch", "Tensor") and part.device.type not in (
                 "cpu",
@@ -138,7 +142,7 @@ class NotebookSide:
             ):
                 labels.devices[place] = str(part.device)
         labels.root = self._workspace if packed.mentions([self._workspace]) else ""
-        return labels.to_bytes() if labels.tokens or labels.root else b""
+        return labels.to_bytes() if labels.tokens or labels.devices or labels.root else b""
 
     def landing(self) -> Landing:
         return _SessionLanding(self)
@@ -146,7 +150,7 @@ class NotebookSide:
 
 class _SessionLanding(Landing):
     def __init__(self, side: NotebookSide) -> None:
-        super().__init__(side.twins, moves_tensors=True)
+        super().__init__(side.twins, side.namespace, moves_tensors=True)
         self._side = side
         self._devices: dict[str, object] = {}
 

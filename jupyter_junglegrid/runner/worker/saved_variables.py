@@ -133,7 +133,7 @@ class SavedVariables:
 
 class _Homecoming(Landing):
     def __init__(self, side: NotebookSide, workspace: str) -> None:
-        super().__init__(side.twins, moves_tensors=True)
+        super().__init__(side.twins, side.namespace, moves_tensors=True)
         self.lacking: set[str] = set()
         self._workspace = workspace
 

@@ -12,7 +12,6 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-import itertools
 import re
 import sys
 import types
@@ -23,7 +22,7 @@ from typing import Any
 from ....runner.values.forms import is_from
 from ....runner.values.recipes import is_stale, write_check
 from .constructors import UNKNOWN, Constructor
-from .kinds import holds_tensors, is_device, is_plain, is_the_cpu
+from .kinds import fields_within, holds_tensors, is_device, is_plain, is_the_cpu
 from .placements import THE_CPU, THE_GPU, Placements
 from .probes import PROBE, Probes
 from .statements import (
@@ -37,6 +36,7 @@ from .statements import (
     statements_in,
     targets_of,
     without_main_guard,
+    without_moves,
 )
 
 _LOOKS_FOR_A_GPU = re.compile(rf"{PROBE.pattern}|\.cuda\(\)|nvidia-smi|rocm-smi")
@@ -93,15 +93,20 @@ class Hardware:
         """Name a device that is the CPU, and that a probe may have chosen in a way unknown."""
         if not self._has_looked or name in self._unconditional or self._targets_in(name):
             return None
-        value = self._namespace[name]
-        is_settings = type(value).__module__ in ("__main__", "argparse", "types")
-        fields = (
-            value if type(value) is dict else getattr(value, "__dict__", {}) if is_settings else {}
-        )
-        if is_the_cpu(value):
+        if is_the_cpu(value := self._namespace[name]):
             return name
-        keys = (k for k in itertools.islice(fields, 1000) if is_the_cpu(fields[k]))
+        explained = set(map(id, self.list_devices().values()))
+        keys = (
+            k for k, each in fields_within(value) if is_the_cpu(each) and id(each) not in explained
+        )
         return next((f"{name}'s {key}" for key in keys), None)
+
+    def list_devices(self) -> dict[str, object]:
+        """Return the variables that hold a ``torch.device`` which each side works out."""
+        found = (
+            (n, self._namespace.get(n)) for n in sorted(self._dependent) if self._facts[n].recipe
+        )
+        return {name: value for name, value in found if is_from(value, "torch", "device")}
 
     def list_checks(self, name: str | None = None) -> dict[str, str]:
         """Return the checks of one variable's recipes, or of all, by their targets."""
@@ -127,6 +132,7 @@ class Hardware:
         return [target for target in targets or () if _is_within(target, name)]
 
     def _learn(self, statement: ast.stmt) -> None:
+        self.placements.note_moves(statement)
         match statement:
             case ast.Assign(targets, value):
                 for target in targets:
@@ -165,13 +171,15 @@ class Hardware:
 
     def _assign(self, target: str, value: ast.expr) -> None:
         probes, earlier = self.probes, self._facts.get(target)
-        depends, device = probes.depends(value), self.placements.device_of(value)
+        made, device = without_moves(value), self.placements.device_of(value)
+        fields = [part for _, part in self._own_fields(made)] if isinstance(made, ast.Call) else []
+        depends = any(map(probes.depends, (value, *fields)))
         reads_itself = target in dotted_in(value)
         # Reading a field may run the user's code, so that is done only where it can matter.
         matters = depends or device or target.isidentifier()
         held = probes.value_of(target) if matters else None
         self._forget(target, is_redefined=depends)
-        if not depends and THE_CPU in (text := ast.unparse(value)) and " if " not in text:
+        if THE_CPU in (text := ast.unparse(value)) and " if " not in text:
             self._unconditional.add(_root_of(target))
         if isinstance(value, ast.Dict | ast.List | ast.Tuple) and not _is_flat_tuple(value, held):
             for field, part in fields_of_literal(target, value):
@@ -179,6 +187,8 @@ class Hardware:
                     self._assign(field, part)
         elif device and holds_tensors(held):
             self.placements[target] = device
+            if fields and isinstance(made, ast.Call):  # A model may keep the device's name too.
+                self._assign_fields(target, made)
             if self._chooses_dtype(value):
                 self._note(target, None, depends=True)
         elif matters and probes.is_pure(value) and is_plain(held):
@@ -238,12 +248,9 @@ class Hardware:
                         yield name, value
 
     def _learn_from_call(self, owner: str, call: ast.Call) -> None:
-        moves_to = self.placements.moves_to(call)
-        held = self.probes.value_of(owner) if moves_to or "[" not in owner else None
+        held = self.probes.value_of(owner) if re.fullmatch(r"[\w.]+", owner) else None
         is_added = isinstance(held, list) and call.args and holds_tensors(held)
-        if is_from(held, "torch.nn", "Module") and moves_to:
-            self.placements[owner] = moves_to
-        elif is_added and (device := self.placements.device_of(call.args[-1])):
+        if is_added and (device := self.placements.device_of(call.args[-1])):
             self.placements[owner] = device
         elif isinstance(held, dict | list) and self.probes.depends(call):
             is_update = isinstance(held, dict) and not call.args
@@ -253,8 +260,9 @@ class Hardware:
     def _learn_from_helper(self, call: ast.Call) -> None:
         """As in ``to_device(model, device)``."""
         for name in (each.id for each in call.args if isinstance(each, ast.Name)):
-            if is_from(self._namespace.get(name), "torch.nn", "Module"):
-                self._learn_from_call(name, call)
+            is_model = is_from(self._namespace.get(name), "torch.nn", "Module")
+            if is_model and (device := self.placements.moves_to(call)):
+                self.placements[name] = device
 
     def _learn_from_branches(self, statement: ast.If) -> None:
         """Each target's recipe is the statement with only its own assignments left in it."""
@@ -341,7 +349,7 @@ class Hardware:
             for target in self._dependent - before if not isinstance(block, ast.With) else ():
                 self._facts[target].recipe = None
         if isinstance(block, ast.For):
-            self.placements.place_each(block)
+            self.placements.place_each(block.target, block.iter)
 
     def _doubt(self, targets: Iterable[str]) -> None:
         for target in targets:

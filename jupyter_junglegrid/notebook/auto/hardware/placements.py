@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
+from ....runner.values.forms import is_from
 from .constructors import Constructor
 from .kinds import holds_models, holds_tensors, is_device
 from .probes import Probes
-from .statements import dotted_in
+from .statements import dotted_in, without_moves
 
 THE_CPU, THE_GPU = "'cpu'", "'cuda'"
 _DEVICE_KEYWORDS = ("device", "map_location", "device_map")
@@ -67,13 +68,31 @@ class Placements(dict[str, str]):
             if held is not None and not has_tensors and isinstance(value, ast.Call):
                 self.place_fields(field, value)
 
-    def place_each(self, loop: ast.For) -> None:
+    def note_moves(self, statement: ast.stmt) -> None:
+        """A model moves in place, wherever in a line its ``to`` stands."""
+        is_one_line = isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign)
+        for node in reversed(list(ast.walk(statement))) if is_one_line else ():
+            if isinstance(node, ast.Call) and (model := without_moves(node)) is not node:
+                device = self.moves_to(node)
+                if device and is_from(self._probes.value_of(model), "torch.nn", "Module"):
+                    self[ast.unparse(model)] = device
+            elif isinstance(node, ast.ListComp):
+                loop = node.generators[0]
+                for call in (each for each in ast.walk(node.elt) if isinstance(each, ast.Call)):
+                    is_item = ast.unparse(without_moves(call)) in dotted_in(loop.target)
+                    if is_item and (device := self.moves_to(call)):
+                        self._place_models_in(loop.iter, device)
+
+    def place_each(self, items: ast.expr, source: ast.expr) -> None:
         """As after ``for net in nets: net.to(device)``, or the same with ``nets[key]``."""
-        for name in dotted_in(loop.target):
+        for name in dotted_in(items):
             for target, device in list(self.items()):
                 if target.endswith(f"[{name}]"):
                     self[target.removesuffix(f"[{name}]")] = device
                 elif target == name and holds_models(self._probes.value_of(name)):
-                    sources = (t for t in dotted_in(loop.iter) if "[" not in t)
-                    for source in (t for t in sources if holds_models(self._probes.value_of(t))):
-                        self[source] = device
+                    self._place_models_in(source, device)
+
+    def _place_models_in(self, source: ast.expr, device: str) -> None:
+        for text in dotted_in(source):
+            if "[" not in text and holds_models(self._probes.value_of(text)):
+                self[text] = device

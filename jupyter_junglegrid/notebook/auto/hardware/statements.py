@@ -6,6 +6,11 @@ import ast
 import copy
 from collections.abc import Iterable, Iterator
 
+_RETURN_THEIR_MODEL = (
+    *("to", "cuda", "cpu", "eval", "train", "apply", "requires_grad_"),
+    *("half", "float", "double", "bfloat16"),
+)
+
 
 def dotted_in(node: ast.AST) -> list[str]:
     kinds = ast.Name | ast.Attribute | ast.Subscript
@@ -38,6 +43,14 @@ def without_main_guard(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
             yield from each.body
         else:
             yield each
+
+
+def without_moves(value: ast.expr) -> ast.expr:
+    """Return the model in ``model.to(device).eval()``: these methods give back their owner."""
+    match value:
+        case ast.Call(ast.Attribute(owner, method)) if method in _RETURN_THEIR_MODEL:
+            return without_moves(owner)
+    return value
 
 
 def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
