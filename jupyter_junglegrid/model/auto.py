@@ -29,6 +29,8 @@ class Auto(Struct, kw_only=True, omit_defaults=True):
     attributes: _Names = []
     # Those of them that cells have set, which outlast a reload of their module.
     set_attributes: _Names = []
+    # Those of the project's modules that are sent, and that the notebook has imported already.
+    imported: _Paths = []
     # For each variable that is a global of the project's modules too, those modules and its names.
     homes: Annotated[dict[Name, list[tuple[_Path, Name]]], Meta(max_length=10_000)] = {}
     # For each name or field that depends on the hardware, code that checks its recipe.

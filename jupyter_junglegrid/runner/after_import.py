@@ -12,7 +12,10 @@ from typing import Any
 class AfterImport(importlib.abc.MetaPathFinder):
     """Calls back once one of some modules has been imported, before its importer goes on."""
 
-    def __init__(self, callback: Callable[[str], None]) -> None:
+    def __init__(
+        self, callback: Callable[[str], None], before: Callable[[str], None] | None = None
+    ) -> None:
+        self._before = before
         self.modules: set[str] = set()
         self._callback = callback
 
@@ -31,6 +34,8 @@ class AfterImport(importlib.abc.MetaPathFinder):
 
         def execute_and_tell(module: object) -> None:
             del loader.exec_module
+            if self._before:
+                self._before(name)
             execute(module)
             self.modules.discard(name)
             self._callback(name)

@@ -49,6 +49,7 @@ class Auto(TypedDict, total=False):
     variables: list[str]
     attributes: list[str]
     set_attributes: list[str]
+    imported: list[str]
     homes: dict[str, list[tuple[str, str]]]
     checks: dict[str, str]
     places: dict[str, str]

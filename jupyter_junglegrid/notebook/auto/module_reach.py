@@ -8,7 +8,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ...runner.values.functions import CACHED_FUNCTION, look_up, scan_code
+from ...runner.values.reach import is_constant
+from ...runner.values.source import find_source
 from .doubts.library_calls import imported_as
+from .named_paths import Mentions, mentions_in_code, mentions_in_values, merge
 
 WRAPPERS = (FunctionType, CACHED_FUNCTION, staticmethod, classmethod)
 # A value that code can get at, and the attributes that it may ask of that.
@@ -27,6 +30,7 @@ class ModuleReach:
     ) -> None:
         """``words`` are from ``words_in``, and ``imports`` has the line that binds each name."""
         self.globals: dict[tuple[ModuleType, str], object] = {}
+        self.functions: list[FunctionType] = []
         self.cached_functions: list[Any] = []
         self._modules = {module.__name__: module for module in modules}
         words = set(words)
@@ -38,6 +42,17 @@ class ModuleReach:
                 seen.add((id(value), asked))
                 leads += self._enter(value, asked)
 
+    def list_holders(self, namespace: Mapping[str, object]) -> list[str]:
+        """Name the variables that are among those globals."""
+        ids = {id(value) for value in self.globals.values() if not is_constant(value)}
+        return [n for n, value in list(namespace.items()) if id(value) in ids] if ids else []
+
+    def find_mentions(self) -> Mentions:
+        found = mentions_in_values(self.globals.values())
+        for function in self.functions:
+            merge(found, mentions_in_code(find_source(function.__code__) or ""))
+        return found
+
     def _enter(self, value: Any, asked: frozenset[str]) -> Iterator[_Lead]:
         cls = type(value)
         if cls is CACHED_FUNCTION and self._is_users(value):
@@ -45,6 +60,7 @@ class ModuleReach:
         if cls in WRAPPERS and hasattr(value, "__wrapped__"):
             yield value.__wrapped__, asked
         elif cls is FunctionType and self._is_users(value):
+            self.functions.append(value)
             reads, _, imports = scan_code(value.__code__)
             named = frozenset(value.__code__.co_names)
             yield from ((value.__globals__.get(name), named) for name in reads)

@@ -252,13 +252,10 @@ class OneNotebook:
     def _follow(self, words: Iterable[str], imports: Mapping[str, str]) -> ModuleReach:
         return ModuleReach(words, self.namespace, imports, self.settings.own_modules(self.root))
 
-    def _read_through_modules(self, code: str) -> list[str]:
-        """Name the variables that are globals of the modules whose functions a cell calls."""
+    def _follow_local_cell(self, code: str) -> ModuleReach:
         statements = statements_of(code, self.transform)
         imports = self.imports | _imports_in(statements)
-        reach = self._follow(words_in(statements, is_remote=False), imports)
-        ids = {id(value) for value in reach.globals.values() if not is_constant(value)}
-        return [n for n, value in list(self.namespace.items()) if id(value) in ids] if ids else []
+        return self._follow(words_in(statements, is_remote=False), imports)
 
     def _is_own(self, package: str) -> bool:
         return any(
@@ -327,7 +324,8 @@ class OneNotebook:
             return None
         mentions = dict(mentions_in_code(code, self.transform))
         reads = [name for name in names.reads if name in names.loads]
-        reads += self._read_through_modules(code)
+        in_modules = self._follow_local_cell(code)
+        reads += in_modules.list_holders(self.namespace)
         if self.unsettled:
             self._warn_of_running_jobs(reads, mentions)
         if READS_ANY.intersection(reads) or LISTS_NAMES.search(code):
@@ -340,6 +338,7 @@ class OneNotebook:
             self.learn_hardware()
             catch_up.bring_variables(reads)
         if ledger.files:
+            merge(mentions, in_modules.find_mentions())
             if _REMOVES.search(code):  # What it names comes first, or the session would keep it.
                 mentions = dict.fromkeys(mentions, True)
             for module in names.imports:

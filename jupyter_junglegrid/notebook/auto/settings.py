@@ -55,6 +55,8 @@ class NotebookSettings:
         self._dotted: dict[str, bool] = {}
         # The names whose values cells have changed in place.
         self._changed: set[str] = set()
+        # For each name that a local cell has imported from a module, the module and its name there.
+        self._origins: dict[str, tuple[str, str]] = {}
         # A cell has set variables whose names its text does not have next to `environ`.
         self._has_loose_variables = False
         self._keys: set[str] = set()
@@ -77,6 +79,8 @@ class NotebookSettings:
                     _is_environ(owner)
                 ):
                     self._learn_variable(arguments[0] if arguments else node)
+                case ast.ImportFrom(str(module), aliases) if not is_remote:
+                    self._origins |= {a.asname or a.name: (module, a.name) for a in aliases}
                 case ast.Dict(keys):
                     self._keys.update(str(k.value) for k in keys if isinstance(k, ast.Constant))
                 case ast.keyword(str(name)) | ast.Tuple([ast.Constant(str(name)), _]):
@@ -99,6 +103,7 @@ class NotebookSettings:
         settings.variables = [name for name in self._names() if self._may_go(name, secrets)]
         files = self.sent_modules | {m.__name__: file_of(m) for m in self.own_modules(root)}
         keys = [*as_attributes(self._dotted, self._namespace), *self._assigned_only_there()]
+        keys += (f"{m}:{name}" for m, name in self._changed_registries() if m not in files)
         assigned = [in_submodule(key, files) for key in keys]
         settings.attributes = list(dict.fromkeys([*assigned, *list_state(files, self._keys)]))
         snapshot = settings.read()
@@ -124,6 +129,10 @@ class NotebookSettings:
             auto |= {"variables": settings.variables, "attributes": settings.attributes}
         for name, homes in auto.get("homes", {}).items():
             assigned += map(":".join, homes if name in self._changed else ())
+        if not has_own_stream and (
+            imported := sorted(self.sent_modules.keys() & sys.modules.keys())
+        ):
+            auto["imported"] = imported
         if assigned:
             auto["set_attributes"] = assigned
         return self._described[1]
@@ -155,10 +164,8 @@ class NotebookSettings:
 
     def hand_out_generators(self) -> bool:
         """Tell whether a job that nobody waits for may have them. Two must not share a stream."""
-        rows = self._settings.rows
-        now = {name: v for name, v in self._settings.read().items() if rows[name].is_generator}
-        before, self._handed_out = self._handed_out, now
-        return now != before
+        before, self._handed_out = self._handed_out, self._settings.read_generators()
+        return self._handed_out != before
 
     def take(self, packed: str | None, worker_id: str | None, *, is_trusted: bool) -> None:
         """Take what a cell changed. With a ``worker_id``, nothing else has changed meanwhile."""
@@ -166,6 +173,10 @@ class NotebookSettings:
             with contextlib.suppress(CannotTravelError, ValueError, TypeError):
                 self._settings.take(base64.b64decode(packed), is_trusted=is_trusted)
         if worker_id and self._described:
+            imported = (f"{imported_as(line)}." for line in self._imports.values())
+            self._settings.expect_repeats(
+                m for whole in imported for m in self.sent_modules if whole.startswith(f"{m}.")
+            )
             self._agreed = worker_id, self._settings.read() if packed else self._described[0]
 
     @property
@@ -230,6 +241,15 @@ class NotebookSettings:
         else:
             return True
         return False
+
+    def _changed_registries(self) -> Iterator[tuple[str, str]]:
+        """Name a library's collections that cells have imported by name, and changed."""
+        for name in sorted(self._changed & self._origins.keys()):
+            module, attribute = self._origins[name]
+            value, home = self._namespace.get(name), sys.modules.get(module)
+            is_its_own = home is not None and vars(home).get(attribute) is value
+            if is_its_own and type(value) in (dict, list, set) and module != "sys":
+                yield module, attribute
 
     def _assigned_only_there(self) -> Iterator[str]:
         """Name what remote cells set in own modules, under names that only they have imported."""

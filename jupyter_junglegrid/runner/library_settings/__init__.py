@@ -18,7 +18,7 @@ import re
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..after_import import AfterImport
@@ -60,7 +60,9 @@ class LibrarySettings:
         # What a save gave: the rows whose libraries are yet to be imported, and the other rows.
         self._unrestored: dict[str, bytes] = {}
         self._restored: Snapshot = {}
-        self._finder = AfterImport(self._on_import)
+        self._finder = AfterImport(self._on_import, self._before_import)
+        # The modules that the other side has imported first, and the generators as each began here.
+        self._repeated: dict[str, Snapshot] = {}
         self.rows = {
             ENVIRONMENT: Row("os", self._read_environment, self._write_environment),
             FOLDERS: Row("os", self._read_folders, self._write_folder),
@@ -76,6 +78,15 @@ class LibrarySettings:
         for row in self.rows.values():
             if row.module not in sys.modules:
                 self._watch(row.module)
+
+    def expect_repeats(self, modules: Iterable[str]) -> None:
+        """One notebook would import each only once, so a seed that it sets is not set again."""
+        for module in (each for each in modules if each not in sys.modules):
+            self._repeated.setdefault(module, {})
+            self._watch(module)
+
+    def read_generators(self) -> Snapshot:
+        return {name: now for name, now in self.read().items() if self.rows[name].is_generator}
 
     def dump(self, snapshot: Snapshot) -> bytes:
         """Each row is packed by itself, since unpacking one may need its library."""
@@ -175,8 +186,21 @@ class LibrarySettings:
         if self._finder not in sys.meta_path:
             sys.meta_path.insert(0, self._finder)
 
+    def _before_import(self, module: str) -> None:
+        if module in self._repeated:
+            self._repeated[module] = self.read_generators()
+
+    def _set_generators_back(self, before: Snapshot) -> None:
+        for name, now in self.read_generators().items():
+            row, old = self.rows[name], before.get(name) or self.at_import.get(name, {})
+            for key in changed_keys(old, now, has_all=False):
+                row.write(sys.modules[row.module], key, old[key], None)
+
     def _on_import(self, module: str) -> None:
-        for work in self._waiting.pop(module, ()):
+        due = self._waiting.pop(module, [])
+        if module in self._repeated:
+            due.append(functools.partial(self._set_generators_back, self._repeated.pop(module)))
+        for work in due:
             with contextlib.suppress(Exception):  # The user's import must not fail for a setting.
                 work()
         for name, row in self.rows.items():

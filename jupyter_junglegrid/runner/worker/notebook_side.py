@@ -62,6 +62,7 @@ class NotebookSide:
             ours = {theirs: os.path.join(self._workspace, ours) for theirs, ours in places.items()}
             self._places = places
             self.relocate = Relocation({k: os.path.normpath(v) for k, v in ours.items()})
+        settings.expect_repeats(auto.get("imported", ()))
         blob, watched = auto.get("settings"), (settings.variables, settings.attributes)
         settings.variables = auto.get("variables", [])
         settings.attributes = auto.get("attributes", [])
