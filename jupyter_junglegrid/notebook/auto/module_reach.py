@@ -10,7 +10,7 @@ from typing import Any
 from ...runner.values.functions import CACHED_FUNCTION, look_up, scan_code
 from ...runner.values.reach import is_constant
 from ...runner.values.source import find_source
-from .doubts.library_calls import imported_as
+from .import_lines import imported_as
 from .named_paths import Mentions, mentions_in_code, mentions_in_values, merge
 
 WRAPPERS = (FunctionType, CACHED_FUNCTION, staticmethod, classmethod)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import dataclasses
 import os
@@ -36,6 +35,7 @@ from .doubts.set_order import SetOrders
 from .hardware.facts import Hardware
 from .hardware.probes import PROBE
 from .heirs import Heirs
+from .import_lines import imports_in
 from .local_cells import LocalCells, NamesBeforeMagics
 from .module_reach import ModuleReach, words_in
 from .named_paths import Mentions, mentions_in_code, merge
@@ -149,7 +149,7 @@ class OneNotebook:
             for name in names.binds:
                 self.imports.pop(name, None)
             if is_remote:
-                self.imports |= _imports_in(statements) if names.imports else {}
+                self.imports |= imports_in(statements) if names.imports else {}
             self.library_calls.learn(statements, is_remote=is_remote)
             if is_remote:
                 continue
@@ -254,7 +254,7 @@ class OneNotebook:
 
     def _follow_local_cell(self, code: str) -> ModuleReach:
         statements = statements_of(code, self.transform)
-        imports = self.imports | _imports_in(statements)
+        imports = self.imports | imports_in(statements)
         return self._follow(words_in(statements, is_remote=False), imports)
 
     def _is_own(self, package: str) -> bool:
@@ -392,13 +392,3 @@ class OneNotebook:
         for name in (n for n in names if n in self.ledger.variables and n not in self.namespace):
             self.variables.take({name: None}, self.ledger.variables[name].tick, is_asked=False)
             self.ledger.variables[name].place.known.add(name)
-
-
-def _imports_in(statements: Iterable[ast.stmt]) -> dict[str, str]:
-    found = {}
-    for statement in statements:
-        for alias in statement.names if isinstance(statement, ast.Import | ast.ImportFrom) else ():
-            module = getattr(statement, "module", None)
-            one = ast.ImportFrom(module, [alias], 0) if module else ast.Import([alias])
-            found[alias.asname or alias.name.partition(".")[0]] = ast.unparse(one)
-    return found

@@ -35,7 +35,7 @@ from ...runner.worker.local_modules import file_of
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
-from .doubts.library_calls import imported_as
+from .import_lines import imported_as
 from .module_state import list_state
 
 

@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ...names import Names
+from ..import_lines import imported_as
 
 _SETS_UP = re.compile(
     r"(set|enable|disable|(un)?register)([_A-Z]\w*)?|add_safe_globals|field_size_limit|init_printing"
@@ -120,16 +121,6 @@ class LibraryCalls:
 
     def _type_home(self, name: str) -> str:
         return str(type(self._namespace.get(name)).__module__)
-
-
-def imported_as(line: str) -> str:
-    """Return the full name of what an import binds."""
-    match line.split():
-        case ["import", module, *alias]:
-            return module if alias else module.partition(".")[0]
-        case ["from", module, "import", member, *_]:
-            return f"{module}.{member}"
-    return ""
 
 
 def _calls_in(statements: Iterable[ast.AST]) -> Iterator[ast.expr]:
