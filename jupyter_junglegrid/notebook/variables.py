@@ -415,4 +415,6 @@ class NotebookVariables:
 
 def _has_identity(value: object) -> bool:
     """Tell whether it matters that two names stand for this one object, and not for equals."""
+    if (type(value).__module__, type(value).__name__) == ("torch", "device"):
+        return False
     return not isinstance(value, (*_IMMUTABLE, type, types.ModuleType, types.FunctionType))

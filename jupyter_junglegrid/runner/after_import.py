@@ -6,6 +6,7 @@ import copy
 import importlib.abc
 import importlib.util
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 
@@ -13,9 +14,11 @@ class AfterImport(importlib.abc.MetaPathFinder):
     """Calls back once one of some modules has been imported, before its importer goes on."""
 
     def __init__(
-        self, callback: Callable[[str], None], before: Callable[[str], None] | None = None
+        self,
+        callback: Callable[[str], None],
+        around: Callable[[str], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self._before = before
+        self._around = around
         self.modules: set[str] = set()
         self._callback = callback
 
@@ -34,9 +37,8 @@ class AfterImport(importlib.abc.MetaPathFinder):
 
         def execute_and_tell(module: object) -> None:
             del loader.exec_module
-            if self._before:
-                self._before(name)
-            execute(module)
+            with self._around(name):
+                execute(module)
             self.modules.discard(name)
             self._callback(name)
 

@@ -85,11 +85,13 @@ class Heirs:
 
     def warn_of_taken_out(self, name: str, size: int, parts: list[object]) -> None:
         """A session keeps no part that a large value has lost, so that its memory can be freed."""
-        ids = set(map(id, parts)) if size + Reach(parts).size > _SMALL_BYTES else set()
-        if heirs := sorted(self.find_holders(ids)):
+        # Fitting an estimator replaces its parts, and changes none.
+        if size + Reach(parts).size <= _SMALL_BYTES or hasattr(type(self._namespace[name]), "fit"):
+            return
+        for heir in sorted(self.find_holders(set(map(id, parts))))[:1]:
             say(
-                f"{', '.join(heirs)} has objects that a remote cell took out of {name}, and misses "
-                f"what it did to them. To keep such changes, mention {heirs[0]} in that cell."
+                f"{heir} has objects that a remote cell took out of {name}. If that cell changed "
+                f"them too, {heir} misses the change; to keep it, mention {heir} there."
             )
 
     def _bring_for_heirs(

@@ -74,8 +74,8 @@ class Outgoing:
             )
         if recipe := hardware.recipe_of(name):
             entry["refit"] = recipe
-        held = Reach([self._namespace[name]]).objects if self._placed or self._devices else {}
-        needs = [recipe, *(other for other, device in self._devices.items() if id(device) in held)]
+        held = Reach([self._namespace[name]]).objects if self._placed or self._dependent else {}
+        needs = [recipe, *(other for other, value in self._dependent.items() if id(value) in held)]
         if not self._placed.keys().isdisjoint(held):
             needs += set(hardware.placements.values())
         return [need for code in needs if code for need in needs_of(code, self._namespace)]
@@ -87,7 +87,7 @@ class Outgoing:
         twins = ledger.twins.lend(values, packed, digest)
         labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:
-            labels.devices = self._devices_of(twins) | label_devices(packed, self._devices)
+            labels.devices = self._devices_of(twins) | label_devices(packed, self._dependent)
         self._warn_of_cut_ties(", ".join(values), packed, twins.values())
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
         found = mentions_in_packed(packed, self._places) | self._read_columns(values, packed)
@@ -146,8 +146,8 @@ class Outgoing:
             )
 
     @functools.cached_property
-    def _devices(self) -> dict[str, object]:
-        return self._hardware.list_devices()
+    def _dependent(self) -> dict[str, object]:
+        return self._hardware.list_dependent()
 
     @functools.cached_property
     def _placed(self) -> dict[int, str]:

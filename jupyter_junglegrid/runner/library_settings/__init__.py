@@ -18,7 +18,7 @@ import re
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..after_import import AfterImport
@@ -60,9 +60,11 @@ class LibrarySettings:
         # What a save gave: the rows whose libraries are yet to be imported, and the other rows.
         self._unrestored: dict[str, bytes] = {}
         self._restored: Snapshot = {}
-        self._finder = AfterImport(self._on_import, self._before_import)
-        # The modules that the other side has imported first, and the generators as each began here.
-        self._repeated: dict[str, Snapshot] = {}
+        self._finder = AfterImport(self._on_import, self._importing)
+        # The modules that the other side has imported first, and how the last of those to be
+        # imported here left the generators. That is None while one is being imported.
+        self._repeated: set[str] = set()
+        self._after_repeats: Snapshot | None = {}
         self.rows = {
             ENVIRONMENT: Row("os", self._read_environment, self._write_environment),
             FOLDERS: Row("os", self._read_folders, self._write_folder),
@@ -82,7 +84,7 @@ class LibrarySettings:
     def expect_repeats(self, modules: Iterable[str]) -> None:
         """One notebook would import each only once, so a seed that it sets is not set again."""
         for module in (each for each in modules if each not in sys.modules):
-            self._repeated.setdefault(module, {})
+            self._repeated.add(module)
             self._watch(module)
 
     def read_generators(self) -> Snapshot:
@@ -186,21 +188,34 @@ class LibrarySettings:
         if self._finder not in sys.meta_path:
             sys.meta_path.insert(0, self._finder)
 
-    def _before_import(self, module: str) -> None:
-        if module in self._repeated:
-            self._repeated[module] = self.read_generators()
+    def _importing(self, module: str) -> contextlib.AbstractContextManager[None]:
+        return self.repeating() if module in self._repeated else contextlib.nullcontext()
 
-    def _set_generators_back(self, before: Snapshot) -> None:
+    @contextlib.contextmanager
+    def repeating(self) -> Iterator[None]:
+        """Repeated imports share a stream of their own, as one may seed and the next one draw."""
+        if (theirs := self._after_repeats) is None:
+            yield
+            return
+        ours, self._after_repeats = self.read_generators(), None
+        self._set_generators(theirs)
+        try:
+            yield
+        finally:
+            now = self.read_generators()
+            # Setting a GPU's seed again would start its stream anew.
+            self._after_repeats = {n: v for n, v in now.items() if not self.rows[n].is_one_way}
+            self._set_generators({**self.at_import, **ours})
+
+    def _set_generators(self, states: Snapshot) -> None:
         for name, now in self.read_generators().items():
-            row, old = self.rows[name], before.get(name) or self.at_import.get(name, {})
-            for key in changed_keys(old, now, has_all=False):
-                row.write(sys.modules[row.module], key, old[key], None)
+            row, state = self.rows[name], states.get(name, {})
+            for key in changed_keys(state, now, has_all=False):
+                with contextlib.suppress(Exception):
+                    row.write(sys.modules[row.module], key, state[key], None)
 
     def _on_import(self, module: str) -> None:
-        due = self._waiting.pop(module, [])
-        if module in self._repeated:
-            due.append(functools.partial(self._set_generators_back, self._repeated.pop(module)))
-        for work in due:
+        for work in self._waiting.pop(module, ()):
             with contextlib.suppress(Exception):  # The user's import must not fail for a setting.
                 work()
         for name, row in self.rows.items():

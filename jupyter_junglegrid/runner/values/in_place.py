@@ -24,7 +24,7 @@ _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 _OPEN = (object, set, types.SimpleNamespace, *_SEQUENCES, *_MAPPINGS)
 _BLANK = (object, list, dict, collections.OrderedDict)
 _HOOKS = {"__new__", "__getattr__", "__setitem__", "append", "extend"}
-_PICKLES_ITSELF = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__slots__"}
+_PICKLES_ITSELF = {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__"}
 _IMMUTABLE_PACKAGES = ("pathlib", "uuid", "fractions", "typing", "logging")
 _BUFFERS = (("numpy", "ndarray"), ("torch", "Tensor"))
 _GENERATORS = (("numpy.random", "Generator"), ("numpy.random", "RandomState"))
@@ -86,10 +86,11 @@ def reduce_past_hooks(value: object) -> Reduction:
         return cls, (), vars(value), None, None, take_attributes
     if cls.__module__ != "__main__":
         return None
-    own = [each for each in cls.__mro__ if each not in _BLANK]
-    names = {name for each in own for name in vars(each)}
-    is_plain = all(each.__module__ == "__main__" for each in own) and not names & _PICKLES_ITSELF
-    if not (is_plain and names & _HOOKS):
+    classes = [each for each in cls.__mro__ if each not in _BLANK]
+    own = {name for each in classes if each.__module__ == "__main__" for name in vars(each)}
+    pickles_itself = any(name in vars(each) for each in classes for name in _PICKLES_ITSELF)
+    is_open = all(map(_is_python_class, classes)) and not _slots(cls)
+    if own.isdisjoint(_HOOKS) or pickles_itself or not is_open:
         return None
     return blank, (cls,), _contents(value), None, None, fill
 

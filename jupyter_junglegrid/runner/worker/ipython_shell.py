@@ -36,6 +36,7 @@ from .widgets import Widgets
 if TYPE_CHECKING:
     from .between_cells import BetweenCells
 
+_INLINE = "matplotlib_inline.backend_inline"
 _MAX_COMPLETIONS = 1000
 _MAX_HELP_CHARS = 100_000
 _ESCAPE = re.compile(r"\s*([%!?,;/]|[^#\s].*[%!?])")
@@ -147,7 +148,11 @@ class ZmqLikeShell(InteractiveShell):
         self.current_cell, self._traceback = code, []
         # Tracebacks then say "Cell In[7]" of what the notebook shows as [7].
         self.execution_count = cell_number or self.execution_count + 1
+        has_drawn = _INLINE in sys.modules
         result = self.run_cell(code, store_history=False)
+        if _INLINE in sys.modules and not (has_drawn or "ioff" in code):
+            # A first figure inside an rc_context, as pandas makes, would keep all others unseen.
+            sys.modules["matplotlib"].interactive(True)
         self.packages.refresh()
         error = result.error_before_exec or result.error_in_exec
         if error is None:
@@ -243,7 +248,7 @@ def _show_page(shell: Any, page: Any, start: int = 0, **_: object) -> None:
 
 
 def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
-    os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+    os.environ["MPLBACKEND"] = f"module://{_INLINE}"
     # TensorBoard's frame would otherwise take the host of Jupyter's page.
     os.environ.setdefault("TENSORBOARD_PROXY_URL", "http://127.0.0.1:%PORT%/")
     # As in a local kernel. Plotly takes us for a terminal, and would send its whole library.

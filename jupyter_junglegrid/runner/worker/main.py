@@ -280,7 +280,9 @@ class _Worker:
 
         try:
             kept = cell["auto"].get("set_attributes", []) if cell["auto"] else []
-            self._modules.refresh(cell["modules"], cell["import_paths"], kept, tell)
+            side = self._side_for(cell) if cell["modules"] else None
+            with side.settings.repeating() if side else contextlib.nullcontext():
+                self._modules.refresh(cell["modules"], cell["import_paths"], kept, tell)
             self._restore(cell)
             variables.receive(cell["variables"])
         except VariableError as error:

@@ -37,3 +37,9 @@ def test_a_figure_from_a_session_shows_in_a_notebook_that_has_drawn_none(shared,
     with contextlib.closing(Pair(shared)) as pair:
         draws = "import matplotlib.pyplot as plt\nfigure, axes = plt.subplots()\nplt.close()"
         pair.check([(draws, ""), ("figure", None)])
+
+
+def test_figures_go_on_showing_after_a_session_drew_its_first_inside_an_rc_context(shared, far):
+    with contextlib.closing(Pair(shared)) as pair:
+        first, inside = "import matplotlib.pyplot as plt\nplt.plot([1]);", "with plt.rc_context():"
+        pair.check([(first, None), (f"{inside} plt.plot([2]);", ""), ("plt.plot([3]);", "")])

@@ -43,7 +43,8 @@ class HiddenState:
         words = set(words_in(statements, is_remote=True))
         self._imported |= {imports[word]: imports[word] for word in words & imports.keys()}
         self._attributes.update(word for word in words if word[0] == ".")
-        self._warn_of(self._note(words, imports, is_remote=True) & self._reached[False])
+        reached = self._note(words, imports, is_remote=True)
+        self._warn_of(reached & self._reached[False] | self._beside_shared_models(reached))
 
     def check_local_cell(self, statements: Iterable[ast.stmt]) -> None:
         """Call this after it has run, when what it imports is there."""
@@ -59,6 +60,16 @@ class HiddenState:
         self._reached[is_remote] |= reached
         return reached
 
+    def _beside_shared_models(self, reached: set[Any]) -> set[Any]:
+        """A module's optimizer would go on training the model that a variable has replaced."""
+        pairs = (each for each in reached if type(each) is tuple)
+        learners = {(module, n) for module, n in pairs if _can_learn(vars(module).get(n))}
+        shared = {module for module, n in learners if self._is_a_variable(vars(module)[n])}
+        return {(module, name) for module, name in learners if module in shared}
+
+    def _is_a_variable(self, value: object) -> bool:
+        return any(each is value for n, each in list(self._namespace.items()) if n[0] != "_")
+
     def _warn_of(self, used_by_both: set[Any]) -> None:
         for each in sorted(used_by_both, key=str):
             match each:
@@ -67,7 +78,7 @@ class HiddenState:
                         f"Each side has its own {module.__name__}.{name}, and misses the other's "
                         f"changes. To share it, run `from {module.__name__} import {name}` first."
                     )
-                case function if callable(function):
+                case function if callable(function) and function.cache_info().currsize:
                     self._tell(
                         f"{function.__name__} has a cache on each side, so each works out results "
                         "of its own. If they are random or get changed, keep them in a variable."
@@ -75,9 +86,7 @@ class HiddenState:
 
     def _stays_apart(self, module: ModuleType, name: str, value: object) -> bool:
         key, carried = f"{module.__name__}:{name}", self._settings.attributes
-        if is_constant(value) or isinstance(value, (type, *WRAPPERS)):
-            return False
-        if any(each is value for n, each in list(self._namespace.items()) if n[0] != "_"):
+        if is_constant(value) or isinstance(value, (type, *WRAPPERS)) or self._is_a_variable(value):
             return False
         if key in carried:
             return estimate_size(value) > MAX_ATTRIBUTE_BYTES

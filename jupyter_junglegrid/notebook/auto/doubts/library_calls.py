@@ -15,7 +15,8 @@ _SETS_UP = re.compile(
     r"(set|enable|disable|(un)?register)([_A-Z]\w*)?|add_safe_globals|field_size_limit|init_printing"
     r"|patch_sklearn|set(locale|default\w+|err|first\w+)|tzset"
 )
-_OF_ONE_PROCESS = re.compile(r"(?<![\w.])(?:map\((?=id,|hash,)|(?=id\(|hash\())(id|hash)")
+# A call, or a use in map(). What `__hash__` returns is no number that a cell keeps.
+_OF_ONE_PROCESS = re.compile(r"(?m)^[^#\n]*?(?<![\w.])(?<!return )(id|hash)(?:\(|(?<=map\(id),)")
 _MAY_DRAW = re.compile(r"\bplt\.(?!figure|subplots)|plot\b|\.hist\(")
 # The table carries levels, streams and formats, but not these, whatever they are called on.
 _SETS_UP_LOGGING = re.compile(

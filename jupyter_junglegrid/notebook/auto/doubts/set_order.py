@@ -40,9 +40,9 @@ class SetOrders:
         match node:
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), parts) if name in _NUMBERING:
                 return map(ast.unparse, filter(self._is_set, parts))
-            case ast.ListComp(_, [ast.comprehension(_, source), *_]) if self._is_set(source):
-                return [ast.unparse(source)]
-            case ast.Name(name):
+            case ast.Assign(_, ast.ListComp(_, [ast.comprehension(_, source), *_])):
+                return map(ast.unparse, filter(self._is_set, [source]))
+            case ast.Call(ast.Name(name)):
                 return self._in_code.get(name, ())
         return ()
 

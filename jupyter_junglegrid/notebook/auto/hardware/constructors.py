@@ -17,7 +17,7 @@ class Constructor(ast.NodeTransformer):
     def __init__(self, definition: ast.FunctionDef, call: ast.Call) -> None:
         self._definition = definition
         signature = definition.args
-        self._instance, *names = (each.arg for each in (*signature.posonlyargs, *signature.args))
+        self.instance, *names = (each.arg for each in (*signature.posonlyargs, *signature.args))
         keywords = [each.arg for each in signature.kwonlyargs]
         given: Mapping[str, ast.expr | None] = {
             **dict.fromkeys(names),
@@ -60,7 +60,7 @@ class Constructor(ast.NodeTransformer):
     def attribute_in(self, target: str) -> str:
         """Return ``net`` for ``self.net``, and nothing for any other target."""
         owner, _, attribute = target.partition(".")
-        return attribute if owner == self._instance and attribute.isidentifier() else ""
+        return attribute if owner == self.instance and attribute.isidentifier() else ""
 
     def visit(self, node: ast.AST) -> ast.expr:
         is_name = isinstance(node, ast.Name | ast.Attribute)

@@ -20,24 +20,33 @@ from pathlib import Path
 from typing import Any
 
 from ....runner.values.forms import is_from
+from ....runner.values.in_place import is_refreshable
 from ....runner.values.recipes import is_stale, write_check
+from ....runner.worker.local_modules import file_of
+from ..import_lines import imported_as, imports_in
 from .constructors import UNKNOWN, Constructor
-from .kinds import fields_within, holds_tensors, is_device, is_plain, is_the_cpu
+from .kinds import holds_tensors, is_device, is_plain, is_users_file
 from .placements import THE_CPU, THE_GPU, Placements
 from .probes import PROBE, Probes
 from .statements import (
+    always_assigns,
     condition_of,
     default_of,
     dotted_in,
+    falls_back,
     fields_of_literal,
     is_assignment,
+    is_within,
     keep_only,
     leaves,
+    owner_of,
+    root_of,
     statements_in,
     targets_of,
     without_main_guard,
     without_moves,
 )
+from .stray_cpus import StrayCpus
 
 _LOOKS_FOR_A_GPU = re.compile(rf"{PROBE.pattern}|\.cuda\(\)|nvidia-smi|rocm-smi")
 
@@ -62,9 +71,7 @@ class Hardware:
         self.probes = Probes(namespace, self._dependent)
         self.placements = Placements(self.probes)
         self._line = ""
-        # Whether any cell has looked for a GPU, and the variables that were set regardless.
-        self._has_looked = False
-        self._unconditional: set[str] = set()
+        self._stray_cpus = StrayCpus()
 
     def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool = False) -> None:
         before = dict(self._facts)
@@ -72,14 +79,14 @@ class Hardware:
             with contextlib.suppress(RecursionError):
                 text = ast.unparse(statement)
                 self._line = text.partition("\n")[0][:120]
-                self._has_looked |= bool(_LOOKS_FOR_A_GPU.search(text))
+                self._stray_cpus.has_looked_for_a_gpu |= bool(_LOOKS_FOR_A_GPU.search(text))
                 self._learn(statement)
         # What a remote cell has worked out is right for its machine, and needs no word.
         for target, fact in list(self._facts.items()) if is_remote else ():
             if fact.recipe is None and fact is not before.get(target):
                 del self._facts[target]
                 self._dependent.discard(target)
-                self._unconditional.add(_root_of(target))
+                self._stray_cpus.meant.add(root_of(target))
 
     def recipe_of(self, name: str) -> str:
         facts = (self._facts[target] for target in self._targets_in(name))
@@ -91,22 +98,17 @@ class Hardware:
 
     def find_unexplained_cpu(self, name: str) -> str | None:
         """Name a device that is the CPU, and that a probe may have chosen in a way unknown."""
-        if not self._has_looked or name in self._unconditional or self._targets_in(name):
+        if name in self._dependent:
             return None
-        if is_the_cpu(value := self._namespace[name]):
-            return name
-        explained = set(map(id, self.list_devices().values()))
-        keys = (
-            k for k, each in fields_within(value) if is_the_cpu(each) and id(each) not in explained
-        )
-        return next((f"{name}'s {key}" for key in keys), None)
+        owners = (self.probes.value_of(owner_of(target)) for target in self._dependent)
+        explained = [*owners, *self.list_dependent().values()]
+        return self._stray_cpus.find(name, self._namespace[name], explained)
 
-    def list_devices(self) -> dict[str, object]:
-        """Return the variables that hold a ``torch.device`` which each side works out."""
-        found = (
-            (n, self._namespace.get(n)) for n in sorted(self._dependent) if self._facts[n].recipe
-        )
-        return {name: value for name, value in found if is_from(value, "torch", "device")}
+    def list_dependent(self) -> dict[str, object]:
+        """Return the variables that bring a recipe, which a value that holds one needs too."""
+        names = {root_of(target) for target in self._dependent if self._facts[target].recipe}
+        found = ((name, self._namespace.get(name)) for name in sorted(names))
+        return {n: v for n, v in found if is_refreshable(v) or is_from(v, "torch", "device")}
 
     def list_checks(self, name: str | None = None) -> dict[str, str]:
         """Return the checks of one variable's recipes, or of all, by their targets."""
@@ -129,7 +131,7 @@ class Hardware:
 
     def _targets_in(self, name: str) -> list[str]:
         targets = self._dependent and (t for t in self._facts if t in self._dependent)
-        return [target for target in targets or () if _is_within(target, name)]
+        return [target for target in targets or () if is_within(target, name)]
 
     def _learn(self, statement: ast.stmt) -> None:
         self.placements.note_moves(statement)
@@ -151,8 +153,8 @@ class Hardware:
                 self._forget(name, is_redefined=True)
                 self.probes.definitions[name] = statement
                 self._learn_from_definition(name, statement)
-            case ast.ImportFrom(str(module), aliases):
-                self._learn_from_import(module, aliases)
+            case ast.Import() | ast.ImportFrom():
+                self._learn_from_import(statement)
             case ast.Delete(targets):
                 for target in targets:
                     self._forget(ast.unparse(target))
@@ -179,8 +181,7 @@ class Hardware:
         matters = depends or device or target.isidentifier()
         held = probes.value_of(target) if matters else None
         self._forget(target, is_redefined=depends)
-        if THE_CPU in (text := ast.unparse(value)) and " if " not in text:
-            self._unconditional.add(_root_of(target))
+        self._stray_cpus.learn(target, value)
         if isinstance(value, ast.Dict | ast.List | ast.Tuple) and not _is_flat_tuple(value, held):
             for field, part in fields_of_literal(target, value):
                 if probes.depends(part) or self.placements.device_of(part):
@@ -197,7 +198,7 @@ class Hardware:
             self._note(target, None if start is None else [*start, line], depends=depends)
         elif depends and not (isinstance(value, ast.Call) and self._assign_fields(target, value)):
             self._note(target, None, depends=True)
-        if isinstance(value, ast.Call) and not holds_tensors(held):
+        if isinstance(value, ast.Call):
             self.placements.place_fields(target, value)
 
     def _note(self, target: str, recipe: list[str] | None, *, depends: bool) -> None:
@@ -215,7 +216,13 @@ class Hardware:
         if held is None or probes.depends(call.func):
             return held is None and not PROBE.search(ast.unparse(call))
         is_explained = True
-        fields = {**dict(self._own_fields(call)), **given}
+        own = dict(self._own_fields(call))
+        fields = own | given
+        for name in own.keys() & given.keys():
+            # A constructor may make something else of an argument, as a device of its name.
+            are_dependent = probes.depends(own[name]) and probes.depends(given[name])
+            if are_dependent and isinstance(own[name], ast.Call):
+                fields[name] = own[name]
         for name, value in fields.items():
             if not probes.depends(value):
                 continue
@@ -280,13 +287,19 @@ class Hardware:
                     is_pure = is_assignment(leaf, target) and self.probes.is_pure(leaf)
                     targets[target] = targets.get(target, True) and is_pure
         for target, is_pure in targets.items():
-            earlier = self._facts.get(target)
-            start = earlier.recipe if earlier else []
-            own = ast.unparse(keep_only(statement, target))
+            earlier, kept = self._facts.get(target), keep_only(statement, target)
+            start, own = earlier.recipe if earlier else [], ast.unparse(kept)
+            if not (earlier or always_assigns([kept])) and self._may_have_set(target, kept):
+                start = None  # The machine may need the value from before, which is gone.
             self._facts.pop(target, None)
             self._note(
                 target, [*start, own] if is_pure and start is not None else None, depends=True
             )
+
+    def _may_have_set(self, target: str, branches: ast.If) -> bool:
+        taken = branches.body if self.probes.value_of(branches.test) else branches.orelse
+        is_set = any(is_assignment(leaf, target) for each in taken for leaf in leaves(each))
+        return is_set or target in dotted_in(branches.test)
 
     def _learn_from_definition(self, name: str, node: ast.stmt) -> None:
         if isinstance(node, ast.FunctionDef):
@@ -315,18 +328,27 @@ class Hardware:
                     if self.probes.depends(value) and default_of(value) is value:
                         self._assign(f"{name}.{field}", value)
 
-    def _learn_from_import(self, module: str, aliases: list[ast.alias]) -> None:
+    def _learn_from_import(self, statement: ast.Import | ast.ImportFrom) -> None:
         """One of the project's modules works its own globals out wherever it is imported."""
-        file = str(getattr(sys.modules.get(module), "__file__", None) or "-packages")
-        is_own = not re.search(r"-packages|[/\\]lib[/\\]python", file) and file.endswith(".py")
-        text = Path(file).read_bytes().decode("latin-1") if is_own and Path(file).exists() else ""
-        for alias in aliases:
-            name = alias.asname or alias.name
-            self._forget(name, is_redefined=True)
+        for name, line in imports_in([statement]).items():
             self.probes.definitions.pop(name, None)
-            if PROBE.search(text) and name in self._namespace and is_plain(self._namespace[name]):
-                line = ast.unparse(ast.ImportFrom(module, [alias], 0))
-                self._note(name, [line], depends=_is_about(alias.name, text))
+            value = self._namespace.get(name)
+            module, _, member = imported_as(line).rpartition(".")
+            if isinstance(value, types.ModuleType):
+                module, member = value.__name__, ""  # It keeps what cells have set in it.
+            else:
+                self._forget(name, is_redefined=True)
+            targets = _list_dependent_in(module) if name in self._namespace else None
+            if targets is None:
+                continue
+            self._stray_cpus.has_looked_for_a_gpu = True
+            if is_plain(value):
+                self._note(name, [line], depends=any(is_within(t, member) for t in targets))
+            elif isinstance(value, types.ModuleType | type):  # These travel as their names.
+                start = member and f"{member}."
+                fields = {f"{name}.{t.removeprefix(start)}" for t in targets if t.startswith(start)}
+                for field in sorted(fields - self._dependent):
+                    self._note(field, ["pass"], depends=True)
 
     def _learn_from_block(self, block: ast.stmt, *, is_doubtful: bool = False) -> None:
         """In a loop or a try, which lines ran is not known, so only a placement is followed."""
@@ -335,7 +357,7 @@ class Hardware:
             for each in ast.walk(condition):
                 if isinstance(each, ast.NamedExpr):
                     self._assign_to(each.target, each.value)
-        elif isinstance(block, ast.Try):
+        elif isinstance(block, ast.Try) and falls_back(block):
             is_doubtful = is_doubtful or bool(_LOOKS_FOR_A_GPU.search(ast.unparse(block)))
         for name in dotted_in(block.target) if isinstance(block, ast.For) else ():
             self._forget(name)
@@ -358,9 +380,9 @@ class Hardware:
                 self._note(target, None, depends=True)
 
     def _forget(self, target: str, *, is_redefined: bool = False) -> None:
-        self._unconditional.discard(target)
+        self._stray_cpus.meant.discard(target)
         for table in (self._facts, self.placements):
-            for each in [each for each in table if _is_within(each, target)]:
+            for each in [each for each in table if is_within(each, target)]:
                 del table[each]
                 self._dependent.discard(each)
         if not is_redefined and target.isidentifier():
@@ -377,24 +399,19 @@ class Hardware:
         return any(is_from(each, "torch", "dtype") for each in chosen)
 
 
-def _is_within(target: str, owner: str) -> bool:
-    return target == owner or target.startswith((f"{owner}.", f"{owner}["))
-
-
-def _root_of(target: str) -> str:
-    return re.split(r"\W", target)[0]
-
-
 def _is_flat_tuple(value: ast.expr, held: object) -> bool:
     return isinstance(value, ast.Tuple) and is_plain(held)
 
 
-def _is_about(name: str, module_text: str) -> bool:
-    """Tell whether a module's global may depend on a probe, by running a cell's own analysis."""
-    hardware = Hardware({})
-    with contextlib.suppress(SyntaxError, ValueError):
-        hardware.learn(ast.parse(module_text).body)
-    return bool(hardware.recipe_of(name) or hardware.doubts_of(name))
+def _list_dependent_in(module: str) -> list[str] | None:
+    """If one of the user's modules has a probe, name its globals and fields that depend on one."""
+    hardware, file = Hardware({}), file_of(sys.modules.get(module))
+    with contextlib.suppress(OSError, SyntaxError, ValueError):
+        source = Path(file).read_bytes() if is_users_file(file) else b""
+        if PROBE.search(source.decode("latin-1")):
+            hardware.learn(ast.parse(source).body)
+            return sorted(hardware._dependent)
+    return None
 
 
 def _setting(target: str, value: ast.expr, owner: object) -> str:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Iterator
-from types import SimpleNamespace
 from typing import Any
 
 from ....runner.values.forms import is_from
-from ....runner.values.reach import Reach
 
-_SEARCHED_OBJECTS = 1000
 _SCALARS = (str, bool, int, float, type(None))
 
 
@@ -20,17 +15,8 @@ def is_device(value: object) -> bool:
     return bool(is_name) or is_from(value, "torch", "device")
 
 
-def is_the_cpu(value: object) -> bool:
-    return is_device(value) and str(value) == "cpu"
-
-
-def fields_within(value: object) -> Iterator[tuple[object, object]]:
-    """Yield a dictionary's items, and the fields of cells' own objects anywhere in a value."""
-    if type(value) is dict:
-        yield from itertools.islice(value.items(), _SEARCHED_OBJECTS)
-    for each in Reach([value], limit=_SEARCHED_OBJECTS).objects.values():
-        if type(each).__module__ in ("__main__", "argparse") or type(each) is SimpleNamespace:
-            yield from vars(each).items() if type(each).__dictoffset__ else ()
+def is_users_file(path: str) -> bool:
+    return path.endswith(".py") and not re.search(r"-packages|[/\\]lib[/\\]python", path)
 
 
 def is_plain(value: object) -> bool:

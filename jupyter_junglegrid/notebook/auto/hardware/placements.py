@@ -59,6 +59,8 @@ class Placements(dict[str, str]):
         for name, value in constructor.assignments():
             device = self.device_of(value)
             constructor.note(name, value, device)
+            if device and name == constructor.instance:  # As in `self.to(self.device)`.
+                self[target] = device
             if not (attribute := constructor.attribute_in(name)):
                 continue
             held = self._probes.value_of(field := f"{target}.{attribute}")
@@ -75,7 +77,10 @@ class Placements(dict[str, str]):
             if isinstance(node, ast.Call) and (model := without_moves(node)) is not node:
                 device = self.moves_to(node)
                 if device and is_from(self._probes.value_of(model), "torch.nn", "Module"):
-                    self[ast.unparse(model)] = device
+                    start = f"{ast.unparse(model)}."
+                    for part in [each for each in self if each.startswith(start)]:
+                        del self[part]
+                    self[start[:-1]] = device
             elif isinstance(node, ast.ListComp):
                 loop = node.generators[0]
                 for call in (each for each in ast.walk(node.elt) if isinstance(each, ast.Call)):

@@ -13,6 +13,8 @@ from typing import Any
 
 from ....runner.values.functions import look_up
 from ....runner.values.source import find_source
+from .kinds import is_users_file
+from .statements import only_sets_torch_up
 
 _PROBE_NAMES = (
     "is_available|device_count|is_bf16_supported|current_accelerator|current_device|is_built"
@@ -78,7 +80,7 @@ class Probes:
             if value.__module__ == "__main__":
                 text = find_source(value.__code__) if hasattr(value, "__code__") else None
             else:
-                is_own = not re.search(r"-packages|[/\\]lib[/\\]python", inspect.getfile(value))
+                is_own = is_users_file(inspect.getfile(value))
                 text = textwrap.dedent(inspect.getsource(value)) if is_own else None
             found = ast.parse(text or "").body[0]
             return found if isinstance(found, ast.FunctionDef | ast.ClassDef) else None
@@ -111,7 +113,7 @@ class Probes:
         # A function that only uses the device, as a training loop does, gives no device back.
         definition = self.definition_of(call.func)
         if isinstance(definition, ast.FunctionDef) and not self._is_pure_call(call, 0):
-            return any(PROBE.search(ast.unparse(body)) for body in self.bodies_of(call))
+            return any(map(_heeds_a_probe, self.bodies_of(call)))
         return any(
             PROBE.search(ast.unparse(body))
             or any(isinstance(n, ast.Name) and n.id in self._dependent for n in ast.walk(body))
@@ -152,3 +154,8 @@ class Probes:
         if owner and not isinstance(self._resolve(owner), types.ModuleType):
             return None
         return vars(self._resolve(owner)).get(name) if owner else look_up(self._namespace, name)
+
+
+def _heeds_a_probe(definition: ast.AST) -> bool:
+    steps = (each for each in ast.iter_child_nodes(definition) if not only_sets_torch_up(each))
+    return any(PROBE.search(ast.unparse(step)) for step in steps)

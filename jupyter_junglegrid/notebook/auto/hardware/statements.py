@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import re
 from collections.abc import Iterable, Iterator
 
 _RETURN_THEIR_MODEL = (
@@ -15,6 +16,19 @@ _RETURN_THEIR_MODEL = (
 def dotted_in(node: ast.AST) -> list[str]:
     kinds = ast.Name | ast.Attribute | ast.Subscript
     return [ast.unparse(each) for each in ast.walk(node) if isinstance(each, kinds)]
+
+
+def is_within(target: str, owner: str) -> bool:
+    return target == owner or target.startswith((f"{owner}.", f"{owner}["))
+
+
+def root_of(target: str) -> str:
+    return re.split(r"\W", target)[0]
+
+
+def owner_of(target: str) -> str:
+    """Return ``a.b`` for ``a.b.c`` or ``a.b['c']``, and nothing for a plain name."""
+    return "".join(re.findall(r"^(.*)(?:\.\w+|\[[^[]*\])$", target))
 
 
 def default_of(value: ast.expr) -> ast.expr:
@@ -77,6 +91,31 @@ def condition_of(statement: ast.stmt) -> ast.expr | None:
         case ast.With([ast.withitem(ast.Call(ast.Attribute(_, "device")) as device)]):
             return device
     return None
+
+
+def only_sets_torch_up(statement: ast.AST) -> bool:
+    """As in ``if torch.cuda.is_available(): torch.cuda.manual_seed(0)``."""
+    steps = leaves(statement) if isinstance(statement, ast.If) else []
+    return bool(steps) and all(ast.unparse(step).startswith(("torch.", "print(")) for step in steps)
+
+
+def falls_back(block: ast.Try) -> bool:
+    """Tell whether its handlers set anything, for another reason than an import or an interrupt."""
+    return any(
+        not re.search("Import|NotFound|Interrupt", ast.unparse(handler.type or ast.Pass()))
+        and any(isinstance(each, ast.Assign) for each in handler.body)
+        for handler in block.handlers
+    )
+
+
+def always_assigns(block: list[ast.stmt]) -> bool:
+    """For what ``keep_only`` has left, tell whether every way through it sets the target."""
+    return any(
+        always_assigns(each.body) and always_assigns(each.orelse)
+        if isinstance(each, ast.If)
+        else not isinstance(each, ast.Pass)
+        for each in block
+    )
 
 
 def targets_of(statement: ast.stmt) -> list[str]:

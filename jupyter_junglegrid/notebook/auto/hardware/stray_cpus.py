@@ -1,0 +1,61 @@
+"""The last check of a value that leaves: is a device in it the CPU, for no reason that we know?"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+import sys
+from collections.abc import Collection, Iterator
+
+from ....runner.values.reach import Reach
+from ....runner.worker.local_modules import file_of
+from .kinds import is_device, is_users_file
+from .placements import THE_CPU
+from .statements import root_of
+
+_SEARCHED_OBJECTS = 1000
+
+
+class StrayCpus:
+    """Code can choose a device in more ways than its text can be followed."""
+
+    def __init__(self) -> None:
+        self.has_looked_for_a_gpu = False
+        # The variables that are meant to be as they are, whatever the hardware.
+        self.meant: set[str] = set()
+
+    def learn(self, target: str, value: ast.expr) -> None:
+        if THE_CPU in (text := ast.unparse(value)) and " if " not in text:
+            self.meant.add(root_of(target))
+
+    def find(self, name: str, value: object, explained: Collection[object]) -> str | None:
+        """``explained`` has the devices, and the owners of fields, that are worked out again."""
+        if not self.has_looked_for_a_gpu or name in self.meant:
+            return None
+        if _is_the_cpu(value):
+            return name
+        ids = set(map(id, explained))
+        for owner, key, part in _list_fields(value):
+            if _is_the_cpu(part) and "dev" in key.lower() and ids.isdisjoint((id(owner), id(part))):
+                return f"{name}'s {key}"
+        return None
+
+
+def _is_the_cpu(value: object) -> bool:
+    return is_device(value) and str(value) == "cpu"
+
+
+def _list_fields(value: object) -> Iterator[tuple[object, str, object]]:
+    """Yield with their owners a dictionary's items, and the fields of the user's objects in it."""
+    items = value.items() if type(value) is dict else ()
+    yield from ((value, str(key), part) for key, part in itertools.islice(items, _SEARCHED_OBJECTS))
+    for each in Reach([value], limit=_SEARCHED_OBJECTS).objects.values():
+        if _holds_settings(type(each)):  # type: ignore[arg-type]
+            yield from ((each, str(name), part) for name, part in vars(each).items())
+
+
+@functools.lru_cache(maxsize=1024)
+def _holds_settings(cls: type) -> bool:
+    is_own = cls.__module__ == "__main__" or is_users_file(file_of(sys.modules.get(cls.__module__)))
+    return bool(cls.__dictoffset__) and (is_own or cls.__name__.endswith("Namespace"))
