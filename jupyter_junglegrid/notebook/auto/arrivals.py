@@ -133,13 +133,16 @@ class Arrivals:
                 newer.problem = NEEDS_TRUST, batch.is_trusted
         if not taken:
             return
+        refreshed = [
+            (name, self.ledger.variables[name].size, self.ledger.twins.held_by(name))
+            for name in taken.keys() & self.ledger.variables.keys()
+            if self.namespace.get(name) is taken[name]
+        ]
         self.namespace.update(taken)
         if "matplotlib.figure" in sys.modules and any(map(_is_drawn, taken.values())):
             _let_figures_show()
-        changed = []
         for name in taken:
-            if (newer := self.ledger.variables.pop(name, None)) and not newer.is_replaced:
-                changed.append((name, newer.size, self.ledger.twins.held_by(name)))
+            self.ledger.variables.pop(name, None)
             if recipe := self._hardware.recipe_of(name):
                 self.variables.unchanged.forget()
                 with contextlib.suppress(Exception), contextlib.redirect_stdout(None):
@@ -147,7 +150,7 @@ class Arrivals:
         taken = {name: self.namespace[name] for name in taken}
         self.variables.take(taken, tick, is_asked=is_asked)
         batch.note_twins(taken)
-        for name, size, twins in changed:
+        for name, size, twins in refreshed:
             if lost := [twin.get() for twin in twins if not twin.names and twin.get() is not None]:
                 self.on_taken_out(name, size, lost)
 
