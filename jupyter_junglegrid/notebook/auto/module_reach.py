@@ -55,7 +55,7 @@ class ModuleReach:
 
     def _enter(self, value: Any, asked: frozenset[str]) -> Iterator[_Lead]:
         cls = type(value)
-        if cls is CACHED_FUNCTION and self._is_users(value):
+        if cls is CACHED_FUNCTION and self._is_users(value) and hasattr(value, "__name__"):
             self.cached_functions.append(value)
         if cls in WRAPPERS and hasattr(value, "__wrapped__"):
             yield value.__wrapped__, asked

@@ -250,7 +250,9 @@ class OneNotebook:
         self._last_result_is_remote = is_remote
 
     def _follow(self, words: Iterable[str], imports: Mapping[str, str]) -> ModuleReach:
-        return ModuleReach(words, self.namespace, imports, self.settings.own_modules(self.root))
+        # The last remote cell's project, since a local one may be in any folder or in none.
+        modules = self.settings.own_modules(self._root or self.root)
+        return ModuleReach(words, self.namespace, imports, modules)
 
     def _follow_local_cell(self, code: str) -> ModuleReach:
         statements = statements_of(code, self.transform)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import textwrap
-from typing import Any
 
 
 def write_check(target: str, recipe: str, undo: str) -> str:
@@ -16,9 +15,9 @@ def write_check(target: str, recipe: str, undo: str) -> str:
     return f"_old = {target}\ntry:\n{steps}\nfinally:\n {undo}"
 
 
-def is_stale(check: str, namespace: dict[str, Any]) -> bool:
+def is_stale(check: str, namespace: dict[str, object]) -> bool:
     """Tell whether a recipe now gives something else than its target holds. Nothing is changed."""
-    scope: dict[str, Any] = {}
+    scope: dict[str, object] = {}
     with contextlib.suppress(Exception), contextlib.redirect_stdout(None):
         exec(check, namespace, scope)  # noqa: S102 - lines of the user's own cells
         # A constructor may have made a torch.device of a name, and that may have gained an index.

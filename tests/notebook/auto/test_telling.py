@@ -471,3 +471,9 @@ def test_a_task_that_outlasts_its_cell_is_named_once(remote):
     assert "left tick running" in remote.run(f"{JG}\nticking = asyncio.create_task(tick())").stderr
     cell = remote.run(f"{JG}\nawait ticking")
     assert (cell.result, cell.stderr) == ("7", "")
+
+
+def test_a_local_cell_in_a_deleted_folder_has_nothing_to_tell(kernel):
+    kernel.run(f"{JG}\nrate = 1")
+    cell = kernel.run("import os; os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')")
+    assert (cell.outputs, kernel.run("rate").result) == ([], "1")

@@ -33,7 +33,7 @@ class HiddenState:
         self._follow = follow
         self._settings = settings
         self._tell = tell
-        # The cached functions, and the modules' globals, that local and remote cells have reached.
+        # What local and remote cells have reached: cached functions' names, and modules' globals.
         self._reached: dict[bool, set[Any]] = {False: set(), True: set()}
         # What remote cells have imported and used, which may be imported here only later.
         self._imported: dict[str, str] = {}
@@ -56,7 +56,8 @@ class HiddenState:
         self, words: Iterable[str], imports: Mapping[str, str], *, is_remote: bool
     ) -> set[Any]:
         reach = self._follow(words, imports)
-        reached = {*reach.cached_functions, *reach.globals}
+        cached = (f for f in reach.cached_functions if is_remote or f.cache_info().currsize)
+        reached = {*(function.__name__ for function in cached), *reach.globals}
         self._reached[is_remote] |= reached
         return reached
 
@@ -78,10 +79,10 @@ class HiddenState:
                         f"Each side has its own {module.__name__}.{name}, and misses the other's "
                         f"changes. To share it, run `from {module.__name__} import {name}` first."
                     )
-                case function if callable(function) and function.cache_info().currsize:
+                case str(function):
                     self._tell(
-                        f"{function.__name__} has a cache on each side, so each works out results "
-                        "of its own. If they are random or get changed, keep them in a variable."
+                        f"{function} has a cache on each side, so each works out results of its "
+                        "own. If they are random or get changed, keep them in a variable."
                     )
 
     def _stays_apart(self, module: ModuleType, name: str, value: object) -> bool:
