@@ -33,6 +33,7 @@ class ModuleReach:
         self.functions: list[FunctionType] = []
         self.cached_functions: list[Any] = []
         self._modules = {module.__name__: module for module in modules}
+        self._users = ("__main__", *self._modules)
         words = set(words)
         attributes = frozenset(word[1:] for word in words if word[0] == ".")
         starts = (self._import(imports[w]) if w in imports else namespace.get(w) for w in words)
@@ -79,11 +80,10 @@ class ModuleReach:
             self.globals |= {(module, n): vars(module)[n] for n in names if n in vars(module)}
 
     def _import(self, line: str) -> object:
-        package, _, path = imported_as(line).partition(".")
-        return look_up(self._modules, f"{package}.{path}".rstrip("."))
+        return look_up(self._modules, imported_as(line))
 
     def _is_users(self, code: object) -> bool:
-        return getattr(code, "__module__", None) in ("__main__", *self._modules)
+        return getattr(code, "__module__", None) in self._users
 
 
 def words_in(statements: Iterable[ast.AST], *, is_remote: bool) -> Iterator[str]:

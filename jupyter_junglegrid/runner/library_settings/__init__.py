@@ -73,8 +73,7 @@ class LibrarySettings:
         }
 
     def read(self) -> Snapshot:
-        names = [name for name, row in self.rows.items() if row.module in sys.modules]
-        return {name: values for name in names if (values := self._read(name)) is not None}
+        return self._read_rows(self.rows)
 
     def watch_imports(self) -> None:
         for row in self.rows.values():
@@ -88,7 +87,7 @@ class LibrarySettings:
             self._watch(module)
 
     def read_generators(self) -> Snapshot:
-        return {name: now for name, now in self.read().items() if self.rows[name].is_generator}
+        return self._read_rows(name for name, row in self.rows.items() if row.is_generator)
 
     def dump(self, snapshot: Snapshot) -> bytes:
         """Each row is packed by itself, since unpacking one may need its library."""
@@ -162,6 +161,10 @@ class LibrarySettings:
                 self.agreed[name] = dict(saved["agreed"])
         except Exception as error:
             warn(f"Of the saved settings, {name} could not be restored: {error}")
+
+    def _read_rows(self, names: Iterable[str]) -> Snapshot:
+        loaded = [name for name in names if self.rows[name].module in sys.modules]
+        return {name: values for name in loaded if (values := self._read(name)) is not None}
 
     def _read(self, name: str) -> Values | None:
         row = self.rows.get(name) or SAVED_ROWS[name]

@@ -6,7 +6,12 @@ It goes stale if anything else changes the value, or what that was worked out fr
 from __future__ import annotations
 
 import contextlib
+import re
 import textwrap
+
+
+def root_of(target: str) -> str:
+    return re.split(r"\W", target)[0]
 
 
 def write_check(target: str, recipe: str, undo: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from ..protocol import messages
 from ..values import CannotTravelError, Packed, estimate_size
 from ..values.reach import Reach, is_constant
-from ..values.recipes import is_stale
+from ..values.recipes import is_stale, root_of
 from ..values.views import parted_from
 from .notebook_side import NotebookSide
 from .variables import is_users
@@ -106,7 +106,7 @@ class Changes:
     def list_overridden(self, checks: dict[str, str], changes: messages.Changes) -> list[str]:
         """Name what the notebook must not work out again, since the cell has set it otherwise."""
         changed = changes.get("values", {})
-        due = (target for target in checks if re.split(r"\W", target)[0] in changed)
+        due = (target for target in checks if root_of(target) in changed)
         return [target for target in due if is_stale(checks[target], self._namespace)]
 
     def _describe(self, name: str, value: object, packed: Packed | None) -> messages.Change:

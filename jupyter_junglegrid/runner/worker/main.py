@@ -254,7 +254,7 @@ class _Worker:
         self._shell.begin_cell(shows_widgets=cell["shows_widgets"])
         with environment(cell["env"]):
             self._shell.packages.refresh()  # The variables may need what has just been installed.
-            if failure := self._prepare(cell, variables):
+            if failure := self._prepare(cell, variables, side):
                 return failure
             if side and (auto := cell["auto"]) is not None:
                 from .changes import Changes  # noqa: PLC0415
@@ -274,14 +274,17 @@ class _Worker:
             self._repairs.make(self._workspace / cell["folder"])
             return failure
 
-    def _prepare(self, cell: CellSpec, variables: Variables) -> Failure | None:
+    def _prepare(
+        self, cell: CellSpec, variables: Variables, side: NotebookSide | None
+    ) -> Failure | None:
         def tell(message: str) -> None:
             self._channel.record("notice", level="info", message=message)
 
         try:
             kept = cell["auto"].get("set_attributes", []) if cell["auto"] else []
-            side = self._side_for(cell) if cell["modules"] else None
-            with side.settings.repeating() if side else contextlib.nullcontext():
+            with (
+                side.settings.repeating() if side and cell["modules"] else contextlib.nullcontext()
+            ):
                 self._modules.refresh(cell["modules"], cell["import_paths"], kept, tell)
             self._restore(cell)
             variables.receive(cell["variables"])

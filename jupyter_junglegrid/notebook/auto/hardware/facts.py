@@ -21,7 +21,7 @@ from typing import Any
 
 from ....runner.values.forms import is_from
 from ....runner.values.in_place import is_refreshable
-from ....runner.values.recipes import is_stale, write_check
+from ....runner.values.recipes import is_stale, root_of, write_check
 from ....runner.worker.local_modules import file_of
 from ..import_lines import imported_as, imports_in
 from .constructors import UNKNOWN, Constructor
@@ -40,7 +40,6 @@ from .statements import (
     keep_only,
     leaves,
     owner_of,
-    root_of,
     statements_in,
     targets_of,
     without_main_guard,
@@ -100,9 +99,7 @@ class Hardware:
         """Name a device that is the CPU, and that a probe may have chosen in a way unknown."""
         if name in self._dependent:
             return None
-        owners = (self.probes.value_of(owner_of(target)) for target in self._dependent)
-        explained = [*owners, *self.list_dependent().values()]
-        return self._stray_cpus.find(name, self._namespace[name], explained)
+        return self._stray_cpus.find(name, self._namespace[name], self._is_worked_out)
 
     def list_dependent(self) -> dict[str, object]:
         """Return the variables that bring a recipe, which a value that holds one needs too."""
@@ -115,8 +112,7 @@ class Hardware:
         checks = {}
         for target in self._targets_in(name) if name else sorted(self._dependent):
             if recipe := self._facts[target].recipe:
-                owner = self.probes.value_of(target.rpartition(".")[0])
-                undo = _setting(target, ast.Name("_old"), owner)
+                undo = self._setting(target, ast.Name("_old"))
                 checks[target] = write_check(target, "\n".join(recipe), undo)
         return checks
 
@@ -128,6 +124,10 @@ class Hardware:
     def note_overridden(self, targets: Iterable[str]) -> None:
         for target in self._dependent.intersection(targets):
             self._forget(target)
+
+    def _is_worked_out(self, value: object) -> bool:
+        owners = (self.probes.value_of(owner_of(target)) for target in self._dependent)
+        return any(each is value for each in (*owners, *self.list_dependent().values()))
 
     def _targets_in(self, name: str) -> list[str]:
         targets = self._dependent and (t for t in self._facts if t in self._dependent)
@@ -194,12 +194,19 @@ class Hardware:
                 self._note(target, None, depends=True)
         elif matters and probes.is_pure(value) and is_plain(held):
             start = (earlier.recipe if earlier else None) if reads_itself else []
-            line = _setting(target, value, probes.value_of(target.rpartition(".")[0]))
+            line = self._setting(target, value)
             self._note(target, None if start is None else [*start, line], depends=depends)
         elif depends and not (isinstance(value, ast.Call) and self._assign_fields(target, value)):
             self._note(target, None, depends=True)
         if isinstance(value, ast.Call):
             self.placements.place_fields(target, value)
+
+    def _setting(self, target: str, value: ast.expr) -> str:
+        owner = self.probes.value_of(target.rpartition(".")[0])
+        is_frozen = getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False)
+        if is_frozen and (found := re.fullmatch(r"(.+)\.(\w+)", target)):
+            return f"object.__setattr__({found[1]}, {found[2]!r}, {ast.unparse(value)})"
+        return f"{target} = {ast.unparse(value)}"
 
     def _note(self, target: str, recipe: list[str] | None, *, depends: bool) -> None:
         if depends or (recipe and target.isidentifier()):
@@ -412,13 +419,6 @@ def _list_dependent_in(module: str) -> list[str] | None:
             hardware.learn(ast.parse(source).body)
             return sorted(hardware._dependent)
     return None
-
-
-def _setting(target: str, value: ast.expr, owner: object) -> str:
-    is_frozen = getattr(getattr(type(owner), "__dataclass_params__", None), "frozen", False)
-    if is_frozen and (found := re.fullmatch(r"(.+)\.(\w+)", target)):
-        return f"object.__setattr__({found[1]}, {found[2]!r}, {ast.unparse(value)})"
-    return f"{target} = {ast.unparse(value)}"
 
 
 def _arguments_of(call: ast.Call, made: object) -> Iterator[tuple[str, ast.expr]]:

@@ -22,10 +22,6 @@ def is_within(target: str, owner: str) -> bool:
     return target == owner or target.startswith((f"{owner}.", f"{owner}["))
 
 
-def root_of(target: str) -> str:
-    return re.split(r"\W", target)[0]
-
-
 def owner_of(target: str) -> str:
     """Return ``a.b`` for ``a.b.c`` or ``a.b['c']``, and nothing for a plain name."""
     return "".join(re.findall(r"^(.*)(?:\.\w+|\[[^[]*\])$", target))

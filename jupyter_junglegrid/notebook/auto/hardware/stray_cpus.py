@@ -6,13 +6,13 @@ import ast
 import functools
 import itertools
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 
 from ....runner.values.reach import Reach
+from ....runner.values.recipes import root_of
 from ....runner.worker.local_modules import file_of
 from .kinds import is_device, is_users_file
 from .placements import THE_CPU
-from .statements import root_of
 
 _SEARCHED_OBJECTS = 1000
 
@@ -29,15 +29,15 @@ class StrayCpus:
         if THE_CPU in (text := ast.unparse(value)) and " if " not in text:
             self.meant.add(root_of(target))
 
-    def find(self, name: str, value: object, explained: Collection[object]) -> str | None:
-        """``explained`` has the devices, and the owners of fields, that are worked out again."""
+    def find(self, name: str, value: object, is_explained: Callable[[object], bool]) -> str | None:
+        """``is_explained`` tells of a device, or a field's owner, that it is worked out again."""
         if not self.has_looked_for_a_gpu or name in self.meant:
             return None
         if _is_the_cpu(value):
             return name
-        ids = set(map(id, explained))
         for owner, key, part in _list_fields(value):
-            if _is_the_cpu(part) and "dev" in key.lower() and ids.isdisjoint((id(owner), id(part))):
+            is_stray = _is_the_cpu(part) and "dev" in key.lower()
+            if is_stray and not (is_explained(owner) or is_explained(part)):
                 return f"{name}'s {key}"
         return None
 
