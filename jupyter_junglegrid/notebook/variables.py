@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 _IMMUTABLE = (bool, int, float, str, bytes, tuple, type(None))
 # Only so small a value is searched for a secret.
 _MAX_SEARCHED_BYTES = 1 << 20
+# As good as id(), which is several times slower in a process that has an audit hook.
+_id_of = object.__hash__
 
 
 class OutgoingVariables(NamedTuple):
@@ -233,9 +235,10 @@ class NotebookVariables:
 
     def _aliases_of(self, name: str) -> list[str]:
         value = self._shell.user_ns[name]
-        if not _has_identity(value) or self._ids.count(id(value)) < 2:
+        if not _has_identity(value) or self._ids.count(_id_of(value)) < 2:
             return []
-        return [n for n, each in zip(self._names, self._ids, strict=True) if each == id(value)]
+        pairs = zip(self._names, self._ids, strict=True)
+        return [name for name, each in pairs if each == _id_of(value)]
 
     def mates_of(self, names: Sequence[str]) -> list[str]:
         """Name what would be left holding parts of the old values, were these fetched alone."""
@@ -390,7 +393,7 @@ class NotebookVariables:
     def _find_rebound(self) -> set[str]:
         """Name what has been bound to another object, or deleted, since the last look."""
         namespace = self._shell.user_ns.copy()
-        names, ids = list(namespace), list(map(id, namespace.values()))
+        names, ids = list(namespace), list(map(_id_of, namespace.values()))
         # A new object may have been given the place, and so the id, of one that is gone.
         changed, self._dead = self._dead, set()
         before: Sequence[int | None] = self._ids

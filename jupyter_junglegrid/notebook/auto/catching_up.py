@@ -65,6 +65,8 @@ class CatchUp:
         self._came: dict[str, int] = {}
         self._machines: dict[str, None] = {}
         self._away: dict[Place, str] = {}
+        # The files that this cell has been given or told about.
+        self._settled: set[str] = set()
 
     def bring_variables(self, reads: Iterable[str]) -> None:
         """Bring what these names stand for, what their functions use, and what they hold."""
@@ -96,9 +98,8 @@ class CatchUp:
         parts = reach.objects.values()
         merge(mentions, mentions_in_values([*reach.texts, *parts, *paths_in_columns(parts)]))
         merge(mentions, fill_templates(mentions))
-        for (place, root), paths in self._files.choose(
-            mentions, other_than, trust=self._trust
-        ).items():
+        chosen = self._files.choose(mentions, other_than, self._settled, trust=self._trust)
+        for (place, root), paths in chosen.items():
             for start in range(0, len(paths), _PATHS_AT_ONCE):
                 some = paths[start : start + _PATHS_AT_ONCE]
                 try:
@@ -108,14 +109,18 @@ class CatchUp:
                 except JungleGridError as error:
                     self._files.warn_of_failure(some, printable(error.message))
 
-    def report(self) -> None:
-        """Say what came, and warn of each older value that the cell is about to use."""
+    def tell_what_came(self) -> None:
         if (size := sum(self._came.values())) >= _WORTH_TELLING_BYTES:
             names = list(self._came)
             listed = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
             line = f"Fetched {listed} ({format_bytes(size)}) from {', '.join(self._machines)}."
             dim = f'<small style="opacity: 0.6">{html.escape(line)}</small>'
             publish_display_data({"text/plain": line, "text/html": dim})
+            self._came.clear()
+
+    def report(self) -> None:
+        """Say what came, and warn of each older value that the cell is about to use."""
+        self.tell_what_came()
         for name in self.failures.keys() & self._namespace.keys():
             newer = self._ledger.variables[name]
             did = (

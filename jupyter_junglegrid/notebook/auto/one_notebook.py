@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -27,7 +27,7 @@ from ..names import Names
 from ..variables import NotebookVariables
 from .arrivals import Arrivals
 from .catching_up import CatchUp
-from .doubts.files import FileDoubts
+from .doubts.files import FileDoubts, warn_of_unsent
 from .doubts.hidden_state import HiddenState
 from .doubts.library_calls import LibraryCalls
 from .doubts.parted_views import PartedViews
@@ -42,6 +42,7 @@ from .named_paths import Mentions, mentions_in_code, merge
 from .newer import Key, Ledger, Place
 from .sent_files import SentFiles
 from .settings import NotebookSettings
+from .used_files import UsedFiles
 from .written_files import WrittenFiles
 
 # Code that uses one of these can read any name.
@@ -68,6 +69,8 @@ class RemoteCell:
     deleted: set[str]
     used_by_code: set[str]
     mentions: Mentions
+    # Given what the cell sought in its workspace, names the files that it would have found here.
+    find_unsent: Callable[[list[str]], list[str]]
 
 
 class OneNotebook:
@@ -107,6 +110,7 @@ class OneNotebook:
         self._unread: list[tuple[str, bool]] = []
         self._root, self._followed = "", ""
         self._last_result_is_remote = False
+        self._used_files: UsedFiles | None = None
         self.variables.on_set = self._note_set_here
         self.arrivals.on_taken_out = self.heirs.warn_of_taken_out
         NamesBeforeMagics(shell, self.ledger.variables)
@@ -192,6 +196,8 @@ class OneNotebook:
         )
         if "settings" in changes and os.getcwd() != self._root:
             self._followed = self.settings.followed_folder
+        if unsent := cell.find_unsent(changes.get("sought", [])):
+            warn_of_unsent(unsent, job["id"] if is_late else "This cell")
         if cell.key is None or worker_id is None:
             return place
         if place.worker_id != worker_id and job.get("is_resumed"):
@@ -272,7 +278,9 @@ class OneNotebook:
 
     def _connect(self) -> tuple[Api, wire.Origin]:
         origin: wire.Origin = {"kernel": str(self._frontend.client_id)}
-        return self._frontend.client.api, origin | {"tick": self.variables.next_tick()}
+        # In the midst of a cell, it is too early to note what that has set.
+        tick = self.variables.advance() if self._used_files else self.variables.next_tick()
+        return self._frontend.client.api, origin | {"tick": tick}
 
     def _note_remote_callbacks(self) -> None:
         while self.changed_between_cells:
@@ -295,14 +303,23 @@ class OneNotebook:
             catch_up.report()
 
     def _prepare(self, code: str) -> CatchUp | None:
+        self._stop_watching_files()
         self._note_remote_callbacks()
         catch_up = self._before_local_cell(code)
         if ".resize(" in code and not code.lstrip().startswith("%%junglegrid"):
             self.ledger.twins.let_go_of_arrays(code, self.variables.analyse(code).reads)
             self.variables.let_go_of_arrays(code)  # Those that have just arrived, too.
+        if catch_up and self.ledger.files and not code.lstrip().startswith("%%junglegrid"):
+            self._used_files = UsedFiles(self.written_files, catch_up)
         return catch_up
 
+    def _stop_watching_files(self) -> None:
+        if self._used_files:
+            self._used_files.close()
+        self._used_files = None
+
     def _review(self, code: str) -> None:
+        self._stop_watching_files()
         if not (self._frontend.defaults.no_auto or code.lstrip().startswith("%%junglegrid")):
             self.hidden_state.check_local_cell(statements_of(code, self.transform))
 

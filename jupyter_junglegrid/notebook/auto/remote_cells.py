@@ -63,6 +63,7 @@ class Departure:
         notebook.arrivals.places = self._places
         self._mentions = dict(mentions_in_code(code, notebook.transform))
         self._auto: wire.Auto = {"places": self._places}
+        self._groups: dict[str, list[ProjectFile]] = {}
         self.outgoing = Outgoing(
             self._namespace,
             self._ledger,
@@ -111,7 +112,7 @@ class Departure:
         self, request: wire.Request, groups: dict[str, list[ProjectFile]], imports: Iterable[str]
     ) -> None:
         """Add to the groups of files one for all that cells have named."""
-        notebook = self._notebook
+        notebook, self._groups = self._notebook, groups
         # A job that is still running may be writing those files anew.
         place = None if notebook.unsettled or self._options.dry_run else self._place
         if place and (deleted := notebook.written_files.take_deleted(place, self._root)):
@@ -182,6 +183,9 @@ class Departure:
             used_by_code=self.outgoing.used_by_code.union(names.read_later),
             deleted={entry["name"] for entry in offered if entry.get("is_deleted")},
             mentions=self._mentions,
+            find_unsent=functools.partial(
+                notebook.sent_files.find_unsent, self._project, self._root, self._key, self._groups
+            ),
         )
         return cell, blob
 

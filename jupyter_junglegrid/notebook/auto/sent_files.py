@@ -13,10 +13,11 @@ import shlex
 import sys
 import tokenize
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ...client.project import Project, ProjectFile
 from ...errors import InvalidRequestError, TooLargeError
+from ...model.paths import is_contained_path
 from ...runner.files.output_paths import WILDCARD
 from ...runner.protocol.frames import ARTIFACTS
 from ...submit.frontend import Frontend
@@ -33,6 +34,7 @@ MAX_GUESSED_BYTES = 16 << 20
 # So many files of one folder stand for the folder.
 _MAX_SIBLINGS = 200
 _MAX_READ_SCRIPTS = 200
+_MAX_SOUGHT = 1000
 _MAX_CONFIGURATION_BYTES = 64 << 10
 _VALUE = re.compile(r"""[:=,\[-]\s*["']?([\w./][\w./-]*)["']?[ \t\r]*(?=[,\]}#]|$)""", re.MULTILINE)
 _CONFIGURATIONS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
@@ -142,6 +144,26 @@ class SentFiles:
         self._note_sides(root, place, files, auto)
         sent.sizes = {path: file.size for path, file in files.items()}
         return list(files.values())
+
+    def find_unsent(
+        self, project: Project, root: str, key: Key | None, groups: Groups, sought: list[str]
+    ) -> list[str]:
+        """Name the files that a cell's searches would have found here, and that it did not have."""
+        walk = project.walk(is_unasked=True)
+        walked: set[str] = set()
+        for path in sorted(sought[:_MAX_SOUGHT]):
+            if is_contained_path(path) and walked.isdisjoint(map(str, PurePosixPath(path).parents)):
+                walked.add(path)
+                with contextlib.suppress(InvalidRequestError):  # It is not here either.
+                    walk.add(path)
+        if not walk.found:
+            return []
+        sent = {file.path for files in groups.values() for file in files}
+        place, base = self._ledger.by_key.get(key) if key else None, root.replace(os.sep, "/")
+        known = ((path, self._ledger.files.get(f"{base}/{path}")) for path in walk.found)
+        return sorted(
+            p for p, newer in known if not (p in sent or (newer and newer.place is place))
+        )
 
     def _select_asked(
         self, project: Project, asked: Iterable[str], groups: Groups

@@ -119,11 +119,15 @@ class WrittenFiles:
         return {path: n for path, n in self._ledger.files.items() if n not in self._fetched}
 
     def choose(
-        self, mentions: Mentions, other_than: Place | None, *, trust: bool
+        self, mentions: Mentions, other_than: Place | None, settled: set[str], *, trust: bool
     ) -> dict[tuple[Place, str], list[str]]:
-        """Return the paths to fetch, by their session and their project. Warn of all others."""
+        """Return the paths to fetch, by their session and their project. Warn of all others.
+
+        Files that are in ``settled`` are passed over, and those that are dealt with now are added.
+        """
         found = self.waiting().items() if mentions else ()
         waiting = {path: newer for path, newer in found if newer.place is not other_than}
+        waiting = {path: newer for path, newer in waiting.items() if path not in settled}
         if LISTING in mentions and (names := [p for p in waiting if not os.path.lexists(p)]):
             self._warn(f"A session has written {_list(names)}, which comes when a cell names it.")
         chosen: dict[tuple[Place, str], list[str]] = {}
@@ -131,11 +135,13 @@ class WrittenFiles:
             size = sum(waiting[path].size for path in paths)
             is_sure = mentions[pattern] or len(paths) == 1
             if size > (MAX_UNASKED_BYTES if is_sure else MAX_GUESSED_BYTES):
-                if is_sure:
+                if is_sure and (whole := os.path.abspath(pattern)) not in settled:
+                    settled.add(whole)  # Not its files, each of which may be small enough.
                     self._warn_of(
                         [pattern], f"It is {format_bytes(size)}, too much to come unasked."
                     )
                 continue
+            settled.update(paths)
             for path in self._admit({path: waiting[path] for path in paths}, trust):
                 group = chosen.setdefault((waiting[path].place, self._roots[path]), [])
                 group.append(path[len(self._roots[path]) + 1 :])
@@ -167,6 +173,11 @@ class WrittenFiles:
             self.warn_of_failure(missing, "It is a link, is no longer there, or cannot be read.")
         return saved
 
+    def make_folder(self, whole: str) -> None:
+        if Path(whole).resolve().is_relative_to(Path(self._roots[whole]).resolve()):
+            with contextlib.suppress(OSError):  # The cell then fails where it uses it.
+                os.makedirs(whole, exist_ok=True)
+
     def mark_fetched_folder(self, whole: str) -> None:
         self._ledger.files.pop(whole, None)
 
@@ -186,7 +197,7 @@ class WrittenFiles:
             elif is_code and not (trust or newer.place.is_trusted):
                 code.append(whole)
             elif whole.endswith("/") and not newer.size:
-                _make_folder(whole, self._roots[whole])
+                self.make_folder(whole)
                 self.mark_fetched_folder(whole)
             else:
                 admitted.append(whole)
@@ -223,12 +234,6 @@ def _match(mentions: Mentions, files: dict[str, Newer]) -> dict[str, list[str]]:
         if paths:
             found[text] = paths
     return found
-
-
-def _make_folder(whole: str, root: str) -> None:
-    if Path(whole).resolve().is_relative_to(Path(root).resolve()):
-        with contextlib.suppress(OSError):  # The cell then fails where it uses it.
-            os.makedirs(whole, exist_ok=True)
 
 
 def _is_program(path: str) -> bool:

@@ -160,6 +160,8 @@ class Changes(TypedDict, total=False):
     # Paths in the workspace, with their sizes. A folder's ends with a slash.
     written: dict[str, int]
     deleted: list[str]
+    # Paths that the cell did not find there, folders that it listed, and its globs.
+    sought: list[str]
 
 
 # Among what a save offers, the name of the session's settings. No variable can have it.

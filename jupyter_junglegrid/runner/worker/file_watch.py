@@ -5,7 +5,6 @@ from __future__ import annotations
 import _posixsubprocess
 import contextlib
 import functools
-import glob
 import json
 import os
 import pathlib
@@ -17,6 +16,7 @@ import time
 from typing import Any
 
 from ..after_import import AfterImport
+from ..files.looks import FINDERS, call_before_stat
 from ..protocol.worker_messages import ASKS, WAITING
 from .channel import Channel
 
@@ -40,8 +40,6 @@ _PROBE = re.compile(
     r"|(rocm|amd|nvidia)-smi|(amdgpu|offload)-arch)( --?[\w=,%{}\\-]+)*"
     r"|.* -c from multiprocessing\.resource_tracker import main;main\(\d+\)"
 )
-# These list the folders on sys.path, in search of other kinds of files.
-_FINDERS = re.compile(r"(_frozen_)?importlib(\._boot|.metadata|_external)|pkg_resources|pkgutil")
 _BETWEEN_CELLS = "is saved, and comes only while a cell runs. Name its path in a cell first."
 
 
@@ -58,8 +56,7 @@ class FileWatch:
         self._inside = threading.local()
         self._paths: list[str] = []
         sys.addaudithook(self._on_event)
-        for name in ("stat", "lstat", "access"):
-            self._wrap(name)
+        call_before_stat(lambda path, _: self._touch(path, _AT))
         # This is how multiprocessing starts a program, and it has no event.
         _posixsubprocess.fork_exec = functools.partial(self._fork_exec, _posixsubprocess.fork_exec)
         sys.meta_path.insert(0, finder := AfterImport(self._wrap_safetensors))
@@ -74,24 +71,6 @@ class FileWatch:
     def _refresh(self) -> None:
         with open(f"{self._root}/{WAITING}", "rb") as record:
             self._paths = [*json.load(record)[1]]
-
-    def _wrap(self, name: str) -> None:
-        real = getattr(os, name)
-
-        @functools.wraps(real)
-        def watched(path: Any, *others: Any, **options: Any) -> Any:
-            self._touch(path, _AT)
-            return real(path, *others, **options)
-
-        watched.__module__ = "os"  # Or it could not be pickled.
-        setattr(os, name, watched)
-        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            able.update([watched] * (real in able))
-        os.supports_effective_ids.update([watched] * (real in os.supports_effective_ids))
-        # Some versions of Python keep their own references.
-        for owner in (vars(pathlib).get("_NormalAccessor"), vars(glob).get("_StringGlobber")):
-            if getattr(owner, name, None) is real:
-                setattr(owner, name, staticmethod(watched))
 
     def _wrap_safetensors(self, module: str) -> None:
         """It is the one common reader that opens a checkpoint with no call to Python."""
@@ -113,7 +92,7 @@ class FileWatch:
         elif event in _REACH and self._paths:
             if event == "open" and given[2] & os.O_TRUNC and not given[2] & os.O_EXCL:
                 return
-            if _REACH[event] == (_IN,) and _FINDERS.match(_name_caller()):
+            if _REACH[event] == (_IN,) and FINDERS.match(_name_caller()):
                 return
             if event == "os.symlink":
                 link, target = map(os.fsdecode, given[1::-1])

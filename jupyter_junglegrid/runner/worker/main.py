@@ -256,6 +256,7 @@ class _Worker:
             self._shell.packages.refresh()  # The variables may need what has just been installed.
             if failure := self._prepare(cell, variables, side):
                 return failure
+            watching: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
             if side and (auto := cell["auto"]) is not None:
                 from .changes import Changes  # noqa: PLC0415
 
@@ -269,7 +270,9 @@ class _Worker:
                 cell["code"] = side.relocate(cell["code"])
                 side.warn_of_missing(auto.get("outside", []), self._warn)
                 side.note_settings()
-            failure = run_code(cell, self._shell.execute, self._channel)
+                watching = side.missed_files.watching()
+            with watching:
+                failure = run_code(cell, self._shell.execute, self._channel)
             self._exit_if_forked()
             self._repairs.make(self._workspace / cell["folder"])
             return failure
@@ -318,6 +321,8 @@ class _Worker:
                 self._threads.warn_of_new(self._warn)
         if settings := self._side.changed_settings(is_session=cell["is_session"], warn=self._warn):
             changes["settings"] = settings
+        if sought := self._side.missed_files.collect():
+            changes["sought"] = sought
         return changes
 
     def _exit_if_forked(self) -> None:

@@ -20,6 +20,7 @@ from ..values.landing import Landing, Relocation, label_devices
 from ..values.tensors import move
 from ..values.twins import Twins
 from ..values.untrusted import refuse
+from .missed_files import MissedFiles
 
 # Only so small a value is searched for a secret.
 _MAX_SEARCHED_BYTES = 1 << 20
@@ -34,6 +35,7 @@ class NotebookSide:
         self.namespace = namespace
         self.twins = Twins()
         self.relocate = Relocation({})
+        self.missed_files = MissedFiles(workspace)
         self._workspace = str(workspace)
         self._places: Mapping[str, str] = {}
         self._homes: Mapping[str, list[tuple[str, str]]] = {}

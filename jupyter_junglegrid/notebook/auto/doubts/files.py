@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
+import shlex
 from collections.abc import Callable, Iterable
 
 from ....display.printing import say
@@ -59,3 +61,14 @@ class FileDoubts:
                 f"A program on the machine may still be writing {path}. The copy here follows only "
                 "after each remote cell, so read it in one to see its latest."
             )
+
+
+def warn_of_unsent(paths: list[str], who: str) -> None:
+    """``who`` is a job that has looked for these files of the project, which it was not sent."""
+    more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    shared = posixpath.commonpath(paths)
+    outermost = [shared] if shared else sorted({path.partition("/")[0] for path in paths})[:3]
+    say(
+        f"{who} looked for {paths[0]}{more}, which only the notebook has. A file is sent when a "
+        f"cell spells out its path. Add {shlex.join(w for p in outermost for w in ('--file', p))}."
+    )
