@@ -6,7 +6,6 @@ import base64
 import builtins
 import contextlib
 import io
-import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
@@ -15,15 +14,17 @@ from typing import Any
 from ...runner.protocol import messages
 from ...runner.values import CannotTravelError, unpack
 from ...runner.values.forms import is_from, library
+from ...runner.values.gpu_names import GPU_NAME, replace_gpu_names
 from ...runner.values.landing import Landing, Relocation
+from ...runner.values.reach import Reach
 from ...runner.values.twins import Twin
 from ..variables import NotebookVariables
 from .hardware.facts import Hardware
+from .hardware.kinds import holds_settings
 from .newer import Ledger, Newer, Place
 from .outgoing import mentions_in_packed, needs_of
 from .text_columns import all_in_columns
 
-_GPU = re.compile(r"(cuda|mps|xpu)(:\d{1,4})?")
 NEEDS_TRUST = "A borrowed machine may not bind or delete that name here without --trust."
 
 
@@ -139,6 +140,8 @@ class Arrivals:
             if self.namespace.get(name) is taken[name]
         ]
         self.namespace.update(taken)
+        for value in taken.values() if "torch" in sys.modules else ():
+            _follow_tensors_to_the_cpu(value)
         if "matplotlib.figure" in sys.modules and any(map(_is_drawn, taken.values())):
             _let_figures_show()
         for name in taken:
@@ -188,6 +191,13 @@ class Arrivals:
         return name in batch.place.bindable and not is_special
 
 
+def _follow_tensors_to_the_cpu(value: object) -> None:
+    parts = Reach([value]).objects.values()
+    for part in parts if any(is_from(each, "torch", "Tensor") for each in parts) else ():
+        if holds_settings(part) or is_from(part, "torch.nn", "Module"):
+            replace_gpu_names(part)
+
+
 def _is_drawn(value: object) -> bool:
     return is_from(value, "matplotlib.artist", "Artist")
 
@@ -228,7 +238,7 @@ class Batch:
             for place, token in landing.labels.tokens.items():
                 if twin := ledger.twins.find(token):
                     device = landing.labels.devices.get(place, "")
-                    twin.device = device if _GPU.fullmatch(device) else None
+                    twin.device = device if GPU_NAME.fullmatch(device) else None
 
 
 class _NotebookLanding(Landing):

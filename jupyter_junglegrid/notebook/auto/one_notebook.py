@@ -355,7 +355,7 @@ class OneNotebook:
         if ledger.variables and not ledger.checked.issuperset(reads):
             self.learn()
             self.learn_hardware()
-            catch_up.bring_variables(reads)
+            catch_up.bring_variables([*reads, *self.settings.list_used(self._root or self.root)])
         if ledger.files:
             merge(mentions, in_modules.find_mentions())
             if _REMOVES.search(code):  # What it names comes first, or the session would keep it.

@@ -11,6 +11,7 @@ from typing import Any
 from ...client.blobs import Blob
 from ...runner.values import Packed
 from ...runner.values.forms import is_from
+from ...runner.values.gpu_names import label_stand_ins
 from ...runner.values.landing import label_devices
 from ...runner.values.reach import Reach
 from ...runner.values.twins import Twin
@@ -88,6 +89,7 @@ class Outgoing:
         labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:
             labels.devices = self._devices_of(twins) | label_devices(packed, self._dependent)
+        labels.devices |= label_stand_ins(packed)
         self._warn_of_cut_ties(", ".join(values), packed, twins.values())
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
         found = mentions_in_packed(packed, self._places) | self._read_columns(values, packed)

@@ -86,7 +86,7 @@ class Departure:
         if homes := find_shared(self._namespace, notebook.settings.own_modules(self._root)):
             self._auto["homes"] = homes
         if names or self._names.imports:
-            names |= dict.fromkeys(homes)
+            names |= dict.fromkeys([*homes, *notebook.settings.list_used(self._root)])
             # A module's functions may read what is set on these, such as a device.
             hardware, owners = notebook.hardware, notebook.settings.list_owners()
             names |= {n: None for n in owners if hardware.recipe_of(n) or hardware.doubts_of(n)}

@@ -22,21 +22,25 @@ from ...runner.library_settings import (
     OF_ONE_COMPUTER,
     LibrarySettings,
     Snapshot,
+    look_up_attributes,
 )
 from ...runner.library_settings.assignments import (
     as_attributes,
     in_submodule,
     path_changed_by,
 )
-from ...runner.library_settings.table import list_log_files
+from ...runner.library_settings.table import list_callbacks, list_log_files
 from ...runner.secret_names import looks_secret
 from ...runner.values import CannotTravelError
+from ...runner.values.reach import Reach
 from ...runner.worker.local_modules import file_of
 from ...spool import digest_of
 from ...wire import requests as wire
 from ..magic_code import shell_call
 from .import_lines import imported_as
 from .module_state import list_state
+
+_SEARCHED_OBJECTS = 2000
 
 
 class NotebookSettings:
@@ -101,10 +105,8 @@ class NotebookSettings:
         settings = self._settings
         settings.root = root
         settings.variables = [name for name in self._names() if self._may_go(name, secrets)]
-        files = self.sent_modules | {m.__name__: file_of(m) for m in self.own_modules(root)}
-        keys = [*as_attributes(self._dotted, self._namespace), *self._assigned_only_there()]
-        keys += (f"{m}:{name}" for m, name in self._changed_registries() if m not in files)
-        assigned = [in_submodule(key, files) for key in keys]
+        files = self._list_files(root)
+        assigned = self._list_assigned(files)
         settings.attributes = list(dict.fromkeys([*assigned, *list_state(files, self._keys)]))
         snapshot = settings.read()
         set_here = as_attributes(filter(self._dotted.get, self._dotted), self._namespace)
@@ -136,6 +138,13 @@ class NotebookSettings:
         if assigned:
             auto["set_attributes"] = assigned
         return self._described[1]
+
+    def list_used(self, root: str) -> list[str]:
+        """Name the variables that a cell's function reads, if a module or a setting holds that."""
+        files = self._list_files(root)
+        held = look_up_attributes([*self._list_assigned(files), *list_state(files, self._keys)])
+        holders = [*held.values(), *list_callbacks()]
+        return list(Reach(holders, self._namespace, limit=_SEARCHED_OBJECTS).reads)
 
     def warn_of_unsent_variables(self, texts: Iterable[str], request: wire.Request) -> None:
         """Name those that the cell spells out, and that a function such as load_dotenv() set."""
@@ -196,6 +205,14 @@ class NotebookSettings:
             own = [m for m, f in files if f.startswith(start) and not _is_installed(f, start)]
             self._own_modules = (root, len(sys.modules)), own
         return self._own_modules[1]
+
+    def _list_files(self, root: str) -> dict[str, str]:
+        return self.sent_modules | {m.__name__: file_of(m) for m in self.own_modules(root)}
+
+    def _list_assigned(self, files: Mapping[str, str]) -> list[str]:
+        keys = [*as_attributes(self._dotted, self._namespace), *self._assigned_only_there()]
+        keys += (f"{m}:{name}" for m, name in self._changed_registries() if m not in files)
+        return [in_submodule(key, files) for key in keys]
 
     def _learn_variable(self, name: ast.expr) -> None:
         if isinstance(name, ast.Constant):

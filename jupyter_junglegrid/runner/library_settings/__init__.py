@@ -266,10 +266,8 @@ class LibrarySettings:
 
     def _read_attributes(self, _: object) -> Values:
         values, self.too_large = {}, []
-        for key in self.attributes:
-            module, _, path = key.partition(":")
-            with contextlib.suppress(KeyError, AttributeError, CannotTravelError):
-                value = operator.attrgetter(path)(sys.modules[module])
+        for key, value in look_up_attributes(self.attributes).items():
+            with contextlib.suppress(CannotTravelError):
                 if estimate_size(value) <= MAX_ATTRIBUTE_BYTES:
                     values[key] = self._pack(value)
                 else:
@@ -287,6 +285,16 @@ class LibrarySettings:
             old, new = getattr(owner, name, None), self._unpack(content, is_trusted=True)
             if not _fill_in_place(old, new):
                 setattr(owner, name, new)
+
+
+def look_up_attributes(keys: Iterable[str]) -> dict[str, object]:
+    """Return the value of each ``module:path`` that has one."""
+    values = {}
+    for key in keys:
+        module, _, path = key.partition(":")
+        with contextlib.suppress(KeyError, AttributeError):
+            values[key] = operator.attrgetter(path)(sys.modules[module])
+    return values
 
 
 @functools.lru_cache(maxsize=1)

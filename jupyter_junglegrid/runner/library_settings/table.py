@@ -233,6 +233,15 @@ def _read_logging(_: object) -> Values:
     return values
 
 
+def list_callbacks() -> list[object]:
+    """Return the settings that are often a cell's function."""
+    found = []
+    with contextlib.suppress(KeyError, AttributeError):
+        found += [sys.modules["numpy"].get_printoptions(), sys.modules["numpy"].geterrcall()]
+        found.append(sys.modules["pandas"]._config.config._global_config["display"]["float_format"])
+    return found
+
+
 def list_log_files() -> list[str]:
     """Name the files to which the user's own loggers write. Such a handler does not go along."""
     loggers = (logging.root, *list(logging.root.manager.loggerDict.values()))

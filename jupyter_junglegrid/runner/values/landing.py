@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .forms import is_from
+from .gpu_names import restore_gpu_name
 from .in_place import is_refreshable, refresh
 from .layout import WHOLE_VALUE, Labels
 from .packing import Packed
@@ -88,15 +89,13 @@ class Landing:
 
     def adopt(self, place: int, new: Any) -> Any:
         """Return what is to stand for a part that has just been made, and may yet be filled."""
-        if type(new) is str:
-            return self._relocate(new) if self._relocate else new
         if device := self.labels.devices.get(place):
             if is_from(new, "torch", "Tensor"):
                 new = self.place(new, device)
-            elif all(
-                is_from(each, "torch", "device") for each in (new, self._namespace.get(device))
-            ):
-                return self._namespace[device]
+            else:
+                new = self._adopt_device(new, device)
+        if type(new) is str:
+            return self._relocate(new) if self._relocate else new
         twin = self._twins.find(token := self.labels.tokens.get(place, 0))
         if twin is None and (old := self.newcomers.get(token)) is not None:
             return self._refresh(old, new, is_kept=False)
@@ -125,6 +124,12 @@ class Landing:
     def abort(self) -> None:
         """Set back the objects that a value which broke off has emptied."""
         self._undo([undo for _, undo in self._undos])
+
+    def _adopt_device(self, new: object, label: str) -> object:
+        if self._moves_tensors and label.startswith("'"):
+            return restore_gpu_name(new, label)
+        ours = self._namespace.get(label)
+        return ours if all(is_from(each, "torch", "device") for each in (new, ours)) else new
 
     def _refresh(self, old: object, new: object, *, is_kept: bool) -> object:
         if old is new or (undo := refresh(old, new, is_kept=is_kept)) is None:

@@ -17,6 +17,9 @@ _SETS_UP = re.compile(
 )
 # A call, or a use in map(). What `__hash__` returns is no number that a cell keeps.
 _OF_ONE_PROCESS = re.compile(r"(?m)^[^#\n]*?(?<![\w.])(?<!return )(id|hash)(?:\(|(?<=map\(id),)")
+_READS_A_CLOCK = re.compile(
+    r"(?m)^(\w+) *= *(?:\w+\.)?(?:perf_counter|monotonic|process_time|(?:default_)?timer)(?:_ns)?\("
+)
 _MAY_DRAW = re.compile(r"\bplt\.(?!figure|subplots)|plot\b|\.hist\(")
 # The table carries levels, streams and formats, but not these, whatever they are called on.
 _SETS_UP_LOGGING = re.compile(
@@ -51,6 +54,8 @@ class LibraryCalls:
         self._made: dict[bool, dict[str, str]] = {False: {}, True: {}}
         # Which of id() and hash() each side has called.
         self._numbered: set[tuple[str, bool]] = set()
+        # The variables that hold a reading of a computer's own clock, and whether a machine's.
+        self._readings: dict[str, bool] = {}
 
     def __bool__(self) -> bool:
         """Whether a local cell can miss one."""
@@ -79,6 +84,13 @@ class LibraryCalls:
                 self._tell(
                     f"{function}() gives other numbers on each side, and cells on both use it. "
                     "Compare its results only with others from the same side."
+                )
+        self._readings |= dict.fromkeys(_READS_A_CLOCK.findall(code), is_remote)
+        for name in (name for name, side in self._readings.items() if side != is_remote):
+            if re.search(rf"- *{name}\b", code) and not re.search(rf"\b{name} *=(?!=)", code):
+                self._tell(
+                    f"{name} was read from the other side's clock, which has another zero. "
+                    "To time across cells, use time.time()."
                 )
         if "__subclasses__" in code:
             self._tell(

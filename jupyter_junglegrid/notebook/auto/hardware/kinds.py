@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
+import sys
 from typing import Any
 
 from ....runner.values.forms import is_from
+from ....runner.worker.local_modules import file_of
 
 _SCALARS = (str, bool, int, float, type(None))
 
@@ -42,3 +45,15 @@ def holds_models(value: Any) -> bool:
     parts = value.values() if isinstance(value, dict) else value
     first = next(iter(parts), None) if isinstance(value, list | tuple | dict) else value
     return is_from(first, "torch.nn", "Module")
+
+
+def holds_settings(value: object) -> bool:
+    """Tell whether an object has fields that are the user's own."""
+    cls: Any = type(value)
+    return _has_own_fields(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_own_fields(cls: type) -> bool:
+    is_own = cls.__module__ == "__main__" or is_users_file(file_of(sys.modules.get(cls.__module__)))
+    return bool(cls.__dictoffset__) and (is_own or cls.__name__.endswith("Namespace"))

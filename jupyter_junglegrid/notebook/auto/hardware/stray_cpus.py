@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ast
-import functools
 import itertools
-import sys
 from collections.abc import Callable, Iterator
 
+from ....runner.values.gpu_names import is_stand_in
 from ....runner.values.reach import Reach
 from ....runner.values.recipes import root_of
-from ....runner.worker.local_modules import file_of
-from .kinds import is_device, is_users_file
+from .kinds import holds_settings, is_device
 from .placements import THE_CPU
 
 _SEARCHED_OBJECTS = 1000
@@ -43,7 +41,7 @@ class StrayCpus:
 
 
 def _is_the_cpu(value: object) -> bool:
-    return is_device(value) and str(value) == "cpu"
+    return is_device(value) and str(value) == "cpu" and not is_stand_in(value)
 
 
 def _list_fields(value: object) -> Iterator[tuple[object, str, object]]:
@@ -51,11 +49,5 @@ def _list_fields(value: object) -> Iterator[tuple[object, str, object]]:
     items = value.items() if type(value) is dict else ()
     yield from ((value, str(key), part) for key, part in itertools.islice(items, _SEARCHED_OBJECTS))
     for each in Reach([value], limit=_SEARCHED_OBJECTS).objects.values():
-        if _holds_settings(type(each)):  # type: ignore[arg-type]
+        if holds_settings(each):
             yield from ((each, str(name), part) for name, part in vars(each).items())
-
-
-@functools.lru_cache(maxsize=1024)
-def _holds_settings(cls: type) -> bool:
-    is_own = cls.__module__ == "__main__" or is_users_file(file_of(sys.modules.get(cls.__module__)))
-    return bool(cls.__dictoffset__) and (is_own or cls.__name__.endswith("Namespace"))
