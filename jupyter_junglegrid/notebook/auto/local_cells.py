@@ -70,13 +70,16 @@ class LocalCells(ast.NodeTransformer):
         if kernel and (comm := kernel.comm_manager.comms.get(comm_id)):
             with self._turn:
                 if not self._is_in_cell:
-                    self._prepare_callback(comm._msg_callback)
+                    with self._shell.builtin_trap:
+                        self._prepare_callback(comm._msg_callback)
 
     def _before_cell(self, info: ExecutionInfo) -> None:
         try:
             with self._turn:
                 self._is_in_cell = True
-            self._catch_up = self._prepare(info.raw_cell or "")
+            # As in the cell itself, or pandas would be imported as if for a terminal.
+            with self._shell.builtin_trap:
+                self._catch_up = self._prepare(info.raw_cell or "")
         except KeyboardInterrupt:
             self._was_interrupted = True
             self._shell.ast_transformers.append(self)

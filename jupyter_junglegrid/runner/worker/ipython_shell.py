@@ -267,6 +267,8 @@ def make_shell(home: Path, channel: Channel) -> ZmqLikeShell:
         input_transformer_manager=_Transformers(),
     )
     shell.channel, shell.kernel = channel, Widgets(channel)
+    # For good, since an arriving variable may import pandas, which asks whether this is a notebook.
+    shell.builtin_trap.__enter__()
     shell.namespace, shell.failed_lines = shell.user_ns, []
     shell.packages = SessionPackages(channel)
     shell.register_magic_function(lambda line: shell.packages.run_pip(line), magic_name="pip")  # noqa: PLW0108 - IPython sets attributes on it

@@ -419,6 +419,14 @@ def test_what_a_program_writes_between_cells_comes_after_the_next(installation, 
     assert kernel.run("open('late.log').read()").result == "'done\\n'"
 
 
+@pytest.mark.parametrize(("first", "second"), [(JG, ""), ("", f"{JG} --no-auto -i table")])
+def test_a_library_that_a_value_imports_knows_that_it_is_in_a_notebook(kernel, first, second):
+    pytest.importorskip("pandas")
+    kernel.run(f"{first}\ntable = __import__('pandas').DataFrame({{'a': [1]}})")
+    code = "table, __import__('pandas').get_option('display.max_columns')"
+    assert kernel.run(f"{second}\n({code})[1]").result == "20"
+
+
 def test_postponed_annotations_go_along(kernel):
     kernel.run("from __future__ import annotations")
     assert kernel.run(f"{JG}\ndef f(x: Later): pass\nf.__annotations__").result == "{'x': 'Later'}"
