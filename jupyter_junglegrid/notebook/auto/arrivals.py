@@ -22,7 +22,7 @@ from ..variables import NotebookVariables
 from .hardware.facts import Hardware
 from .hardware.kinds import holds_settings
 from .newer import Ledger, Newer, Place
-from .outgoing import mentions_in_packed, needs_of
+from .outgoing import is_drawn, mentions_in_packed, needs_of
 from .text_columns import all_in_columns
 
 NEEDS_TRUST = "A borrowed machine may not bind or delete that name here without --trust."
@@ -142,8 +142,7 @@ class Arrivals:
         self.namespace.update(taken)
         for value in taken.values() if "torch" in sys.modules else ():
             _follow_tensors_to_the_cpu(value)
-        if "matplotlib.figure" in sys.modules and any(map(_is_drawn, taken.values())):
-            _let_figures_show()
+        _let_figures_show(taken.values())
         for name in taken:
             self.ledger.variables.pop(name, None)
             if recipe := self._hardware.recipe_of(name):
@@ -153,7 +152,7 @@ class Arrivals:
         taken = {name: self.namespace[name] for name in taken}
         self.variables.take(taken, tick, is_asked=is_asked)
         batch.note_twins(taken)
-        for name, size, twins in refreshed:
+        for name, size, twins in (each for each in refreshed if not is_drawn(taken[each[0]])):
             if lost := [twin.get() for twin in twins if not twin.names and twin.get() is not None]:
                 self.on_taken_out(name, size, lost)
 
@@ -198,16 +197,14 @@ def _follow_tensors_to_the_cpu(value: object) -> None:
             replace_gpu_names(part)
 
 
-def _is_drawn(value: object) -> bool:
-    return is_from(value, "matplotlib.artist", "Artist")
-
-
-def _let_figures_show() -> None:
+def _let_figures_show(values: Iterable[object]) -> None:
     """IPython shows a figure as a picture only once pyplot has loaded its backend."""
-    if "matplotlib_inline.backend_inline" not in sys.modules:
+    may_be_due = "matplotlib.figure" in sys.modules and _INLINE not in sys.modules
+    if may_be_due and any(map(is_drawn, Reach(values).objects.values())):
         library("matplotlib.pyplot").draw_if_interactive()
 
 
+_INLINE = "matplotlib_inline.backend_inline"
 _IPYTHONS = ("In", "Out", "get_ipython", "exit", "quit")
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import html
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 from IPython.display import publish_display_data
@@ -56,6 +58,8 @@ class CatchUp:
         self.is_spared: Callable[[str, Newer], bool] = lambda name, newer: False
         # The import statements of remote cells, by the names that they bind.
         self.imports: dict[str, str] = {}
+        # What values arrive within, since they may import libraries.
+        self.importing: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
         self._arrivals = arrivals
         self._ledger = arrivals.ledger
         self._namespace = arrivals.namespace
@@ -82,9 +86,9 @@ class CatchUp:
                 break
             needs = [need for name in wanted for need in self._arrivals.needs_of(name)]
             names |= dict.fromkeys(needs)
-            self._bring(
-                {n: wanted[n] for n in wanted if n in needs} or self._wanted(needs) or wanted
-            )
+            first = {n: wanted[n] for n in wanted if n in needs} or self._wanted(needs)
+            with self.importing():
+                self._bring(first or wanted)
         if not self.failures and ledger.variables.keys().isdisjoint(names):
             ledger.checked.update(names)
 
@@ -121,6 +125,8 @@ class CatchUp:
     def report(self) -> None:
         """Say what came, and warn of each older value that the cell is about to use."""
         self.tell_what_came()
+        for name in sorted(self.failures.keys() & vars(builtins).keys() - self._namespace.keys()):
+            say(f"In this cell {name} is Python's own. {self.explain_missing(name)}")
         for name in self.failures.keys() & self._namespace.keys():
             newer = self._ledger.variables[name]
             did = (

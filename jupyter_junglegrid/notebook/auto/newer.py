@@ -27,6 +27,8 @@ class Place:
     # The names that local cells have mentioned since, and the known ones that those lead to.
     mentioned: set[str] = dataclasses.field(default_factory=set)
     touched: set[str] = dataclasses.field(default_factory=set)
+    # The known names that local cells have put on a device since, which changes nothing here.
+    moved: set[str] = dataclasses.field(default_factory=set)
     # The globals that the functions and classes in it may read.
     used_by_code: set[str] = dataclasses.field(default_factory=set)
     # The known names that the notebook has deleted, and that the session is yet to be told of.

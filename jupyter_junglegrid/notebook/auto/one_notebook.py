@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -29,6 +29,7 @@ from .arrivals import Arrivals
 from .catching_up import CatchUp
 from .doubts.files import FileDoubts, warn_of_unsent
 from .doubts.hidden_state import HiddenState
+from .doubts.keras_parts import KerasParts
 from .doubts.library_calls import LibraryCalls
 from .doubts.parted_views import PartedViews
 from .doubts.set_order import SetOrders
@@ -46,7 +47,7 @@ from .used_files import UsedFiles
 from .written_files import WrittenFiles
 
 # Code that uses one of these can read any name.
-READS_ANY = frozenset(("globals", "eval", "exec", "locals"))
+_READS_ANY_GLOBAL = frozenset(("globals", "eval", "exec"))
 LISTS_NAMES = re.compile(r"""\b(dir|vars)\(\)|\bsys\.modules\[(__name__|['"]__main__)""")
 _REMOVES = re.compile(r"^\s*[!%]?rm\s|\b(rmtree|unlink|os\.remove)\(", re.MULTILINE)
 
@@ -91,6 +92,7 @@ class OneNotebook:
         self.written_files = WrittenFiles(self.ledger, say)
         self.file_doubts = FileDoubts(self.tell_once)
         self.parted_views = PartedViews(namespace, self.tell_once)
+        self.keras_parts = KerasParts(namespace, self.tell_once)
         self.set_orders = SetOrders(namespace, self.tell_once)
         self.library_calls = LibraryCalls(namespace, self.imports, self._is_own, self.tell_once)
         self.hidden_state = HiddenState(namespace, self._follow, self.settings, self.tell_once)
@@ -104,6 +106,8 @@ class OneNotebook:
         self.bound_later: set[str] = set()
         self.heirs = Heirs(namespace, variables, self.ledger, self.bound_later)
         self.has_changed_search_path = False
+        # Whether any cell may have defined a function that can read any name.
+        self._may_read_any = False
         self._frontend = frontend
         self._told: set[str] = set()
         # The cells that the hardware's analysis is yet to read, and whether each was remote.
@@ -170,13 +174,16 @@ class OneNotebook:
             or any(PROBE.search(code) for code, _ in self._unread[-1:])
         ):
             for code, is_remote in self._unread:
-                self.hardware.learn(statements_of(code, self.transform), is_remote=is_remote)
+                statements = statements_of(code, self.transform)
+                moved = self.hardware.learn(statements, is_remote=is_remote)
+                for place in () if is_remote else self.ledger.places.values():
+                    place.moved |= moved & place.known
             self._unread.clear()
 
     def catch_up(self, *, trust: bool = False) -> CatchUp:
         trust = trust or bool(self._frontend.defaults.trust)
         catch_up = CatchUp(self.arrivals, self.written_files, self._connect, trust=trust)
-        catch_up.imports = self.imports
+        catch_up.imports, catch_up.importing = self.imports, self.settings.importing_for_values
         return catch_up
 
     def settle(
@@ -212,6 +219,7 @@ class OneNotebook:
                     del self.ledger.variables[name]
         place.known |= cell.offered
         place.touched -= cell.offered | cell.withheld
+        place.moved -= cell.offered
         place.used_by_code |= cell.used_by_code
         place.superseded -= cell.reaches
         place.deleted -= cell.deleted
@@ -247,6 +255,12 @@ class OneNotebook:
                     if event.name == "terminal":
                         self.variables.next_tick()
                         self.settle(cell, event.job, stream.changes, is_late=True)
+
+    def can_read_any(self, reads: Collection[str]) -> bool:
+        if "locals" in reads or not _READS_ANY_GLOBAL.isdisjoint(reads):
+            return True
+        values = map(self.namespace.get, reads if self._may_read_any else ())
+        return not _READS_ANY_GLOBAL.isdisjoint(Reach(values, self.namespace).reads)
 
     def warn_of_last_result(self, names: Names, *, is_remote: bool) -> None:
         if "_" in names.reads and is_remote != self._last_result_is_remote:
@@ -320,6 +334,9 @@ class OneNotebook:
 
     def _review(self, code: str) -> None:
         self._stop_watching_files()
+        self._may_read_any |= any(
+            re.search(rf"(?<![\w.]){name}\(", code) for name in _READS_ANY_GLOBAL
+        )
         if not (self._frontend.defaults.no_auto or code.lstrip().startswith("%%junglegrid")):
             self.hidden_state.check_local_cell(statements_of(code, self.transform))
 
@@ -347,7 +364,7 @@ class OneNotebook:
         reads += in_modules.list_holders(self.namespace)
         if self.unsettled:
             self._warn_of_running_jobs(reads, mentions)
-        if READS_ANY.intersection(reads) or LISTS_NAMES.search(code):
+        if self.can_read_any(reads) or LISTS_NAMES.search(code):
             reads += [
                 n for n, e in ledger.variables.items() if e.packed or re.search(rf"\b{n}\b", code)
             ]
@@ -377,6 +394,8 @@ class OneNotebook:
         if self.library_calls:
             self.library_calls.learn(statements_of(code, self.transform), is_remote=False)
             self.library_calls.check_local_cell(self.variables.analyse(code))
+        if self.keras_parts:
+            self.keras_parts.check(self.variables.analyse(code).reads)
         if self.file_doubts:
             self.file_doubts.check_local_cell(mentions_in_code(code, self.transform))
         if self.ledger.files or self.written_files.has_delivered:

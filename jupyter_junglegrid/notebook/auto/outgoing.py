@@ -28,6 +28,10 @@ _ALWAYS_SEARCHED_BYTES = 64 << 10
 _SEARCHED_OBJECTS = 1000
 
 
+def is_drawn(value: object) -> bool:
+    return is_from(value, "matplotlib.artist", "Artist")
+
+
 def needs_of(code: str, namespace: dict[str, Any]) -> list[str]:
     """Name what some lines read, each after what its own functions read."""
     names = analyse(code, str).reads
@@ -45,8 +49,10 @@ class Outgoing:
         hardware: Hardware,
         find_holders: Callable[[set[int]], Iterable[str]],
         places: Mapping[str, str],
+        moved: Collection[str],
         tell: Callable[[str], None],
     ) -> None:
+        """``moved`` are the variables that the session has on another device than is meant."""
         self.mentions: Mentions = {}
         self.used_by_code: set[str] = set()
         self._namespace = namespace
@@ -54,6 +60,7 @@ class Outgoing:
         self._hardware = hardware
         self._find_holders = find_holders
         self._places = places
+        self._moved = moved
         self._tell = tell
 
     def annotate(self, entry: wire.Variable) -> list[str]:
@@ -63,6 +70,7 @@ class Outgoing:
             entry["is_behind"] = True
         else:
             hardware.doubt_stale_recipes(name)
+            entry["is_forced"] |= name in self._moved and "digest" in entry
         for line in hardware.doubts_of(name):
             self._tell(
                 f"{name} depends on this computer's hardware, through the line `{line}`, and goes "
@@ -88,7 +96,8 @@ class Outgoing:
         twins = ledger.twins.lend(values, packed, digest)
         labels = ledger.twins.label(twins)
         if "torch" in packed.libraries:
-            labels.devices = self._devices_of(twins) | label_devices(packed, self._dependent)
+            labels.devices = self._devices_of(twins) | self._own_devices(twins.values(), packed)
+            labels.devices |= label_devices(packed, self._dependent)
         labels.devices |= label_stand_ins(packed)
         self._warn_of_cut_ties(", ".join(values), packed, twins.values())
         labels.root = next(iter(self._places)) if packed.mentions(self._places) else ""
@@ -125,6 +134,11 @@ class Outgoing:
                 f"An array in {names} is mapped to a file, but the machine gets a plain copy. "
                 "To write to the file, open it in a remote cell."
             )
+        if not packed.is_data and any(map(_has_given_up_scaling, twins)):
+            self._tell(
+                f"A GradScaler in {names} is switched off, as it is where there is no GPU. If it "
+                "should be on, create it in this cell."
+            )
         kinds = () if packed.is_data else {type(twin.get()) for twin in twins}
         for name in sorted(cls.__name__ for cls in kinds if _may_drop_state(cls)):
             self._tell(
@@ -137,8 +151,11 @@ class Outgoing:
                 self._warn_of_sharers(
                     "weights", (n for n in holders if _is_keras(self._namespace[n]))
                 )
-            else:
-                self._warn_of_sharers("an iterator", self._find_holders({id(part)}))
+            elif hasattr(type(part), "__next__"):
+                holders = self._find_holders({id(part)})
+                self._warn_of_sharers(
+                    "an iterator", (n for n in holders if not is_drawn(self._namespace[n]))
+                )
 
     def _warn_of_sharers(self, shared: str, holders: Iterable[str]) -> None:
         if len(sharers := {id(self._namespace[name]): name for name in holders}) > 1:
@@ -153,12 +170,21 @@ class Outgoing:
 
     @functools.cached_property
     def _placed(self) -> dict[int, str]:
-        """The device of each tensor in the variables that were placed, by its id."""
+        """The device of each tensor and model in the variables that were placed, by its id."""
         found = {}
         for target, device in self._hardware.placements.items():
             for key, part in Reach([self._hardware.probes.value_of(target)]).objects.items():
-                if is_from(part, "torch", "Tensor"):
+                if is_from(part, "torch", "Tensor") or is_from(part, "torch.nn", "Module"):
                     found[key] = device
+        return found
+
+    def _own_devices(self, twins: Iterable[Twin], packed: Packed) -> dict[int, str]:
+        """Lightning's models and torchmetrics' note where they were last moved to."""
+        found = {}
+        for twin in (each for each in twins if is_from(each.get(), "torch.nn", "Module")):
+            noted, device = vars(twin.get()).get("_device"), self._placed.get(twin.id)
+            if device and is_from(noted, "torch", "device") and id(noted) in packed.memo:
+                found[packed.memo[id(noted)][0]] = device
         return found
 
     def _devices_of(self, twins: Mapping[int, Twin]) -> dict[int, str]:
@@ -198,6 +224,11 @@ def _has_gradient_hooks(twin: Twin) -> bool:
     return is_from(tensor, "torch", "Tensor") and any(getattr(tensor, k, None) for k in kinds)
 
 
+def _has_given_up_scaling(twin: Twin) -> bool:
+    is_off = is_from(scaler := twin.get(), "torch.amp", "GradScaler") and not scaler.is_enabled()
+    return is_off and not sys.modules["torch"].cuda.is_available()
+
+
 def _writes_to_a_file(twin: Twin) -> bool:
     return is_from(array := twin.get(), "numpy", "memmap") and array.mode in ("r+", "w+")
 
@@ -212,4 +243,4 @@ def _may_drop_state(cls: type) -> bool:
 
 
 def _is_keras(value: object) -> bool:
-    return is_from(value, "keras", "Layer")
+    return is_from(value, "keras", "Model")

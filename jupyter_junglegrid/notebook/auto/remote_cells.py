@@ -27,7 +27,7 @@ from ..magic_code import statements_of
 from ..names import Names
 from .named_paths import HOME, fill_templates, mentions_in_code, mentions_in_values, merge
 from .newer import Newer
-from .one_notebook import LISTS_NAMES, READS_ANY, OneNotebook, RemoteCell
+from .one_notebook import LISTS_NAMES, OneNotebook, RemoteCell
 from .outgoing import Outgoing
 
 # A cell that can read any name is sent the variables of up to this size.
@@ -70,13 +70,14 @@ class Departure:
             notebook.hardware,
             notebook.heirs.find_holders,
             self._places,
+            self._place.moved if self._place else (),
             notebook.tell_once,
         )
 
     def choose_reads(self, reads: Iterable[str]) -> list[str]:
         """Return the names to offer, having brought here those that another session has newer."""
         notebook, names = self._notebook, dict.fromkeys(reads)
-        if READS_ANY.intersection(names):
+        if notebook.can_read_any(names):
             self._auto["reads_all"] = True
             names |= dict.fromkeys(
                 filter(self._is_small_or_named, notebook.variables.users_names())
@@ -159,7 +160,7 @@ class Departure:
             bool(options.background) and not notebook.settings.hand_out_generators()
         )
         blob = notebook.settings.describe(
-            self._root, self._auto, secrets, has_own_stream=has_own_stream
+            self._root, self._auto, secrets, names.imports, has_own_stream=has_own_stream
         )
         if options.trust:
             self._auto["trust"] = True
@@ -171,6 +172,8 @@ class Departure:
         if checks := notebook.hardware.list_checks():
             self._auto["checks"] = checks
         sent = {entry["name"] for entry in offered if "digest" in entry}
+        notebook.keras_parts.note_journey(sent)
+        notebook.keras_parts.check(names.reads)
         cell = RemoteCell(
             self._key,
             request["origin"]["tick"],

@@ -6,6 +6,7 @@ import ast
 import base64
 import contextlib
 import functools
+import itertools
 import operator
 import os
 import re
@@ -99,7 +100,13 @@ class NotebookSettings:
                     self._learn_from_magic(node)
 
     def describe(
-        self, root: str, auto: wire.Auto, secrets: Mapping[str, str], *, has_own_stream: bool
+        self,
+        root: str,
+        auto: wire.Auto,
+        secrets: Mapping[str, str],
+        imports: Iterable[str],
+        *,
+        has_own_stream: bool,
     ) -> Blob:
         """``has_own_stream`` leaves the generators out, so that the job draws its own numbers."""
         settings = self._settings
@@ -131,10 +138,9 @@ class NotebookSettings:
             auto |= {"variables": settings.variables, "attributes": settings.attributes}
         for name, homes in auto.get("homes", {}).items():
             assigned += map(":".join, homes if name in self._changed else ())
-        if not has_own_stream and (
-            imported := sorted(self.sent_modules.keys() & sys.modules.keys())
-        ):
-            auto["imported"] = imported
+        repeated = {*self.sent_modules, *_with_packages(imports)} & sys.modules.keys()
+        if repeated and not has_own_stream:
+            auto["imported"] = sorted(repeated)
         if assigned:
             auto["set_attributes"] = assigned
         return self._described[1]
@@ -182,11 +188,11 @@ class NotebookSettings:
             with contextlib.suppress(CannotTravelError, ValueError, TypeError):
                 self._settings.take(base64.b64decode(packed), is_trusted=is_trusted)
         if worker_id and self._described:
-            imported = (f"{imported_as(line)}." for line in self._imports.values())
-            self._settings.expect_repeats(
-                m for whole in imported for m in self.sent_modules if whole.startswith(f"{m}.")
-            )
+            self._settings.expect_repeats(_with_packages(map(imported_as, self._imports.values())))
             self._agreed = worker_id, self._settings.read() if packed else self._described[0]
+
+    def importing_for_values(self) -> contextlib.AbstractContextManager[None]:
+        return self._settings.importing_for_values()
 
     @property
     def attributes(self) -> list[str]:
@@ -283,6 +289,11 @@ def _first_environment() -> dict[str, str]:
     with contextlib.suppress(psutil.Error):
         return dict(psutil.Process().environ())
     return {}
+
+
+def _with_packages(modules: Iterable[str]) -> Iterator[str]:
+    for module in modules:
+        yield from itertools.accumulate(module.split("."), "{}.{}".format)
 
 
 def _is_environ(node: ast.expr) -> bool:

@@ -210,6 +210,16 @@ class LibrarySettings:
             self._after_repeats = {n: v for n, v in now.items() if not self.rows[n].is_one_way}
             self._set_generators({**self.at_import, **ours})
 
+    @contextlib.contextmanager
+    def importing_for_values(self) -> Iterator[None]:
+        """Some libraries draw numbers as they are imported, which the other side has done."""
+        before, count = self.read_generators(), len(sys.modules)
+        try:
+            yield
+        finally:
+            if len(sys.modules) != count:
+                self._set_generators({**self.at_import, **before})
+
     def _set_generators(self, states: Snapshot) -> None:
         for name, now in self.read_generators().items():
             row, state = self.rows[name], states.get(name, {})

@@ -359,6 +359,11 @@ ROWS = {
     "rcParams": Row(
         "matplotlib", _read_rc_params, lambda m, key, value, _: m.rcParams.update({key: value})
     ),
+    "Matplotlib's colour codes": Row(
+        "matplotlib.colors",
+        lambda m: {code: m.colorConverter.colors[code] for code in "bgrmyck"},
+        lambda m, code, value, _: m.colorConverter.colors.__setitem__(code, value),
+    ),
     "the decimal context": Row(
         "decimal",
         _read_decimal,

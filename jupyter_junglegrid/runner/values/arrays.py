@@ -14,6 +14,7 @@ from .layout import FOR_NUMPY, MAX_VIEWED_BYTES, Block, split
 # A smaller array costs less inside the pickle than as a block.
 _MIN_BLOCK_BYTES = 4096
 _MAX_EMPTY_ITEMS = 1 << 16
+_NPY_ARRAY_WRITEABLE = 0x400
 _SIMPLE_DTYPE = re.compile(r"[<>|=][biufcmMOSUV]\d{0,10}(\[\w{1,16}\])?")
 
 
@@ -234,6 +235,11 @@ def _reduce_masked(value: Any) -> Reduction:
     return exact_masked_array, (data, mask, fill_value, bool(value.hardmask))
 
 
+def takes_writes(array: Any) -> bool:
+    """Reading ``flags.writeable`` gives a warning for what ``broadcast_arrays`` returns."""
+    return bool(array.flags.num & _NPY_ARRAY_WRITEABLE)
+
+
 def reduce_view(array: Any) -> Reduction:
     """A view of a small array brings that along, so that a write to one shows in the other."""
     if not (is_array(array) and is_array(base := array.base)) or base.base is not None:
@@ -242,7 +248,7 @@ def reduce_view(array: Any) -> Reduction:
     if not (is_plain and 0 < array.size <= base.nbytes <= MAX_VIEWED_BYTES):
         return None
     offset = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
-    place = array.shape, array.strides, offset, array.flags.writeable
+    place = array.shape, array.strides, offset, takes_writes(array)
     return strided_view, (base, array.dtype, *place)
 
 
@@ -250,7 +256,7 @@ def reduce_with_flags(array: Any) -> Reduction:
     """An array that refuses writes here has to refuse them there."""
     if not is_array(array) or array.dtype.hasobject:
         return None
-    flags = array.flags.writeable, array.flags.aligned
+    flags = takes_writes(array), array.flags.aligned
     reduction = None if all(flags) else _reduce_array(array)
     return reduction and (*reduction, flags, None, None, set_flags)
 

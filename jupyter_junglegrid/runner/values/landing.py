@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .forms import is_from
+from .forms import is_from, library
 from .gpu_names import restore_gpu_name
 from .in_place import is_refreshable, refresh
 from .layout import WHOLE_VALUE, Labels
@@ -128,8 +128,11 @@ class Landing:
     def _adopt_device(self, new: object, label: str) -> object:
         if self._moves_tensors and label.startswith("'"):
             return restore_gpu_name(new, label)
-        ours = self._namespace.get(label)
-        return ours if all(is_from(each, "torch", "device") for each in (new, ours)) else new
+        if not is_from(new, "torch", "device"):
+            return new
+        if is_from(ours := self._namespace.get(label), "torch", "device"):
+            return ours
+        return self.place(library("torch").empty(0), label).device if self._moves_tensors else new
 
     def _refresh(self, old: object, new: object, *, is_kept: bool) -> object:
         if old is new or (undo := refresh(old, new, is_kept=is_kept)) is None:

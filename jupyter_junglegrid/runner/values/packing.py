@@ -17,11 +17,13 @@ from . import arrays, classes, functions, layout, modules, standard, tables, tra
 from .errors import CannotTravelError, describe
 from .forms import INERT_TYPES, PARAMETER_TYPES, Reduction, cloudpickle, is_from
 from .in_place import is_refreshable, reduce_past_hooks
+from .keras_models import reduce_keras
 from .tensors import TensorReducer
 from .type_hints import reduce_hint
 
 # These belong to one process. Some would pickle, but into something that only looks right.
 _ROOTED = (
+    ("tqdm", "tqdm", "a progress bar. Create it in the cell."),
     ("ipywidgets", "Widget", "a widget. Send its value instead."),
     ("IPython.core.interactiveshell", "InteractiveShell", "IPython itself. Use get_ipython()."),
     ("io", "IOBase", "an open file. Send its path or contents, or open it in the cell."),
@@ -39,7 +41,10 @@ _ROOTED = (
     ),
 )
 _MAX_SEALED = 10
-_SHAREABLE = (("torch", "Tensor"), ("numpy", "ndarray"), ("pandas", "DataFrame"))
+_SHAREABLE = (
+    *(("torch", "Tensor"), ("numpy", "ndarray"), ("pandas", "DataFrame")),
+    ("functools", "partial"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -218,6 +223,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return (
             modules.reduce_windows_function(value)
             or self._functions.reduce(value)
+            or reduce_keras(value, self._references)
             or training.reduce_training(value, is_going_home=self._classes.is_going_home)
             or training.reduce_hook_handle(value)
             or classes.reduce_member(value)

@@ -81,18 +81,20 @@ class Reach:
         self._limit = limit
         # A heap of what long collections hold, by how many such items there may be in all.
         self._waiting: list[tuple[int, int, Collection[Any]]] = []
-        self._large_bases: list[Any] = []
+        self._uncarried: list[Any] = []
         self._roots = list(values)
+        # What code has a name for, and so may call backward() on.
+        self._named = set(map(id, self._roots if namespace is not None else ()))
         self._walk(self._roots)
         while self._waiting:
             crowd, _, parts = heapq.heappop(self._waiting)
             self._walk(parts, crowd)
         self._carried_count = len(self.objects)
-        self._walk(self._large_bases[:])
+        self._walk(self._uncarried[:])
 
     @property
     def carried(self) -> list[Any]:
-        """The objects that a copy has too. It lacks a large array that it only has a view of."""
+        """The objects that a copy has too. It lacks a large array that it views, and a history."""
         return list(self.objects.values())[: self._carried_count]
 
     @property
@@ -184,12 +186,14 @@ class Reach:
         with contextlib.suppress(RuntimeError, NotImplementedError):
             self.memory[id(tensor)] = tensor.untyped_storage().data_ptr()
         gradient = tensor.grad if tensor.is_leaf else None
+        if id(tensor) in self._named:
+            self._uncarried += _list_leaves(tensor)
         return [*self._unless_large(tensor._base), gradient, *vars(tensor).values()]
 
     def _unless_large(self, base: Any) -> list[Any]:
         if base is None or getattr(base, "nbytes", 0) <= MAX_VIEWED_BYTES:
             return [base]
-        self._large_bases.append(base)
+        self._uncarried.append(base)
         return []
 
     def _model(self, model: Any) -> list[Any]:
@@ -215,10 +219,22 @@ class Reach:
             self.reads.update(dict.fromkeys(reads))
             self.writes.update(writes)
             found += [namespace.get(name) for name in reads]
+            self._named.update(map(id, found))
         elif function.__module__ == "__main__" and function.__globals__ is not _main_globals():
             # It is from a script that %run ran, and brings that script's globals along.
             found += map(function.__globals__.get, scan_code(function.__code__)[0])
         return found
+
+
+def _list_leaves(tensor: Any) -> list[Any]:
+    """Return the tensors whose gradients a ``backward`` from this one would fill."""
+    steps = [tensor.grad_fn]
+    seen: set[object] = set()
+    for step in steps:
+        if step is not None and step not in seen and len(seen) < MAX_OBJECTS:
+            seen.add(step)
+            steps += (earlier for earlier, _ in step.next_functions)
+    return [step.variable for step in steps if hasattr(step, "variable")]
 
 
 @functools.lru_cache(maxsize=4096)

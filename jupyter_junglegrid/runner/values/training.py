@@ -35,6 +35,8 @@ _EMPTIED = {
 _MAX_EMBEDDED_BYTES = 512 << 20
 # What Accelerate adds to a model for mixed precision, and adds again for the next run.
 _PREPARED = ("forward", "_original_forward", "_is_accelerate_prepared")
+# What a scheduler adds to its optimizer, and adds again as it arrives.
+_WATCHING = ("step", "_opt_called")
 
 
 def reduce_training(value: Any, *, is_going_home: bool) -> Reduction:
@@ -42,10 +44,10 @@ def reduce_training(value: Any, *, is_going_home: bool) -> Reduction:
         return None
     if is_from(value, "datasets.table", "Table"):
         return _reduce_table(value, with_files=not is_going_home)
-    if is_from(value, "accelerate.optimizer", "AcceleratedOptimizer"):
-        return itself, (value.optimizer,)
     if is_from(value, "torch.nn", "Module"):
         return _reduce_model(value)
+    if is_from(value, "torch.optim", "Optimizer"):
+        return _reduce_optimizer(value)
     for owner, names in _EMPTIED.items():
         if is_from(value, *owner) and any(vars(value).get(name) is not None for name in names):
             return blank, (type(value),), {**vars(value), **dict.fromkeys(names)}
@@ -94,6 +96,16 @@ def _reduce_model(model: Any) -> Reduction:
         base, names = type(model).__base__, list(model.parametrizations)
         return blank_parametrized, (base, names), vars(model).copy(), None, None, restore
     return _reduce_without(model, _PREPARED) if "_original_forward" in vars(model) else None
+
+
+def _reduce_optimizer(optimizer: Any) -> Reduction:
+    """Its own pickle has only three fields, and LBFGS and most subclasses need their others."""
+    if is_from(optimizer, "accelerate.optimizer", "AcceleratedOptimizer"):
+        return itself, (optimizer.optimizer,)
+    if type(optimizer).__getstate__ is not library("torch.optim").Optimizer.__getstate__:
+        return None
+    fields = {name: each for name, each in vars(optimizer).items() if name not in _WATCHING}
+    return blank, (type(optimizer),), fields
 
 
 def _reduce_without(value: Any, names: tuple[str, ...]) -> Reduction:

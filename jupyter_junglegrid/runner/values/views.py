@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .arrays import reduce_view
+from .arrays import reduce_view, takes_writes
 from .forms import is_from, library
 from .layout import MAX_VIEWED_BYTES
 
@@ -100,7 +100,7 @@ def _is_built_on(table: Any, array: Any) -> bool:
     """As with ``copy=False``. The arrays that pandas 3 hands out itself are read-only."""
     numpy, blocks = library("numpy"), getattr(table._mgr, "blocks", ())
     columns = (block.values for block in blocks if isinstance(block.values, numpy.ndarray))
-    return array.flags.writeable and any(numpy.may_share_memory(array, each) for each in columns)
+    return takes_writes(array) and any(numpy.may_share_memory(array, each) for each in columns)
 
 
 def _is_copied_array(array: Any) -> bool:

@@ -289,8 +289,11 @@ class _Worker:
                 side.settings.repeating() if side and cell["modules"] else contextlib.nullcontext()
             ):
                 self._modules.refresh(cell["modules"], cell["import_paths"], kept, tell)
-            self._restore(cell)
-            variables.receive(cell["variables"])
+            with contextlib.ExitStack() as stack:
+                if side and (cell["variables"] or cell["saved"]):
+                    stack.enter_context(side.settings.importing_for_values())
+                self._restore(cell)
+                variables.receive(cell["variables"])
         except VariableError as error:
             return error, [f"\x1b[31mjunglegrid:\x1b[0m {error}"]
         except Exception as error:  # An edited module failed.

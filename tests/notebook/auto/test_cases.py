@@ -43,3 +43,6 @@ def test_figures_go_on_showing_after_a_session_drew_its_first_inside_an_rc_conte
     with contextlib.closing(Pair(shared)) as pair:
         first, inside = "import matplotlib.pyplot as plt\nplt.plot([1]);", "with plt.rc_context():"
         pair.check([(first, None), (f"{inside} plt.plot([2]);", ""), ("plt.plot([3]);", "")])
+        # The loop's variable holds a part of the figure, which is nothing to warn of.
+        bars = "axes = plt.gca(); axes.bar('a', 1)\nfor bar in axes.patches: axes.text(0, 0, 'x')"
+        pair.check([(bars, None), ("print(len(axes.texts))", "")])

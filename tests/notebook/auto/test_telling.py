@@ -427,6 +427,23 @@ def test_a_library_that_a_value_imports_knows_that_it_is_in_a_notebook(kernel, f
     assert kernel.run(f"{second}\n({code})[1]").result == "20"
 
 
+@pytest.mark.parametrize(("first", "second"), [(JG, ""), ("", JG)])
+@pytest.mark.parametrize("use", ["import drawing", "drawing"])
+def test_a_library_that_draws_as_it_is_imported_does_so_once(installation, first, second, use):
+    (library := installation.root / "site-packages").mkdir()
+    (library / "drawing.py").write_text("import random\nrandom.random()")
+    installation.env["PYTHONPATH"] = str(library)
+    with contextlib.closing(Kernel(installation)) as kernel:
+        kernel.run(f"{first}\nimport drawing, random\nrandom.seed(0)")
+        assert kernel.run(f"{second}\n{use}\nround(random.random(), 4)").result == "0.8444"
+
+
+def test_a_figure_inside_a_value_is_shown_as_a_picture(kernel):
+    pytest.importorskip("matplotlib")
+    kernel.run(f"{JG}\ndrawn = [__import__('matplotlib.pyplot').pyplot.subplots()[0]]")
+    assert "image/png" in kernel.run("drawn[0]").outputs[-1]["data"]
+
+
 def test_postponed_annotations_go_along(kernel):
     kernel.run("from __future__ import annotations")
     assert kernel.run(f"{JG}\ndef f(x: Later): pass\nf.__annotations__").result == "{'x': 'Later'}"

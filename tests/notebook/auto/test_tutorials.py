@@ -38,3 +38,15 @@ def test_keras_models_that_share_layers_are_said_to_be_parted(pair):
     assert kernel.run(f"{JG}\nautoencoder.count_params()").stderr == ""
     kernel.run("encoder = keras.Model(given, code)")
     assert "encoder share weights" in kernel.run(f"{JG}\nencoder.count_params()").stderr
+
+
+@pytest.mark.parametrize("part", ["tuned.optimizer", "tuned.weights[0]", "tuned.outputs[0]"])
+def test_a_part_of_a_keras_model_is_said_to_be_parted_where_it_is_used(pair, part):
+    kernel, name = pair.marked, part[6:12]
+    kernel.run(
+        "import os; os.environ['KERAS_BACKEND'] = 'torch'\nimport keras\n"
+        "tuned = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])\n"
+        f"tuned.compile('sgd', 'mse'); {name} = {part}"
+    )
+    assert kernel.run(f"{JG}\ntuned.count_params()").stderr == ""
+    assert f"{name} was part of tuned" in kernel.run(name).stderr

@@ -71,10 +71,12 @@ def test_names_that_nobody_asked_for_are_neither_bound_nor_deleted(kernel):
     lie(kernel, {"values": values | {"kept": {"is_deleted": True}}}, "json = sum = len(read)")
     cell = kernel.run("print(kept, read, api_url, json.dumps(sum([2])), __name__)")
     assert cell.stdout == "1 [1] mine 2 __main__\n"
+    assert "sum is Python's own" in cell.stderr
     assert "--trust" in kernel.fail("novel").reply["evalue"]
 
 
 def test_no_pickle_runs_as_a_value_a_setting_or_a_fetch(kernel, shared):
+    kernel.run("wide = 0")
     mark = shared.root / "ran"
     bomb = packed(Bomb(mark))
     rows = {

@@ -89,6 +89,11 @@ def test_tables_are_exactly_the_same_under_one_version(expression):
         pd.testing.assert_frame_equal(result, value, check_index_type=True, check_column_type=True)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_broadcast_array_travels_without_a_warning():
+    assert round_trip(np.broadcast_arrays(np.ones(1), np.zeros(2))[0]).tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("rows", [3, 3000])
 def test_tables_arrive_writable(rows):
     mixed = pd.DataFrame({"n": range(rows), "t": pd.date_range("2020", periods=rows), "s": "a"})

@@ -68,6 +68,9 @@ class LibraryCalls:
             if _SETS_UP_LOGGING.fullmatch(name):
                 self._made[is_remote][ast.unparse(call)] = "logging"
                 continue
+            if name == "reload" and is_remote and isinstance(call, ast.Call) and call.args:
+                home = self._find_home(ast.unparse(call.args[0]).partition(".")[0])
+                self._made[True][ast.unparse(call)] = home.partition(".")[0]
             if not _SETS_UP.fullmatch(name):
                 continue
             first, dot, rest = ast.unparse(function).partition(".")

@@ -72,8 +72,9 @@ class Hardware:
         self._line = ""
         self._stray_cpus = StrayCpus()
 
-    def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool = False) -> None:
-        before = dict(self._facts)
+    def learn(self, statements: Iterable[ast.stmt], *, is_remote: bool = False) -> set[str]:
+        """Read a cell, and name the variables that it has put on another device."""
+        before, placed = dict(self._facts), dict(self.placements)
         for statement in without_main_guard(statements):
             with contextlib.suppress(RecursionError):
                 text = ast.unparse(statement)
@@ -86,6 +87,8 @@ class Hardware:
                 del self._facts[target]
                 self._dependent.discard(target)
                 self._stray_cpus.meant.add(root_of(target))
+        moves = self.placements.items() - placed.items()
+        return {root_of(target) for target, device in moves if device != THE_CPU}
 
     def recipe_of(self, name: str) -> str:
         facts = (self._facts[target] for target in self._targets_in(name))
@@ -105,7 +108,7 @@ class Hardware:
         """Return the variables that bring a recipe, which a value that holds one needs too."""
         names = {root_of(target) for target in self._dependent if self._facts[target].recipe}
         found = ((name, self._namespace.get(name)) for name in sorted(names))
-        return {n: v for n, v in found if is_refreshable(v) or is_from(v, "torch", "device")}
+        return {name: value for name, value in found if _may_be_held(value)}
 
     def list_checks(self, name: str | None = None) -> dict[str, str]:
         """Return the checks of one variable's recipes, or of all, by their targets."""
@@ -404,6 +407,11 @@ class Hardware:
         parts = (each for each in ast.walk(value) if isinstance(each, ast.Name | ast.IfExp))
         chosen = (self.probes.value_of(each) for each in parts if self.probes.depends(each))
         return any(is_from(each, "torch", "dtype") for each in chosen)
+
+
+def _may_be_held(value: object) -> bool:
+    is_partial = isinstance(value, functools.partial)
+    return is_partial or is_refreshable(value) or is_from(value, "torch", "device")
 
 
 def _is_flat_tuple(value: ast.expr, held: object) -> bool:

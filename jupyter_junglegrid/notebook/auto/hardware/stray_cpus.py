@@ -6,6 +6,7 @@ import ast
 import itertools
 from collections.abc import Callable, Iterator
 
+from ....runner.values.forms import is_from
 from ....runner.values.gpu_names import is_stand_in
 from ....runner.values.reach import Reach
 from ....runner.values.recipes import root_of
@@ -35,6 +36,8 @@ class StrayCpus:
             return name
         for owner, key, part in _list_fields(value):
             is_stray = _is_the_cpu(part) and "dev" in key.lower()
+            if key == "_device" and is_from(owner, "torch.nn", "Module"):
+                continue  # It follows the model's tensors.
             if is_stray and not (is_explained(owner) or is_explained(part)):
                 return f"{name}'s {key}"
         return None
@@ -45,9 +48,9 @@ def _is_the_cpu(value: object) -> bool:
 
 
 def _list_fields(value: object) -> Iterator[tuple[object, str, object]]:
-    """Yield with their owners a dictionary's items, and the fields of the user's objects in it."""
+    """Yield with their owners a dictionary's items, and the fields of objects and estimators."""
     items = value.items() if type(value) is dict else ()
     yield from ((value, str(key), part) for key, part in itertools.islice(items, _SEARCHED_OBJECTS))
     for each in Reach([value], limit=_SEARCHED_OBJECTS).objects.values():
-        if holds_settings(each):
+        if holds_settings(each) or hasattr(type(each), "get_params"):
             yield from ((each, str(name), part) for name, part in vars(each).items())
