@@ -87,6 +87,8 @@ class Doors:
         from websockets.exceptions import InvalidStatus, WebSocketException  # noqa: PLC0415
         from websockets.sync.client import connect  # noqa: PLC0415
 
+        from .websocket import Connection  # noqa: PLC0415
+
         try:
             address = self.api.find_address(may_start=may_start)
             return Line(
@@ -99,6 +101,7 @@ class Doors:
                     open_timeout=30,
                     # Back-pressure can hold a pong up for as long as it likes.
                     ping_timeout=None,
+                    create_connection=Connection,
                 )
             )
         except InvalidStatus as refusal:

@@ -30,6 +30,19 @@ def text_of(kernel, output):
     return "".join(each.get("text", "") for each in kernel.models[output]["outputs"])
 
 
+def test_keeping_the_line_alive_draws_none_of_the_notebooks_random_numbers(far):
+    show(far, "w.IntSlider()")
+    code = """
+import gc, random
+from websockets.sync.client import ClientConnection
+random.seed(1)
+lines = [each for each in gc.get_objects() if issubclass(type(each), ClientConnection)]
+pongs = [line.ping().wait(30) for line in lines if line.state.name == "OPEN"]
+set(pongs), round(random.random(), 4)
+"""
+    assert far.run(code).result == "({True}, 0.1344)"
+
+
 def test_a_slider_works_both_ways_and_between_cells(far):
     code = """
 seen, last = [], None
