@@ -259,8 +259,10 @@ class OneNotebook:
     def can_read_any(self, reads: Collection[str]) -> bool:
         if "locals" in reads or not _READS_ANY_GLOBAL.isdisjoint(reads):
             return True
-        values = map(self.namespace.get, reads if self._may_read_any else ())
-        return not _READS_ANY_GLOBAL.isdisjoint(Reach(values, self.namespace).reads)
+        if not self._may_read_any:
+            return False
+        reach = Reach(map(self.namespace.get, reads), self.namespace)
+        return not _READS_ANY_GLOBAL.isdisjoint(reach.reads)
 
     def warn_of_last_result(self, names: Names, *, is_remote: bool) -> None:
         if "_" in names.reads and is_remote != self._last_result_is_remote:

@@ -25,6 +25,7 @@ from ...submit.submission import MODULES
 from ...wire import requests as wire
 from ..magic_code import statements_of
 from ..names import Names
+from .hardware import set_up
 from .named_paths import HOME, fill_templates, mentions_in_code, mentions_in_values, merge
 from .newer import Newer
 from .one_notebook import LISTS_NAMES, OneNotebook, RemoteCell
@@ -54,6 +55,7 @@ class Departure:
         self._place = self._ledger.by_key.get(self._key) if self._key else None
         notebook.learn()
         notebook.learn_hardware()
+        notebook.hardware.note_overridden(set_up.list_functions(code))
         notebook.learn(code)
         notebook.library_calls.check_remote_cell(code)
         notebook.warn_of_last_result(names, is_remote=True)

@@ -28,6 +28,7 @@ from .constructors import UNKNOWN, Constructor
 from .kinds import holds_tensors, is_device, is_plain, is_users_file
 from .placements import THE_CPU, THE_GPU, Placements
 from .probes import PROBE, Probes
+from .set_up import list_calls, list_switches
 from .statements import (
     always_assigns,
     condition_of,
@@ -81,6 +82,7 @@ class Hardware:
                 self._line = text.partition("\n")[0][:120]
                 self._stray_cpus.has_looked_for_a_gpu |= bool(_LOOKS_FOR_A_GPU.search(text))
                 self._learn(statement)
+                self._learn_set_up(statement)
         # What a remote cell has worked out is right for its machine, and needs no word.
         for target, fact in list(self._facts.items()) if is_remote else ():
             if fact.recipe is None and fact is not before.get(target):
@@ -164,6 +166,17 @@ class Hardware:
             case _:
                 self._learn_from_block(statement)
 
+    def _learn_set_up(self, statement: ast.stmt) -> None:
+        for branches, needs_no_helper in list_switches(statement, self.probes):
+            self._learn_from_branches(branches)
+            for leaf in () if needs_no_helper else leaves(branches):
+                self._doubt(targets_of(leaf))
+        # Running such a call again could undo what later cells have set, so it gets no recipe.
+        for call, depends in list_calls(statement, self.probes):
+            self._forget(target := ast.unparse(call.func))
+            self._line = ast.unparse(call)[:120]
+            self._note(target, None, depends=depends)
+
     def _assign_to(self, target: ast.expr, value: ast.expr) -> None:
         if not isinstance(target, ast.Tuple | ast.List):
             self._assign(ast.unparse(target), value)
@@ -179,6 +192,8 @@ class Hardware:
         made, device = without_moves(value), self.placements.device_of(value)
         fields = [part for _, part in self._own_fields(made)] if isinstance(made, ast.Call) else []
         depends = any(map(probes.depends, (value, *fields)))
+        # The notebook's own flag may have this value already, so only a recipe resets a session's.
+        depends |= target.startswith("torch.") and target in self._dependent
         reads_itself = target in dotted_in(value)
         # Reading a field may run the user's code, so that is done only where it can matter.
         matters = depends or device or target.isidentifier()
