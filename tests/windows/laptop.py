@@ -139,6 +139,7 @@ class LaptopKernel(Kernel):
         )
         self._id = self._post("kernels").json()["id"]
         self._connection_file = laptop.root / "jupyter_runtime_dir" / f"kernel-{self._id}.json"
+        self.models = {}
         self._connect()
 
     def interrupt(self):

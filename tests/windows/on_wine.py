@@ -136,6 +136,13 @@ def test_files_and_modules_go_along(notebook, laptop):
     assert cell.result == repr({"data/sub/año 1.csv": b"a\r\n\x1a\xff"})
 
 
+def test_a_sessions_file_comes_by_a_path_that_a_cell_works_out(notebook):
+    notebook.run(
+        f"{REMOTE} --trust\nimport os\nos.mkdir('runs'); open('runs/7.txt', 'w').write('ok')"
+    )
+    assert notebook.run("open('txt.7\\\\snur'[::-1]).read()").result == "'ok'"
+
+
 def test_every_artifact_comes_back_whatever_its_name(notebook, laptop):
     saved_as = {
         "plots/pérdida 猫.txt": "plots/pérdida 猫.txt",
