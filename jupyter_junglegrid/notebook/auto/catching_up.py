@@ -125,7 +125,7 @@ class CatchUp:
     def report(self) -> None:
         """Say what came, and warn of each older value that the cell is about to use."""
         self.tell_what_came()
-        for name in sorted((self.failures.keys() & vars(builtins).keys()) - self._namespace.keys()):
+        for name in (n for n in self.failures if hasattr(builtins, n) and n not in self._namespace):
             say(f"In this cell {name} is Python's own. {self.explain_missing(name)}")
         for name in self.failures.keys() & self._namespace.keys():
             newer = self._ledger.variables[name]

@@ -27,7 +27,7 @@ from ..names import Names
 from ..variables import NotebookVariables
 from .arrivals import Arrivals
 from .catching_up import CatchUp
-from .doubts.files import FileDoubts, warn_of_unsent
+from .doubts.files import BY_TIME, FileDoubts, warn_of_unsent
 from .doubts.hidden_state import HiddenState
 from .doubts.keras_parts import KerasParts
 from .doubts.library_calls import LibraryCalls
@@ -400,8 +400,10 @@ class OneNotebook:
             self.keras_parts.check(self.variables.analyse(code).reads)
         if self.file_doubts:
             self.file_doubts.check_local_cell(mentions_in_code(code, self.transform))
-        if self.ledger.files or self.written_files.has_delivered:
+        # Other cells can wait for the next remote one, which keeps a local cell quick.
+        if any(map(BY_TIME.search, self.variables.history[-1:])):
             self.learn()
+        if self.ledger.files or self.written_files.has_delivered:
             self.file_doubts.check_times(code, self.variables.analyse(code))
 
     def _warn_of_running_jobs(self, reads: list[str], mentions: Mentions) -> None:

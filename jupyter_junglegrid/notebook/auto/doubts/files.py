@@ -12,7 +12,7 @@ from ....display.printing import say
 from ...names import Names
 from ..named_paths import Mentions
 
-_BY_TIME = re.compile(r"\b(get|st_)[mc]time|\bls +(-\w+ +)*-[a-zA-Z]*t")
+BY_TIME = re.compile(r"\b(get|st_)[mc]time|\bls +(-\w+ +)*-[a-zA-Z]*t")
 _LEAVES_A_PROGRAM = re.compile(
     r"^\s*(!|nohup ).*(?<!&)&\s*$|\bPopen\(|^\s*%%(bash|sh|script)\b.*--bg\b", re.MULTILINE
 )
@@ -34,14 +34,14 @@ class FileDoubts:
         return bool(self._being_written)
 
     def learn(self, code: str, mentions: Mentions, *, is_remote: bool) -> None:
-        if _BY_TIME.search(code):
+        if BY_TIME.search(code):
             self._by_time.update(re.findall(r"^(?:def|class) (\w+)", code, re.MULTILINE))
         if is_remote and _LEAVES_A_PROGRAM.search(code):
             self._being_written.update(filter(_MAY_BE_OUTPUT.fullmatch, mentions))
 
     def check_times(self, code: str, names: Names) -> None:
         """For a cell that names files from the other side."""
-        if _BY_TIME.search(code) or self._by_time.intersection(names.reads):
+        if BY_TIME.search(code) or self._by_time.intersection(names.reads):
             say(
                 "A file from the other side has the time at which it was copied, so the newest by "
                 "time may be the wrong one. Choose by name, or on the side that wrote them."
