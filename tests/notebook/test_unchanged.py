@@ -29,7 +29,9 @@ def count(variables, value, real=NotebookVariables.pack):
     packed.append(value is big)
     return real(variables, value)
 
-NotebookVariables.pack, loop = count, asyncio.get_running_loop()
+# An assignment would make it a setting, whose globals are fetched and packed for every cell.
+type.__setattr__(NotebookVariables, "pack", count)
+loop = asyncio.get_running_loop()
 """
 BIG = "big = numpy.zeros(300_000); packed = []"
 
