@@ -152,7 +152,9 @@ class Arrivals:
         taken = {name: self.namespace[name] for name in taken}
         self.variables.take(taken, tick, is_asked=is_asked)
         batch.note_twins(taken)
-        for name, size, twins in (each for each in refreshed if not is_drawn(taken[each[0]])):
+        for name, size, twins in refreshed:
+            if is_drawn(taken[name]):
+                continue
             if lost := [twin.get() for twin in twins if not twin.names and twin.get() is not None]:
                 self.on_taken_out(name, size, lost)
 

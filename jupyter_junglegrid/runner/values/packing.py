@@ -42,7 +42,9 @@ _ROOTED = (
 )
 _MAX_SEALED = 10
 _SHAREABLE = (
-    *(("torch", "Tensor"), ("numpy", "ndarray"), ("pandas", "DataFrame")),
+    ("torch", "Tensor"),
+    ("numpy", "ndarray"),
+    ("pandas", "DataFrame"),
     ("functools", "partial"),
 )
 

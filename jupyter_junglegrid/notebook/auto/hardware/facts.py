@@ -28,7 +28,7 @@ from .constructors import UNKNOWN, Constructor
 from .kinds import holds_tensors, is_device, is_plain, is_users_file
 from .placements import THE_CPU, THE_GPU, Placements
 from .probes import PROBE, Probes
-from .set_up import list_calls, list_switches
+from .set_up import list_calls, list_helpers_steps, list_switches
 from .statements import (
     always_assigns,
     condition_of,
@@ -167,12 +167,13 @@ class Hardware:
                 self._learn_from_block(statement)
 
     def _learn_set_up(self, statement: ast.stmt) -> None:
-        for branches, needs_no_helper in list_switches(statement, self.probes):
+        steps = list(list_helpers_steps(statement, self.probes))
+        for branches, needs_no_helper in list_switches(steps, self.probes):
             self._learn_from_branches(branches)
             for leaf in () if needs_no_helper else leaves(branches):
                 self._doubt(targets_of(leaf))
         # Running such a call again could undo what later cells have set, so it gets no recipe.
-        for call, depends in list_calls(statement, self.probes):
+        for call, depends in list_calls([statement, *steps], self.probes):
             self._forget(target := ast.unparse(call.func))
             self._line = ast.unparse(call)[:120]
             self._note(target, None, depends=depends)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .probes import Probes
 from .statements import leaves, only_sets_torch_up, statements_in
@@ -17,16 +17,16 @@ def list_functions(code: str) -> list[str]:
     return [found[0] for found in _SETS_UP.finditer(code)]
 
 
-def list_calls(statement: ast.stmt, probes: Probes) -> Iterator[tuple[ast.Call, bool]]:
+def list_calls(steps: Iterable[ast.stmt], probes: Probes) -> Iterator[tuple[ast.Call, bool]]:
     """Yield each call that sets a framework up, and whether the hardware has a say in it."""
-    for step in (statement, *_list_helpers_steps(statement, probes)):
+    for step in steps:
         if _SETS_UP.search(ast.unparse(step)):
             yield from _list_under(step, probes, is_chosen=False)
 
 
-def list_switches(statement: ast.stmt, probes: Probes) -> Iterator[tuple[ast.If, bool]]:
+def list_switches(steps: Iterable[ast.stmt], probes: Probes) -> Iterator[tuple[ast.If, bool]]:
     """Yield a helper's branches that set torch's flags, and whether they work outside it too."""
-    for step in _list_helpers_steps(statement, probes):
+    for step in steps:
         if isinstance(step, ast.If) and only_sets_torch_up(step) and probes.depends(step.test):
             tests = (each.test for each in ast.walk(step) if isinstance(each, ast.If))
             parts = (*tests, *(leaf for leaf in leaves(step) if isinstance(leaf, ast.Assign)))
@@ -46,6 +46,7 @@ def _list_under(
         yield from _list_under(each, probes, is_chosen=is_chosen)
 
 
-def _list_helpers_steps(statement: ast.stmt, probes: Probes) -> Iterator[ast.stmt]:
+def list_helpers_steps(statement: ast.stmt, probes: Probes) -> Iterator[ast.stmt]:
+    """Yield the statements of the user's functions that a line calls."""
     for body in probes.bodies_of(statement) if isinstance(statement, ast.Expr | ast.Assign) else ():
         yield from body.body if isinstance(body, ast.FunctionDef) else ()
